@@ -1,0 +1,127 @@
+"""The project's own build rules: unit tests, generated protocol code and CUDA."""
+
+load("@env//:paths.bzl", "CXX", "PREFIX")
+
+def unit_test(name, deps, srcs = None, size = "small", **kwargs):
+    """A GoogleTest binary, by default from NAME.cc."""
+    native.cc_test(
+        name = name,
+        srcs = srcs or [name + ".cc"],
+        size = size,
+        deps = deps + ["//models/base:testing", "@env//:gtest"],
+        **kwargs
+    )
+
+def fuzzer(name, deps):
+    """A libFuzzer target from NAME.cc. Every build compiles and lints it; --config=fuzz links it."""
+    native.cc_library(name = name + "_code", testonly = True, srcs = [name + ".cc"], deps = deps, alwayslink = True)
+    native.cc_binary(name = name, testonly = True, tags = ["manual"], deps = [name + "_code"])
+
+def _protoc(name, srcs, imports, flags, suffix, **kwargs):
+    outs = [src.removesuffix(".proto") + suffix + end for src in srcs for end in (".h", ".cc")]
+    native.genrule(
+        name = name + "_generated",
+        srcs = srcs + imports,
+        outs = outs,
+        cmd = " ".join([PREFIX + "/bin/protoc", "-Iproto", "-I%s/include" % PREFIX, flags] + srcs),
+    )
+    native.cc_library(
+        name = name,
+        srcs = outs[1::2],
+        hdrs = outs[0::2],
+        includes = ["."],
+        **kwargs
+    )
+
+def proto_messages(name, srcs, imports = [], deps = [], **kwargs):
+    """The C++ messages of the given .proto files."""
+    _protoc(name, srcs, imports, "--cpp_out=$(RULEDIR)", ".pb", deps = deps + ["@env//:protobuf"], **kwargs)
+
+def proto_services(name, srcs, imports = [], deps = [], **kwargs):
+    """The C++ gRPC stubs and service bases of the given .proto files."""
+    flags = "--grpc_out=$(RULEDIR) --plugin=protoc-gen-grpc=%s/bin/grpc_cpp_plugin" % PREFIX
+    _protoc(name, srcs, imports, flags, ".grpc.pb", deps = deps + ["@env//:grpc"], **kwargs)
+
+def include_flags(context):
+    """The flags with which another compiler finds a C++ compilation context's headers."""
+    return (
+        ["-I" + folder for folder in context.quote_includes.to_list() + context.includes.to_list()] +
+        [word for folder in context.system_includes.to_list() for word in ("-isystem", folder)] +
+        ["-D" + define for define in context.defines.to_list()]
+    )
+
+def _nvcc_object(ctx):
+    context = cc_common.merge_compilation_contexts(
+        compilation_contexts = [dep[CcInfo].compilation_context for dep in ctx.attr.deps],
+    )
+    output = ctx.actions.declare_file(ctx.label.name + ".pic.o")
+    architectures = ctx.var.get("cuda_architectures", "90").split(",")
+    flags = ["-gencode=arch=compute_%s,code=sm_%s" % (number, number) for number in architectures] + [
+        "-gencode=arch=compute_%s,code=compute_%s" % (architectures[-1], architectures[-1]),
+        "-ccbin=" + CXX,
+        "-std=c++20",
+        "-O3",
+        "-DNDEBUG",
+        "-lineinfo",
+        "--fmad=false",
+        "--expt-relaxed-constexpr",
+        "--Werror=all-warnings",
+        "-Xcompiler=-fPIC,-Wall,-Wextra,-Werror,-Wno-missing-field-initializers,-ffp-contract=off",
+    ]
+    ctx.actions.run(
+        executable = PREFIX + "/bin/nvcc",
+        arguments = flags + ["-I."] + include_flags(context) + ["-c", ctx.file.src.path, "-o", output.path],
+        inputs = depset([ctx.file.src] + ctx.files.hdrs, transitive = [context.headers]),
+        outputs = [output],
+        env = {"PATH": PREFIX + "/bin:/usr/bin:/bin"},
+        mnemonic = "Nvcc",
+        progress_message = "Compiling %{input} with nvcc",
+    )
+    return [DefaultInfo(files = depset([output]))]
+
+_nvcc = rule(
+    implementation = _nvcc_object,
+    attrs = {
+        "deps": attr.label_list(providers = [CcInfo]),
+        "hdrs": attr.label_list(allow_files = True),
+        "src": attr.label(allow_single_file = [".cu"]),
+    },
+)
+
+def cuda_library(name, srcs, hdrs, deps, host_deps, visibility):
+    """Builds the same sources twice: NAME with nvcc, and test-only NAME_on_host with the host compiler.
+
+    Args:
+      name: The library for real GPUs.
+      srcs: .cu files, and .cc files that call the CUDA runtime.
+      hdrs: Their headers.
+      deps: What both builds depend on.
+      host_deps: What stands in for the CUDA runtime on the host.
+      visibility: Who may use either build.
+    """
+    kernels = [src for src in srcs if src.endswith(".cu")]
+    plain = [src for src in srcs if src not in kernels]
+    for src in kernels:
+        _nvcc(name = src + ".nvcc", src = src, hdrs = hdrs, deps = deps)
+        native.genrule(
+            name = src + ".host",
+            outs = [src + ".cc"],
+            cmd = "echo '#include \"%s/%s\"  // NOLINT' > $@" % (native.package_name(), src),
+        )
+    native.cc_library(
+        name = name,
+        srcs = plain + [src + ".nvcc" for src in kernels],
+        hdrs = hdrs,
+        deps = deps + ["@env//:cuda_headers", "@env//:cuda_runtime"],
+        visibility = visibility,
+    )
+    native.cc_library(
+        name = name + "_on_host",
+        testonly = True,
+        srcs = plain + [src + ".cc" for src in kernels],
+        hdrs = hdrs,
+        textual_hdrs = kernels,
+        local_defines = ["THRUST_DEVICE_SYSTEM=THRUST_DEVICE_SYSTEM_CPP", "UNDERSTORY_CUDA_ON_HOST"],
+        deps = deps + host_deps + ["@env//:cuda_headers"],
+        visibility = visibility,
+    )

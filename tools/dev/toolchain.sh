@@ -1,0 +1,77 @@
+# shellcheck shell=bash
+# Installs the toolchain in the user's cache folder, where every clone shares it. Sourced by ./dev.
+
+readonly MICROMAMBA_URL=https://github.com/mamba-org/micromamba-releases/releases/download/2.9.0-0/micromamba-linux-64
+readonly MICROMAMBA_SHA256=366cd9cd8be14df1ab8ed50352a82111082a36686b2d389fdb79a92c3fafb3e3
+readonly CACHE=${XDG_CACHE_HOME:-$HOME/.cache}/understory
+
+say() { printf '%s\n' "$*" >&2; }
+die() { say "dev: $*"; exit 1; }
+digest() { cat "$@" | sha256sum | cut -c1-12; }
+
+# Prints the command that creates conda environments, fetching micromamba if there is none.
+find_installer() {
+  local name fetched=$CACHE/micromamba
+  for name in micromamba mamba conda "$fetched"; do
+    command -v "$name" && return
+  done
+  if curl --fail --silent --location --connect-timeout 20 --output "$fetched.part" "$MICROMAMBA_URL" 2>/dev/null &&
+    sha256sum --check --status <<<"$MICROMAMBA_SHA256  $fetched.part"; then
+    chmod +x "$fetched.part" && mv "$fetched.part" "$fetched" && echo "$fetched"
+  else
+    rm -f "$fetched.part"
+    die "could not fetch and verify micromamba; install micromamba, mamba or conda, put it on PATH and run this again"
+  fi
+}
+
+# install_once FOLDER COMMAND...: runs the command unless it has already filled the folder.
+install_once() {
+  local folder=$1
+  shift
+  mkdir -p "$CACHE"
+  (
+    flock 9
+    [[ -e $folder/.complete ]] && exit
+    rm -rf "$folder"
+    "$@" >&2
+    touch "$folder/.complete"
+  ) 9>"$CACHE/install.lock"
+}
+
+# create_environment FOLDER FILE
+create_environment() {
+  local installer
+  installer=$(find_installer)
+  say "Installing $2 in $1 (once; a minute or two)"
+  MAMBA_ROOT_PREFIX=${MAMBA_ROOT_PREFIX:-$CACHE/mamba} CONDA_ALWAYS_YES=true MAMBA_ALWAYS_YES=true \
+    "$installer" env create --quiet --prefix "$1" --file "$2"
+}
+
+use_toolchain() {
+  [[ $(uname -sm) == "Linux x86_64" ]] || die "the toolchain is for Linux on x86-64, and this is $(uname -sm)"
+  UNDERSTORY_ENV=$CACHE/env-$(digest environment.yml)
+  install_once "$UNDERSTORY_ENV" create_environment "$UNDERSTORY_ENV" environment.yml
+  local tools=$UNDERSTORY_ENV/bin/x86_64-conda-linux-gnu
+  export UNDERSTORY_ENV PATH=$UNDERSTORY_ENV/bin:$PATH JAVA_HOME=$UNDERSTORY_ENV/lib/jvm
+  export CC=$tools-gcc AR=$tools-ar LD=$tools-ld NM=$tools-nm STRIP=$tools-strip
+}
+
+create_python() {
+  say "Installing tests/requirements.txt in $1 (once)"
+  uv venv --quiet --python "$UNDERSTORY_ENV/bin/python" "$1"
+  uv pip install --quiet --system-certs --python "$1" --requirement tests/requirements.txt
+}
+
+use_python() {
+  local folder
+  folder=$CACHE/python-$(digest environment.yml tests/requirements.txt)
+  install_once "$folder" create_python "$folder"
+  export PATH=$folder/bin:$PATH
+}
+
+# bazel COMMAND ARGS...
+bazel() {
+  local cache=(--disk_cache="$CACHE/bazel" --experimental_disk_cache_gc_max_size=10G)
+  case $1 in build | test | run | cquery) ;; *) cache=() ;; esac
+  "$UNDERSTORY_ENV/bin/bazel" "$1" "${cache[@]}" "${@:2}"
+}

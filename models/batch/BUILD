@@ -1,0 +1,64 @@
+load("//tools/bazel:rules.bzl", "unit_test")
+
+package(default_visibility = ["//visibility:public"])
+
+cc_library(
+    name = "cells",
+    hdrs = [
+        "cells.h",
+        "rows.h",
+    ],
+    deps = ["//models/base:host_device"],
+)
+
+cc_library(
+    name = "schema",
+    srcs = ["schema.cc"],
+    hdrs = ["schema.h"],
+    deps = [
+        ":cells",
+        "//models/base:status",
+        "//models/base:text",
+    ],
+)
+
+cc_library(
+    name = "column_writer",
+    srcs = ["column_writer.cc"],
+    hdrs = ["column_writer.h"],
+    deps = [":schema"],
+)
+
+cc_library(
+    name = "wire",
+    srcs = ["wire.cc"],
+    hdrs = ["wire.h"],
+    deps = [
+        ":schema",
+        "//proto:batch",
+    ],
+)
+
+cc_library(
+    name = "bind",
+    srcs = ["bind.cc"],
+    hdrs = ["bind.h"],
+    deps = [
+        ":column_writer",
+        ":wire",
+    ],
+)
+
+cc_library(
+    name = "builder",
+    hdrs = ["builder.h"],
+    deps = ["//proto:batch"],
+)
+
+unit_test(
+    name = "bind_test",
+    deps = [
+        ":bind",
+        ":builder",
+    ],
+)

@@ -1,0 +1,148 @@
+// Typed views of callers' buffers, and how one cell is read from them on either back end.
+#pragma once
+
+#include <cmath>
+#include <cstdint>
+
+#include "models/base/host_device.h"
+
+namespace understory {
+
+// In the order of understory.v1.DataType.
+enum class DataType : uint8_t {
+  kFloat32 = 1,
+  kFloat64,
+  kBool,
+  kInt8,
+  kInt16,
+  kInt32,
+  kInt64,
+  kUint8,
+  kUint16,
+  kUint32,
+  kUint64,
+};
+
+UNDERSTORY_HOST_DEVICE int SizeOf(DataType type) {
+  using enum DataType;
+  if (type == kBool || type == kInt8 || type == kUint8) return 1;
+  if (type == kInt16 || type == kUint16) return 2;
+  return type == kFloat32 || type == kInt32 || type == kUint32 ? 4 : 8;
+}
+
+// One numeric cell. `integer` holds it exactly if `is_integer`, which a double cannot above 2^53.
+struct Number {
+  double real = kMissing;
+  int64_t integer = 0;
+  bool is_integer = false;
+};
+
+UNDERSTORY_HOST_DEVICE Number FromInteger(int64_t value) {
+  return {static_cast<double>(value), value, true};
+}
+
+UNDERSTORY_HOST_DEVICE Number FromReal(double value) {
+  const bool whole = value >= -0x1p63 && value < 0x1p63 && value == std::trunc(value);
+  return {value, whole ? static_cast<int64_t>(value) : 0, whole};
+}
+
+// What identifies a number in a vocabulary of reals, or else of integers. Both zeros are one.
+UNDERSTORY_HOST_DEVICE uint64_t KeyOf(Number number, bool among_reals) {
+  return among_reals ? BitCast<uint64_t>(number.real + 0.0) : number.integer;
+}
+
+// One text cell; empty if it is missing.
+struct Bytes {
+  const char* data = nullptr;
+  uint32_t size = 0;
+};
+
+enum class Layout : uint8_t { kDense, kSparse, kText };
+
+// A checked view of one column or block, laid out as in batch.proto. It owns nothing. A buffer that
+// the caller left out is null.
+struct Cells {
+  Layout layout = Layout::kDense;
+  DataType type = DataType::kFloat64;
+  bool codes = false;           // Numbers are positions in the column's vocabulary.
+  bool absent_is_zero = false;  // Sparse: else absent is missing.
+  bool has_sentinel = false;
+  uint32_t width = 1;
+  uint32_t dictionary_size = 0;  // Text with indices: how many strings.
+  Number sentinel;
+  const char* values = nullptr;
+  const char* validity = nullptr;
+  const char* offsets = nullptr;
+  const char* indices = nullptr;
+};
+
+UNDERSTORY_HOST_DEVICE Number LoadNumber(DataType type, const char* values, int64_t index) {
+  switch (type) {
+    case DataType::kFloat32:
+      return FromReal(LoadAt<float>(values, index));
+    case DataType::kFloat64:
+      return FromReal(LoadAt<double>(values, index));
+    case DataType::kBool:
+      return FromInteger(values[index] != 0);
+    case DataType::kInt8:
+      return FromInteger(LoadAt<int8_t>(values, index));
+    case DataType::kInt16:
+      return FromInteger(LoadAt<int16_t>(values, index));
+    case DataType::kInt32:
+      return FromInteger(LoadAt<int32_t>(values, index));
+    case DataType::kInt64:
+      return FromInteger(LoadAt<int64_t>(values, index));
+    case DataType::kUint8:
+      return FromInteger(LoadAt<uint8_t>(values, index));
+    case DataType::kUint16:
+      return FromInteger(LoadAt<uint16_t>(values, index));
+    case DataType::kUint32:
+      return FromInteger(LoadAt<uint32_t>(values, index));
+    case DataType::kUint64:
+      break;
+  }
+  const auto value = LoadAt<uint64_t>(values, index);
+  return {static_cast<double>(value), static_cast<int64_t>(value), value >> 63 == 0};
+}
+
+// Where a sparse row keeps the entry for `position`, or -1.
+UNDERSTORY_HOST_DEVICE int64_t FindEntry(const Cells& cells, int64_t row, uint32_t position) {
+  int64_t low = LoadAt<uint32_t>(cells.offsets, row);
+  int64_t high = LoadAt<uint32_t>(cells.offsets, row + 1);
+  while (low < high) {
+    const int64_t middle = (low + high) / 2;
+    const auto found = LoadAt<uint32_t>(cells.indices, middle);
+    if (found == position) return middle;
+    if (found < position) {
+      low = middle + 1;
+    } else {
+      high = middle;
+    }
+  }
+  return -1;
+}
+
+// A cell of a dense or sparse view. Every way of saying "missing" comes back as NaN.
+UNDERSTORY_HOST_DEVICE Number ReadNumber(const Cells& cells, int64_t row, uint32_t position) {
+  int64_t index = row * cells.width + position;
+  if (cells.layout == Layout::kSparse) {
+    index = FindEntry(cells, row, position);
+    if (index < 0) return cells.absent_is_zero ? FromInteger(0) : Number{};
+    if (cells.values == nullptr) return FromInteger(1);
+  }
+  if (cells.validity != nullptr && (cells.validity[index / 8] >> (index % 8) & 1) == 0) return {};
+  const Number number = LoadNumber(cells.type, cells.values, index);
+  const bool is_sentinel = cells.has_sentinel && number.real == cells.sentinel.real &&
+                           number.integer == cells.sentinel.integer;
+  return is_sentinel ? Number{} : number;
+}
+
+// A cell of a text view.
+UNDERSTORY_HOST_DEVICE Bytes ReadText(const Cells& cells, int64_t row) {
+  const int64_t index = cells.indices == nullptr ? row : LoadAt<int32_t>(cells.indices, row);
+  if (index < 0) return {};
+  const auto begin = LoadAt<uint32_t>(cells.offsets, index);
+  return {cells.values + begin, LoadAt<uint32_t>(cells.offsets, index + 1) - begin};
+}
+
+}  // namespace understory

@@ -1,0 +1,87 @@
+// The columns that a model takes. Immutable once created, so safe to share between threads.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/status/statusor.h"
+#include "models/batch/cells.h"
+
+namespace understory {
+
+// A column's distinct categories. A category's code is its position.
+class Vocabulary {
+ public:
+  enum class Type : uint8_t { kText, kInteger, kReal, kBool };
+
+  static absl::StatusOr<Vocabulary> OfTexts(std::vector<std::string> texts);
+  static absl::StatusOr<Vocabulary> OfNumbers(Type type, std::vector<Number> numbers);
+
+  Type type() const { return type_; }
+  int32_t size() const { return type_ == Type::kText ? texts_.size() : numbers_.size(); }
+  const std::vector<std::string>& texts() const { return texts_; }
+  const std::vector<Number>& numbers() const { return numbers_; }
+
+  // The code of a category that is a number, or size() if it is unseen.
+  int32_t CodeOf(Number number) const;
+
+ private:
+  Type type_ = Type::kText;
+  std::vector<std::string> texts_;
+  std::vector<Number> numbers_;
+  absl::flat_hash_map<uint64_t, int32_t> codes_;
+};
+
+struct Column {
+  enum class Kind : uint8_t {
+    kNumber,
+    kCategory,  // Looked up in `vocabulary`.
+    kCode,      // A category whose names the model does not store; read as a number.
+    kHashed,    // Text that CatBoost knows by its hash.
+  };
+
+  bool takes_text() const {
+    return kind == Kind::kHashed ||
+           (kind == Kind::kCategory && vocabulary->type() == Vocabulary::Type::kText);
+  }
+
+  std::string name;
+  Kind kind = Kind::kNumber;
+  bool required = false;  // A missing value is an error.
+  bool float32 = false;   // Cells are rounded to float32 as they are read.
+  std::shared_ptr<const Vocabulary> vocabulary;
+};
+
+struct SchemaSpec {
+  std::vector<Column> columns;    // Without names if `positional`.
+  bool positional = false;        // The model has no column names.
+  bool absent_is_zero = false;    // What its library means by a cell that a sparse row omits.
+  bool spaces_rewritten = false;  // Its library turned the spaces in names into underscores.
+};
+
+class Schema {
+ public:
+  // Names the columns of a positional model f0, f1 and so on.
+  static absl::StatusOr<Schema> Create(SchemaSpec spec);
+
+  const std::vector<Column>& columns() const { return spec_.columns; }
+  uint32_t size() const { return spec_.columns.size(); }
+  bool positional() const { return spec_.positional; }
+  bool absent_is_zero() const { return spec_.absent_is_zero; }
+
+  std::optional<uint32_t> Find(std::string_view name) const;
+
+ private:
+  SchemaSpec spec_;
+  absl::flat_hash_map<std::string, uint32_t> positions_;
+};
+
+// Puts `row 17, column "age": ` in front of an error. `row` counts from 0, and is shown from 1.
+absl::Status AtCell(const absl::Status& status, int64_t row, std::string_view column);
+
+}  // namespace understory

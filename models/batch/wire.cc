@@ -1,0 +1,184 @@
+#include "models/batch/wire.h"
+
+#include <bit>
+#include <string_view>
+
+#include "models/base/status.h"
+#include "models/base/text.h"
+
+namespace understory {
+namespace {
+
+static_assert(std::endian::native == std::endian::little);
+static_assert(static_cast<int>(DataType::kUint64) == v1::DataType_MAX);
+
+absl::Status CheckSize(std::string_view field, std::string_view buffer, int64_t count, int size) {
+  if (std::ssize(buffer) == count * size) return absl::OkStatus();
+  return Invalid(field, " holds ", Count(buffer.size(), "byte"), ", but ", Count(count, "value"),
+                 " of ", Count(size, "byte"), " would take ", count * size);
+}
+
+// Checks the `count` + 1 offsets of `count` items, which must rise to `end`.
+absl::Status CheckOffsets(std::string_view offsets, int64_t count, int64_t end) {
+  RETURN_IF_ERROR(CheckSize("offsets", offsets, count + 1, 4));
+  uint32_t previous = 0;
+  for (int64_t i = 0; i <= count; ++i) {
+    const auto offset = LoadAt<uint32_t>(offsets.data(), i);
+    if (offset < previous) return Invalid("offsets[", i, "] falls from ", previous, " to ", offset);
+    previous = offset;
+  }
+  if (previous != end) return Invalid("the last offset is ", previous, ", but must be ", end);
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Cells> ViewNumbers(const v1::Numbers& numbers, int64_t count) {
+  if (numbers.type() == v1::DATA_TYPE_UNSPECIFIED || !v1::DataType_IsValid(numbers.type())) {
+    return Invalid("type ", numbers.type(), " is not a DataType; say how the values are stored");
+  }
+  Cells cells{.type = static_cast<DataType>(numbers.type()), .codes = numbers.codes()};
+  RETURN_IF_ERROR(CheckSize("values", numbers.values(), count, SizeOf(cells.type)));
+  cells.values = numbers.values().data();
+  if (!numbers.validity().empty()) {
+    RETURN_IF_ERROR(CheckSize("validity", numbers.validity(), (count + 7) / 8, 1));
+    cells.validity = numbers.validity().data();
+  }
+  if (!numbers.sentinel().empty()) {
+    RETURN_IF_ERROR(CheckSize("sentinel", numbers.sentinel(), 1, SizeOf(cells.type)));
+    cells.has_sentinel = true;
+    cells.sentinel = LoadNumber(cells.type, numbers.sentinel().data(), 0);
+  }
+  return cells;
+}
+
+absl::Status CheckStrings(const v1::Text& text, int64_t count, std::string_view item,
+                          int64_t first_item) {
+  RETURN_IF_ERROR(CheckOffsets(text.offsets(), count, text.values().size()));
+  // If the whole is valid, so is each string that starts on a character's first byte.
+  const bool whole_is_valid = IsUtf8(text.values());
+  const Cells strings{.values = text.values().data(), .offsets = text.offsets().data()};
+  for (int64_t i = 0; i < count; ++i) {
+    const Bytes bytes = ReadText(strings, i);
+    const std::string_view string(bytes.data, bytes.size);
+    if (string.size() > kMaxTextBytes) {
+      return At(CheckTextSize(string.size()), item, first_item + i);
+    }
+    if (string.empty() || (whole_is_valid ? (string[0] & 0xc0) != 0x80 : IsUtf8(string))) continue;
+    return Invalid(item, first_item + i, ": ", Quote(string), " is not valid UTF-8");
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Cells> ViewText(const v1::Text& text, int64_t rows, int64_t first_row) {
+  Cells cells{
+      .layout = Layout::kText, .values = text.values().data(), .offsets = text.offsets().data()};
+  if (text.indices().empty()) {
+    RETURN_IF_ERROR(CheckStrings(text, rows, "row ", first_row + 1));
+    return cells;
+  }
+  const int64_t strings = std::max<int64_t>(std::ssize(text.offsets()) / 4 - 1, 0);
+  RETURN_IF_ERROR(CheckStrings(text, strings, "dictionary entry ", 0));
+  RETURN_IF_ERROR(CheckSize("indices", text.indices(), rows, 4));
+  cells.indices = text.indices().data();
+  cells.dictionary_size = strings;
+  for (int64_t row = 0; row < rows; ++row) {
+    if (const auto index = LoadAt<int32_t>(cells.indices, row); index < -1 || index >= strings) {
+      return Invalid("row ", first_row + row + 1, ": index ", index,
+                     " is outside the dictionary of ", Count(strings, "string"),
+                     "; use -1 for missing");
+    }
+  }
+  return cells;
+}
+
+absl::StatusOr<Cells> ViewSparse(const v1::Sparse& sparse, int64_t rows, int64_t first_row,
+                                 uint32_t width, bool absent_is_zero) {
+  const int64_t entries = std::ssize(sparse.indices()) / 4;
+  RETURN_IF_ERROR(CheckSize("indices", sparse.indices(), entries, 4));
+  RETURN_IF_ERROR(CheckOffsets(sparse.offsets(), rows, entries));
+  if (!v1::Sparse::Absent_IsValid(sparse.absent())) {
+    return Invalid("absent is ", sparse.absent(), ", which is not a Sparse.Absent");
+  }
+  Cells cells;
+  if (sparse.has_values()) {
+    ASSIGN_OR_RETURN(cells, ViewNumbers(sparse.values(), entries));
+  }
+  cells.layout = Layout::kSparse;
+  cells.offsets = sparse.offsets().data();
+  cells.indices = sparse.indices().data();
+  cells.absent_is_zero = sparse.absent() == v1::Sparse::ABSENT_UNSPECIFIED
+                             ? absent_is_zero
+                             : sparse.absent() == v1::Sparse::ABSENT_ZERO;
+  for (int64_t row = 0; row < rows; ++row) {
+    int64_t previous = -1;
+    const auto end = LoadAt<uint32_t>(cells.offsets, row + 1);
+    for (auto entry = LoadAt<uint32_t>(cells.offsets, row); entry < end; ++entry) {
+      const auto index = LoadAt<uint32_t>(cells.indices, entry);
+      if (index >= width) {
+        return Invalid("row ", first_row + row + 1, ": index ", index, " is outside the block's ",
+                       Count(width, "column"));
+      }
+      if (index <= previous) {
+        return Invalid("row ", first_row + row + 1, ": index ", index, " follows ", previous,
+                       "; sort each row's indices and remove repeats");
+      }
+      previous = index;
+    }
+  }
+  return cells;
+}
+
+}  // namespace
+
+absl::Status CheckTextSize(size_t bytes) {
+  if (bytes <= kMaxTextBytes) return absl::OkStatus();
+  return Invalid("the text is ", bytes, " bytes long, and the limit is ", kMaxTextBytes);
+}
+
+absl::StatusOr<Cells> ViewColumn(const v1::Column& column, int64_t rows, int64_t first_row) {
+  if (column.has_numbers()) return ViewNumbers(column.numbers(), rows);
+  if (column.has_text()) return ViewText(column.text(), rows, first_row);
+  return Invalid("it has no cells; set numbers or text");
+}
+
+absl::StatusOr<Cells> ViewBlock(const v1::Block& block, int64_t rows, int64_t first_row,
+                                bool absent_is_zero) {
+  if (!block.has_dense() && !block.has_sparse())
+    return Invalid("it has no cells; set dense or sparse");
+  ASSIGN_OR_RETURN(Cells cells, block.has_dense() ? ViewNumbers(block.dense(), rows * block.width())
+                                                  : ViewSparse(block.sparse(), rows, first_row,
+                                                               block.width(), absent_is_zero));
+  cells.width = block.width();
+  return cells;
+}
+
+absl::StatusOr<Vocabulary> FromMessage(const v1::Vocabulary& message) {
+  const int lists = !message.texts().empty() + !message.integers().empty() +
+                    !message.reals().empty() + !message.booleans().empty();
+  if (lists > 1)
+    return Invalid("a vocabulary holds only one of texts, integers, reals and booleans");
+  if (lists == 0 || !message.texts().empty()) {
+    return Vocabulary::OfTexts({message.texts().begin(), message.texts().end()});
+  }
+  std::vector<Number> numbers;
+  for (const int64_t integer : message.integers()) numbers.push_back(FromInteger(integer));
+  for (const double real : message.reals()) numbers.push_back(FromReal(real));
+  for (const bool flag : message.booleans()) numbers.push_back(FromInteger(flag));
+  using enum Vocabulary::Type;
+  const auto type = !message.reals().empty()     ? kReal
+                    : message.booleans().empty() ? kInteger
+                                                 : kBool;
+  return Vocabulary::OfNumbers(type, std::move(numbers));
+}
+
+v1::Vocabulary ToMessage(const Vocabulary& vocabulary) {
+  v1::Vocabulary message;
+  for (const std::string& text : vocabulary.texts()) message.add_texts(text);
+  for (const Number& number : vocabulary.numbers()) {
+    if (vocabulary.type() == Vocabulary::Type::kInteger) message.add_integers(number.integer);
+    if (vocabulary.type() == Vocabulary::Type::kReal) message.add_reals(number.real);
+    if (vocabulary.type() == Vocabulary::Type::kBool) message.add_booleans(number.integer != 0);
+  }
+  return message;
+}
+
+}  // namespace understory

@@ -1,0 +1,27 @@
+// From the messages of batch.proto to checked views. Every length, offset and index is checked
+// here, so that nothing after this needs to.
+#pragma once
+
+#include <cstdint>
+
+#include "absl/status/statusor.h"
+#include "models/batch/cells.h"
+#include "models/batch/schema.h"
+#include "understory/v1/batch.pb.h"
+
+namespace understory {
+
+inline constexpr uint32_t kMaxBatchRows = 1 << 24;
+inline constexpr uint32_t kMaxTextBytes = 1 << 16;
+
+// The views point into the message. `first_row` numbers the rows in errors.
+absl::StatusOr<Cells> ViewColumn(const v1::Column& column, int64_t rows, int64_t first_row);
+absl::StatusOr<Cells> ViewBlock(const v1::Block& block, int64_t rows, int64_t first_row,
+                                bool absent_is_zero);
+
+absl::Status CheckTextSize(size_t bytes);
+
+absl::StatusOr<Vocabulary> FromMessage(const v1::Vocabulary& message);
+v1::Vocabulary ToMessage(const Vocabulary& vocabulary);
+
+}  // namespace understory

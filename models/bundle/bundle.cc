@@ -1,0 +1,199 @@
+#include "models/bundle/bundle.h"
+
+#include <openssl/evp.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <fstream>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "absl/strings/escaping.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/strip.h"
+#include "google/protobuf/util/json_util.h"
+#include "models/base/status.h"
+#include "models/base/text.h"
+#include "models/formats/read_model.h"
+#include "models/preprocessing/fitted.h"
+
+namespace understory {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view kPreprocessing = "preprocessing.json";
+constexpr std::string_view kServing = "serving.json";
+
+struct Files {
+  std::string model_name;
+  std::string model;
+  std::optional<std::string> preprocessing;
+  std::optional<std::string> serving;
+};
+
+absl::StatusOr<std::string> ReadFile(const fs::path& path) {
+  const std::string name = Printable(path.string());
+  std::error_code error;
+  const uint64_t size = fs::file_size(path, error);
+  if (error) return Invalid(name, ": ", error.message());
+  if (size > kMaxFileBytes)
+    return Invalid(name, ": it has ", size, " bytes, and the limit is 4 GiB");
+  std::string bytes(size, '\0');
+  if (!std::ifstream(path, std::ios::binary).read(bytes.data(), size)) {
+    return Invalid(name, ": it cannot be read: ", std::generic_category().message(errno));
+  }
+  return bytes;
+}
+
+// The folder's only other file or, where there are several, its only one named model.*.
+absl::StatusOr<fs::path> FindModelFile(const fs::path& folder) {
+  std::vector<std::string> names;
+  std::error_code error;
+  for (fs::directory_iterator it(folder, error), end; !error && it != end; it.increment(error)) {
+    const std::string name = it->path().filename();
+    std::error_code ignored;
+    if (name != kPreprocessing && name != kServing && name[0] != '.' &&
+        !it->is_directory(ignored)) {
+      names.push_back(name);
+    }
+  }
+  if (error) return Invalid(Printable(folder.string()), ": ", error.message());
+  if (names.empty()) {
+    return Invalid(Printable(folder.string()),
+                   ": there is no model file here; name a version's folder, such as NAME/1");
+  }
+  std::ranges::sort(names);
+  const std::string all = Printable(absl::StrJoin(names, ", "));
+  // A misspelt preprocessing.json must not be passed over: the trees would score raw columns.
+  const auto is_other_json = [](const std::string& name) {
+    return name.ends_with(".json") && name != "model.json";
+  };
+  if (names.size() > 1 && std::ranges::none_of(names, is_other_json)) {
+    std::erase_if(names, [](const std::string& name) { return !name.starts_with("model."); });
+  }
+  if (names.size() == 1) return folder / names[0];
+  return Invalid(
+      Printable(folder.string()), ": it holds ", all,
+      ", but a bundle is one model file, with preprocessing.json and serving.json if needed");
+}
+
+absl::StatusOr<Files> ReadFiles(const fs::path& path) {
+  std::error_code error;
+  const bool is_folder = fs::is_directory(path, error);
+  ASSIGN_OR_RETURN(const fs::path model, is_folder ? FindModelFile(path) : path);
+  Files files{.model_name = Printable(model.string())};
+  ASSIGN_OR_RETURN(files.model, ReadFile(model));
+  // A broken link counts as present, so that it is reported.
+  if (is_folder && fs::exists(fs::symlink_status(path / kPreprocessing, error))) {
+    ASSIGN_OR_RETURN(files.preprocessing, ReadFile(path / kPreprocessing));
+  }
+  if (is_folder && fs::exists(fs::symlink_status(path / kServing, error))) {
+    ASSIGN_OR_RETURN(files.serving, ReadFile(path / kServing));
+  }
+  return files;
+}
+
+std::string Digest(const Files& files) {
+  const std::unique_ptr<EVP_MD_CTX, void (*)(EVP_MD_CTX*)> context(EVP_MD_CTX_new(),
+                                                                   EVP_MD_CTX_free);
+  EVP_DigestInit(context.get(), EVP_sha256());
+  EVP_DigestUpdate(context.get(), files.model.data(), files.model.size());
+  for (const auto* file : {&files.preprocessing, &files.serving}) {
+    if (*file) EVP_DigestUpdate(context.get(), (*file)->data(), (*file)->size());
+  }
+  std::string digest(32, '\0');
+  EVP_DigestFinal(context.get(), reinterpret_cast<unsigned char*>(digest.data()), nullptr);
+  return absl::BytesToHexString(digest);
+}
+
+// The version is read first, so that a newer file is called that and not blamed for its new keys.
+template <typename Message>
+absl::StatusOr<Message> ParseVersioned(std::string_view json) {
+  json = absl::StripPrefix(json, "\xef\xbb\xbf");
+  Message message;
+  const auto parse = [&](bool lenient) {
+    message.Clear();
+    const absl::Status status = google::protobuf::util::JsonStringToMessage(
+        json, &message, {.ignore_unknown_fields = lenient});
+    return status.ok() ? status : Invalid(Printable(status.message()));
+  };
+  const absl::Status readable = parse(true);
+  if (message.format_version() > kFormatVersion) {
+    return Invalid("its format_version is ", message.format_version(),
+                   ", and this release reads up to ", kFormatVersion, "; upgrade Understory");
+  }
+  RETURN_IF_ERROR(readable);
+  if (message.format_version() == 0)
+    return Invalid("it needs \"format_version\": ", kFormatVersion);
+  RETURN_IF_ERROR(parse(false));
+  return message;
+}
+
+absl::Status CheckFeaturesMatch(const Program& fitted, const Program& own) {
+  const Schema& inputs = own.schema();
+  if (fitted.features().size() != inputs.size()) {
+    return Invalid("it makes ", Count(fitted.features().size(), "feature"),
+                   ", but the model takes ", inputs.size());
+  }
+  if (!own.is_direct()) {
+    return Invalid(
+        "the model file does its own encoding of categories or missing values, so it takes raw "
+        "columns; remove this file");
+  }
+  for (uint32_t i = 0; i < inputs.size() && !inputs.positional(); ++i) {
+    if (inputs.Find(fitted.features()[i].name) != i) {
+      return Invalid("its feature ", i + 1, " is ", Quote(fitted.features()[i].name),
+                     ", but the model's is ", Quote(inputs.columns()[i].name));
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status AddPreprocessing(std::string_view json, Model& model) {
+  ASSIGN_OR_RETURN(const auto state, ParseVersioned<v1::Preprocessing>(json));
+  ASSIGN_OR_RETURN(Program program, CompileFitted(state, model.program.schema().absent_is_zero()));
+  RETURN_IF_ERROR(CheckFeaturesMatch(program, model.program));
+  model.program = std::move(program);
+  return absl::OkStatus();
+}
+
+absl::Status NameClasses(const v1::Serving& serving, ModelFacts& facts) {
+  if (serving.classes().empty()) return absl::OkStatus();
+  if (serving.classes_size() != std::ssize(facts.classes)) {
+    return Invalid("it names ", serving.classes_size(), " classes, but the model has ",
+                   facts.classes.size());
+  }
+  facts.classes.assign(serving.classes().begin(), serving.classes().end());
+  return absl::OkStatus();
+}
+
+ReadOptions OptionsOf(const v1::Serving& serving) {
+  ReadOptions options{
+      .category_columns = {serving.category_columns().begin(), serving.category_columns().end()}};
+  if (serving.has_rounds()) options.rounds = serving.rounds();
+  if (serving.feature_width() != v1::WIDTH_UNSPECIFIED) {
+    options.float32_features = serving.feature_width() == v1::WIDTH_FLOAT32;
+  }
+  return options;
+}
+
+}  // namespace
+
+absl::StatusOr<Bundle> ReadBundle(const fs::path& path) {
+  ASSIGN_OR_RETURN(const Files files, ReadFiles(path));
+  const auto name_of = [&](std::string_view file) { return Printable((path / file).string()); };
+  v1::Serving serving;
+  if (files.serving) {
+    ASSIGN_OR_RETURN(serving, At(ParseVersioned<v1::Serving>(*files.serving), name_of(kServing)));
+  }
+  ASSIGN_OR_RETURN(Model model, At(ReadModel(files.model, OptionsOf(serving)), files.model_name));
+  if (files.preprocessing) {
+    RETURN_IF_ERROR(At(AddPreprocessing(*files.preprocessing, model), name_of(kPreprocessing)));
+  }
+  RETURN_IF_ERROR(At(NameClasses(serving, model.facts), name_of(kServing)));
+  return Bundle{std::move(model), std::move(serving), Digest(files)};
+}
+
+}  // namespace understory

@@ -1,0 +1,37 @@
+// How a training library reads a feature's value before its trees test it.
+#pragma once
+
+#include <cmath>
+#include <cstdint>
+
+#include "models/base/host_device.h"
+
+namespace understory {
+
+struct Reading {
+  bool float32 = false;          // Values are rounded to float32.
+  bool exact_codes = false;      // But categories are not: they are hashes, too wide for it.
+  bool truncates_codes = false;  // A category between -1 and 0 is category 0, not invalid.
+  bool finite = false;           // An infinite value is an error.
+  double zero_band = 0;          // Values this close to zero are zero.
+};
+
+UNDERSTORY_HOST_DEVICE double ReadFeature(const Reading& reading, double value) {
+  if (reading.float32) value = RoundToFloat32(value);
+  return std::fabs(value) <= reading.zero_band ? 0 : value;
+}
+
+// Whether the value is, or is read as, an infinity.
+UNDERSTORY_HOST_DEVICE bool IsInfinite(const Reading& reading, double value) {
+  constexpr double kRoundsUpToInfinity = 0x1.ffffffp127;
+  return std::fabs(value) >= (reading.float32 ? kRoundsUpToInfinity : HUGE_VAL);
+}
+
+// The category that a feature's own value stands for, or -1, which is in no set.
+UNDERSTORY_HOST_DEVICE int64_t ReadCode(const Reading& reading, double value) {
+  if (!reading.exact_codes) value = ReadFeature(reading, value);
+  const bool valid = (reading.truncates_codes ? value > -1 : value >= 0) && value < 0x1p32;
+  return valid ? static_cast<int64_t>(value) : -1;
+}
+
+}  // namespace understory

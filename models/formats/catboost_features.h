@@ -1,0 +1,46 @@
+// What a CatBoost model's trees can test: numbers, hashed categories, and statistics (CTRs) of
+// combinations of those.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "models/forest/forest.h"
+#include "models/formats/json.h"
+#include "models/preprocessing/program.h"
+
+namespace understory {
+
+class CatboostFeatures {
+ public:
+  // Features made from the same columns are one player, as in CatBoost's own SHAP.
+  static absl::StatusOr<CatboostFeatures> Read(const Json& document);
+
+  // The node for a tree's "split" object, with its category set added to `tree`. Rows for which the
+  // split is true go left if the node tests a set, and right otherwise.
+  Node ReadSplit(const Field& split, Tree& tree) const;
+
+  Program& program() { return program_; }
+
+ private:
+  struct NumericColumn {
+    uint32_t column = 0;
+    bool missing_is_high = false;
+  };
+
+  explicit CatboostFeatures(Schema schema) : program_(Program::Direct(std::move(schema))) {}
+  const NumericColumn& Numeric(const Field& index) const;
+  uint32_t Categorical(const Field& index) const;
+  std::vector<Operand> ReadOperands(const Field& elements) const;
+  void ReadStatistics(const Field& root);
+
+  Program program_;
+  std::vector<NumericColumn> numeric_;
+  std::vector<uint32_t> categorical_;
+  // Splits are numbered through all borders and one-hot values, and then the statistics' borders.
+  int64_t first_statistic_split_ = 0;
+  std::vector<std::pair<uint32_t, double>> statistic_splits_;  // Feature and border.
+};
+
+}  // namespace understory

@@ -1,0 +1,38 @@
+// The readers of each library's format, and what they share. Callers use ReadModel instead.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "models/formats/json.h"
+#include "models/formats/read_model.h"
+
+namespace understory {
+
+absl::StatusOr<Model> ReadXgboost(const Json& document, const ReadOptions& options);
+absl::StatusOr<Model> ReadLightgbm(std::string_view text, const ReadOptions& options);
+absl::StatusOr<Model> ReadCatboost(const Json& document);
+absl::StatusOr<Model> ReadTreelite(std::string_view bytes, const ReadOptions& options);
+
+// "0", "1" and so on, for a classifier with this many outputs whose file does not name its classes.
+inline std::vector<std::string> NumberedClasses(int outputs) {
+  std::vector<std::string> classes(outputs == 1 ? 2 : outputs);
+  for (size_t i = 0; i < classes.size(); ++i) classes[i] = std::to_string(i);
+  return classes;
+}
+
+// Marks the columns that the trees split as categories, where column i is feature i.
+inline void MarkCodeColumns(const Forest& forest, SchemaSpec& spec) {
+  for (const Tree& tree : forest.trees()) {
+    for (const Node& node : tree.nodes) {
+      if (node.test == Node::Test::kInSet && node.feature >= 0 &&
+          node.feature < forest.features()) {
+        spec.columns[node.feature].kind = Column::Kind::kCode;
+      }
+    }
+  }
+}
+
+}  // namespace understory

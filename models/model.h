@@ -1,0 +1,29 @@
+// A whole model as its training library meant it: preprocessing, trees and what they predict.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "models/forest/forest.h"
+#include "models/preprocessing/program.h"
+
+namespace understory {
+
+// What is known about a model beyond its arithmetic.
+struct ModelFacts {
+  std::string library;
+  std::string objective;
+  std::vector<std::string> classes;  // Empty unless it is a classifier.
+  double threshold = 0.5;          // With one output, a prediction above this is the second class.
+  std::string unexplainable;       // Why it cannot be explained, if it cannot.
+  std::vector<std::string> notes;  // Choices made in reading it that affect its answers.
+};
+
+// The program has one feature for each of the forest's.
+struct Model {
+  Program program;
+  Forest forest;
+  ModelFacts facts;
+};
+
+}  // namespace understory

@@ -1,0 +1,137 @@
+#include "models/preprocessing/program.h"
+
+#include <algorithm>
+#include <bit>
+#include <numeric>
+
+namespace understory {
+
+Program::Program(Schema schema) : schema_(std::move(schema)) {
+  steps_.reserve(schema_.size());
+  for (uint32_t column = 0; column < schema_.size(); ++column) steps_.push_back(Reader(column));
+}
+
+Program Program::Direct(Schema schema) {
+  Program program(std::move(schema));
+  for (uint32_t i = 0; i < program.schema_.size(); ++i) {
+    program.AddFeature({program.schema_.columns()[i].name, i, program.AddPlayer({i})});
+  }
+  return program;
+}
+
+Step Program::Reader(uint32_t column) {
+  const Column& spec = schema_.columns()[column];
+  Step step{.float32 = spec.float32, .required = spec.required, .input = column};
+  if (spec.kind == Column::Kind::kHashed) step.op = Op::kReadHash;
+  if (spec.vocabulary == nullptr) return step;
+
+  const Vocabulary& vocabulary = *spec.vocabulary;
+  const bool reals = vocabulary.type() == Vocabulary::Type::kReal;
+  step.op = reals ? Op::kReadRealCategory : Op::kReadCategory;
+  step.count = vocabulary.size();
+  step.table = AddTable(step.count);
+  for (uint32_t code = 0; code < step.count; ++code) {
+    if (vocabulary.type() == Vocabulary::Type::kText) {
+      Insert(step.table, vocabulary.texts()[code], code);
+    } else {
+      Insert(step.table, KeyOf(vocabulary.numbers()[code], reals), code);
+    }
+  }
+  return step;
+}
+
+LookupTable Program::AddTable(size_t keys) {
+  const LookupTable table{static_cast<uint32_t>(entries_.size()),
+                          static_cast<uint32_t>(std::bit_ceil(2 * keys + 1))};
+  entries_.resize(entries_.size() + table.size);
+  return table;
+}
+
+void Program::Insert(LookupTable table, std::string_view key, double value) {
+  for (uint64_t probe = CityHash(key.data(), key.size());; ++probe) {
+    LookupEntry& entry = entries_[table.first + (probe & (table.size - 1))];
+    if (entry.key_size != 0) continue;
+    entry = {static_cast<uint32_t>(keys_.size()), static_cast<uint32_t>(key.size()), value};
+    keys_ += key;
+    return;
+  }
+}
+
+void Program::Insert(LookupTable table, uint64_t key, double value) {
+  Insert(table, {reinterpret_cast<const char*>(&key), sizeof(key)}, value);
+}
+
+uint32_t Program::AddStep(Op op, uint32_t input, double constant) {
+  const bool float32 = steps_[input].float32;
+  steps_.push_back({.op = op,
+                    .float32 = float32,
+                    .input = input,
+                    .constant = float32 ? RoundToFloat32(constant) : constant});
+  return steps_.size() - 1;
+}
+
+uint32_t Program::AddStatistic(std::span<const Operand> operands,
+                               std::span<const std::pair<uint64_t, double>> values,
+                               double otherwise) {
+  const LookupTable table = AddTable(values.size());
+  for (const auto& [key, value] : values) Insert(table, key, value);
+  steps_.push_back({.op = Op::kStatistic,
+                    .input = static_cast<uint32_t>(operands_.size()),
+                    .count = static_cast<uint32_t>(operands.size()),
+                    .table = table,
+                    .constant = otherwise});
+  operands_.insert(operands_.end(), operands.begin(), operands.end());
+  return steps_.size() - 1;
+}
+
+uint32_t Program::AddPlayer(Player player) {
+  players_.push_back(std::move(player));
+  return players_.size() - 1;
+}
+
+bool Program::is_direct() const {
+  return std::ranges::all_of(steps_, [](const Step& step) { return step.op == Op::kReadNumber; });
+}
+
+StepList Program::Select(std::span<const uint32_t> features) const {
+  std::vector<bool> needed(steps_.size());
+  for (const uint32_t feature : features) needed[features_[feature].result] = true;
+  for (size_t i = steps_.size(); i-- > 0;) {
+    const Step& step = steps_[i];
+    if (step.required) needed[i] = true;
+    if (!needed[i] || step.reads_column()) continue;
+    if (step.op != Op::kStatistic) {
+      needed[step.input] = true;
+      continue;
+    }
+    for (uint32_t k = 0; k < step.count; ++k) needed[operands_[step.input + k].input] = true;
+  }
+
+  StepList list;
+  std::vector<uint32_t> moved_to(steps_.size());
+  for (size_t i = 0; i < steps_.size(); ++i) {
+    if (!needed[i]) continue;
+    moved_to[i] = list.steps.size();
+    Step& step = list.steps.emplace_back(steps_[i]);
+    if (step.op == Op::kStatistic) {
+      const uint32_t first = std::exchange(step.input, list.operands.size());
+      for (uint32_t k = 0; k < step.count; ++k) {
+        Operand& operand = list.operands.emplace_back(operands_[first + k]);
+        operand.input = moved_to[operand.input];
+      }
+    } else if (!step.reads_column()) {
+      step.input = moved_to[step.input];
+    }
+  }
+  for (const uint32_t feature : features)
+    list.results.push_back(moved_to[features_[feature].result]);
+  return list;
+}
+
+StepList Program::SelectAll() const {
+  std::vector<uint32_t> all(features_.size());
+  std::iota(all.begin(), all.end(), 0);
+  return Select(all);
+}
+
+}  // namespace understory

@@ -1,0 +1,77 @@
+// How a model's columns become its features, and how the features' credit returns to the columns.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "models/batch/schema.h"
+#include "models/preprocessing/step.h"
+
+namespace understory {
+
+// Steps that can run in order, and the registers that hold what was asked of them.
+struct StepList {
+  std::vector<Step> steps;
+  std::vector<Operand> operands;
+  std::vector<uint32_t> results;
+};
+
+// Built once by a reader, then immutable. Methods that add a step return its register.
+class Program {
+ public:
+  // Features of one player are known or unknown together in an explanation. A player's
+  // contribution is shared equally among the entries of its list of columns.
+  using Player = std::vector<uint32_t>;
+
+  struct Feature {
+    std::string name;
+    uint32_t result = 0;  // A register.
+    uint32_t player = 0;
+  };
+
+  // Starts with one step for each column, which reads column i into register i, and no features.
+  explicit Program(Schema schema);
+
+  // Feature i is column i, and each is its own player.
+  static Program Direct(Schema schema);
+
+  uint32_t AddStep(Op op, uint32_t input, double constant = 0);
+  uint32_t AddStatistic(std::span<const Operand> operands,
+                        std::span<const std::pair<uint64_t, double>> values, double otherwise);
+  uint32_t AddPlayer(Player player);
+  void AddFeature(Feature feature) { features_.push_back(std::move(feature)); }
+
+  // Only the steps that these features need, and those that check a required column.
+  StepList Select(std::span<const uint32_t> features) const;
+  StepList SelectAll() const;
+
+  // Whether every step reads a plain number.
+  bool is_direct() const;
+
+  const Schema& schema() const { return schema_; }
+  const std::vector<Feature>& features() const { return features_; }
+  const std::vector<Player>& players() const { return players_; }
+  const std::vector<LookupEntry>& lookup_entries() const { return entries_; }
+  const std::string& lookup_keys() const { return keys_; }
+  Lookups lookups() const { return {entries_.data(), keys_.data()}; }
+
+ private:
+  LookupTable AddTable(size_t keys);
+  void Insert(LookupTable table, std::string_view key, double value);
+  void Insert(LookupTable table, uint64_t key, double value);
+  Step Reader(uint32_t column);
+
+  Schema schema_;
+  std::vector<Step> steps_;
+  std::vector<Operand> operands_;
+  std::vector<LookupEntry> entries_;
+  std::string keys_;
+  std::vector<Feature> features_;
+  std::vector<Player> players_;
+};
+
+}  // namespace understory

@@ -1,0 +1,162 @@
+// The encode stage: each step, and then each axis, runs over all of a tile's rows.
+
+#include <algorithm>
+#include <cmath>
+
+#include "kernels/cpu/tile.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/cpu/encode.cc"
+#include "hwy/foreach_target.h"  // Must come before highway.h.
+#include "hwy/highway.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace understory::cpu::HWY_NAMESPACE {
+namespace {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+// Up to this many cuts, comparing with each of them in vectors beats a search.
+constexpr int32_t kMostScannedCuts = 16;
+
+// ReadCell for the commonest case, with the decisions taken out of the loop.
+template <typename T>
+uint32_t ReadFloats(const Cells& cells, int64_t first, int64_t count, bool float32, double* out) {
+  uint32_t missing = 0;
+  for (int64_t i = 0; i < count; ++i) {
+    const T value = LoadAt<T>(cells.values, first + i * cells.width);
+    out[i] = float32 ? RoundToFloat32(value) : value;
+    missing += std::isnan(value);
+  }
+  return missing;
+}
+
+void ReadColumn(const Step& step, Lookups lookups, const Part& part, double* out, Fault* faults) {
+  const Cells& cells = part.rows->cells(step.input);
+  const uint32_t position = part.rows->places[step.input].position;
+  const bool plain = step.op == Op::kReadNumber && !step.required &&
+                     cells.layout == Layout::kDense && cells.validity == nullptr &&
+                     !cells.has_sentinel;
+  const int64_t first = part.first * cells.width + position;
+  ColumnCounts counts;
+  if (plain && cells.type == DataType::kFloat32) {
+    counts.missing = ReadFloats<float>(cells, first, part.count, false, out);
+  } else if (plain && cells.type == DataType::kFloat64) {
+    counts.missing = ReadFloats<double>(cells, first, part.count, step.float32, out);
+  } else {
+    for (int64_t i = 0; i < part.count; ++i) {
+      const CellValue cell = ReadCell(step, lookups, cells, part.first + i, position);
+      out[i] = cell.value;
+      counts.missing += cell.missing;
+      counts.unseen += cell.unseen;
+      if (cell.missing && step.required) {
+        faults[i] = std::min(faults[i], MakeFault(step.input, FaultKind::kMissing));
+      }
+    }
+  }
+  if (counts != ColumnCounts{}) part.results->AddCounts(step.input, counts);
+}
+
+void RunStepsOnTarget(const Plan& plan, const StepList& list, std::span<const Part> parts,
+                      Tile& tile) {
+  const Lookups lookups = plan.program.lookups();
+  std::fill_n(tile.faults, tile.rows, kNoFault);
+  double* out = tile.registers.data();
+  for (const Step step : list.steps) {
+    if (step.reads_column()) {
+      int64_t lane = 0;
+      for (const Part& part : parts) {
+        ReadColumn(step, lookups, part, out + lane, tile.faults + lane);
+        lane += part.count;
+      }
+    } else if (step.op == Op::kStatistic) {
+      for (int row = 0; row < tile.rows; ++row) {
+        out[row] = Statistic(step, list.operands.data(), lookups, &tile.registers[row], kTileRows);
+      }
+    } else {
+      const double* in = &tile.registers[size_t{step.input} * kTileRows];
+      for (int row = 0; row < tile.rows; ++row) out[row] = Compute(step, in[row]);
+    }
+    out += kTileRows;
+  }
+}
+
+// CountBelow for many keys, whose searches overlap instead of waiting on one another.
+void CountEachBelow(const int64_t* cuts, int32_t count, const int64_t* keys, int rows,
+                    int32_t* below) {
+  const hn::ScalableTag<int64_t> d;
+  if (count <= kMostScannedCuts) {
+    const hn::Rebind<int32_t, decltype(d)> narrow;
+    for (int row = 0; row < rows; row += hn::Lanes(d)) {
+      const auto key = hn::Load(d, keys + row);
+      auto total = hn::Zero(d);
+      for (int32_t i = 0; i < count; ++i) total -= hn::VecFromMask(d, hn::Set(d, cuts[i]) < key);
+      hn::Store(hn::DemoteTo(narrow, total), narrow, below + row);
+    }
+    return;
+  }
+  constexpr int kTogether = 8;
+  for (int row = 0; row < rows; row += kTogether) {
+    const int64_t* at[kTogether];
+    std::fill_n(at, kTogether, cuts);
+    for (int32_t left = count; left > 1; left -= left / 2) {
+      const int64_t half = left / 2;
+      for (int i = 0; i < kTogether; ++i) at[i] += half & -int64_t{at[i][half - 1] < keys[row + i]};
+    }
+    for (int i = 0; i < kTogether; ++i) below[row + i] = at[i] - cuts + (*at[i] < keys[row + i]);
+  }
+}
+
+void NoteInfinities(const Axis& axis, const Reading& reading, const double* values, Tile& tile) {
+  int64_t found = 0;
+  for (int row = 0; row < tile.rows; ++row) found += IsInfinite(reading, values[row]);
+  for (int row = 0; found > 0 && row < tile.rows; ++row) {
+    if (!IsInfinite(reading, values[row])) continue;
+    tile.faults[row] = std::min(tile.faults[row], MakeFault(axis.column, FaultKind::kInfinite));
+  }
+}
+
+void BinOnTarget(const Plan& plan, Tile& tile) {
+  const Binning& binning = plan.binning;
+  const Reading reading = plan.reading;
+  const int rows = tile.rows;
+  HWY_ALIGN int64_t keys[kTileRows] = {};
+  HWY_ALIGN int32_t ranks[kTileRows];
+  for (const Axis axis : binning.axes) {
+    const double* values = &tile.registers[size_t{axis.input} * kTileRows];
+    const int64_t* cuts = &binning.cuts[axis.first_cut];
+    if (reading.finite) NoteInfinities(axis, reading, values, tile);
+    for (int row = 0; row < rows; ++row) keys[row] = KeyOn(axis, reading, values[row]);
+    CountEachBelow(cuts, axis.cuts, keys, rows, ranks);
+    for (int row = 0; row < rows; ++row)
+      ranks[row] = Rank(axis, cuts, values[row], keys[row], ranks[row]);
+    for (size_t i = axis.first_slot; i < axis.first_slot + axis.slots; ++i) {
+      const Slot slot = binning.slots[i];
+      const int8_t* tables = binning.tables.data();
+      int8_t* HWY_RESTRICT bins = &tile.bins[i * kTileRows];
+      for (int row = 0; row < rows; ++row) {
+        bins[row] = axis.categorical ? CategoricalBin(slot, tables, ranks[row])
+                                     : NumericBin(slot, ranks[row]);
+      }
+    }
+  }
+}
+
+}  // namespace
+}  // namespace understory::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace understory::cpu {
+
+HWY_EXPORT(RunStepsOnTarget);
+HWY_EXPORT(BinOnTarget);
+
+void RunSteps(const Plan& plan, const StepList& list, std::span<const Part> parts, Tile& tile) {
+  HWY_DYNAMIC_DISPATCH(RunStepsOnTarget)(plan, list, parts, tile);
+}
+
+void Bin(const Plan& plan, Tile& tile) { HWY_DYNAMIC_DISPATCH(BinOnTarget)(plan, tile); }
+
+}  // namespace understory::cpu
+#endif

@@ -1,0 +1,56 @@
+load("//tools/bazel:rules.bzl", "cuda_library", "unit_test")
+
+cc_library(
+    name = "emulator",
+    testonly = True,
+    srcs = ["emulator.cc"],
+    hdrs = ["emulator.h"],
+    visibility = ["//tools/bazel:may_use_kernels"],
+    deps = ["@env//:cuda_headers"],
+)
+
+cuda_library(
+    name = "cuda",
+    srcs = [
+        "cuda.cc",
+        "encode.cu",
+        "finish.cu",
+        "lane.cc",
+        "pack.cc",
+        "runtime.cc",
+        "score.cu",
+    ],
+    hdrs = [
+        "cuda.h",
+        "lane.h",
+        "launch.h",
+        "pack.h",
+        "packer.h",
+        "runtime.h",
+        "with_thrust.h",
+    ],
+    host_deps = [":emulator"],
+    visibility = ["//tools/bazel:may_use_kernels"],
+    deps = [
+        "//kernels:engine",
+        "//kernels/plan",
+    ],
+)
+
+unit_test(
+    name = "cuda_on_host_test",
+    deps = [
+        ":cuda_on_host",
+        "//kernels/testing:engine_suite",
+    ],
+)
+
+# Skips itself where there is no GPU. `./dev gpu-bundle` takes it to one.
+unit_test(
+    name = "gpu_test",
+    tags = ["gpu"],
+    deps = [
+        ":cuda",
+        "//kernels/testing:engine_suite",
+    ],
+)

@@ -1,0 +1,21 @@
+// The CUDA back end. A model's plan stays on the GPU; a pass crosses the bus once in each
+// direction.
+#pragma once
+
+#include <cstdint>
+
+#include "absl/status/statusor.h"
+#include "kernels/engine.h"
+
+namespace understory::cuda {
+
+struct Options {
+  int lanes = 3;                   // Passes in flight: one each for upload, kernels and download.
+  int64_t most_rows = 1 << 16;     // In one pass.
+  int64_t pass_bytes = 256 << 20;  // A pass takes fewer rows if it would need more GPU memory.
+};
+
+// UNAVAILABLE, with the reason, if there is no GPU or no driver.
+absl::StatusOr<Device> OpenDevice(const Options& options = {});
+
+}  // namespace understory::cuda

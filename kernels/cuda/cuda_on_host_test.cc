@@ -1,0 +1,114 @@
+// The CUDA back end's own sources, run by the emulator. None of this is a result from a GPU.
+
+#include "kernels/cuda/cuda.h"
+#include "kernels/cuda/emulator.h"
+#include "kernels/cuda/runtime.h"
+#include "kernels/plan/plan.h"
+#include "kernels/testing/engine_suite.h"
+#include "kernels/testing/random_models.h"
+
+namespace understory::cuda {
+namespace {
+
+using ::testing::ElementsAreArray;
+
+// Small passes fill their buffers, so AddressSanitizer sees a step past the end.
+absl::StatusOr<Device> OpenSmall() { return OpenDevice({.lanes = 2, .most_rows = 64}); }
+
+class CudaOnHost : public ::testing::Test {
+ protected:
+  ~CudaOnHost() override {
+    emulator::FailCall(-1);
+    emulator::RunBackwards(false);
+    emulator::CorruptResults(false);
+  }
+
+  Random random_{1};
+  const Model model_ = RandomTrees(random_, {.features = 6, .trees = 30, .depth = 6, .outputs = 2});
+  const std::shared_ptr<const Plan> plan_ = Must(Plan::Compile(model_));
+  const Rows rows_ = RandomRows(random_, model_, 100);
+};
+
+TEST_F(CudaOnHost, GivesTheSameBitsBackwards) {
+  const auto engine = Must(Must(OpenSmall()).load(plan_));
+  const Results forwards = Must(engine->Run({Task::kExplain}, rows_));
+  emulator::RunBackwards(true);
+  const Results backwards = Must(engine->Run({Task::kExplain}, rows_));
+  EXPECT_THAT(backwards.margins.span(), ElementsAreArray(forwards.margins.span()));
+  EXPECT_THAT(backwards.contributions.span(), ElementsAreArray(forwards.contributions.span()));
+}
+
+TEST_F(CudaOnHost, APassAllocatesNothingAndCrossesTheBusOnceEachWay) {
+  const auto engine = Must(Must(OpenSmall()).load(plan_));
+  const int64_t allocations = emulator::TotalAllocations();
+  const int64_t copies = emulator::TotalCopies();
+  for (const Task task : {Task::kTransform, Task::kPredict, Task::kExplain})
+    Must(engine->Run({task}, rows_));
+  EXPECT_EQ(emulator::TotalAllocations(), allocations);
+  EXPECT_EQ(emulator::TotalCopies() - copies, 3 * 2 * 2);  // Tasks, passes, directions.
+}
+
+TEST_F(CudaOnHost, EachFailedCallWhileLoadingIsReportedAndLeaksNothing) {
+  int failures = 0;
+  for (;; ++failures) {
+    emulator::FailCall(failures);
+    const absl::Status status = [&] {
+      const absl::StatusOr<Device> device = OpenSmall();
+      return device.ok() ? device->load(plan_).status() : device.status();
+    }();
+    EXPECT_EQ(emulator::LiveAllocations(), 0);
+    EXPECT_EQ(status.ok(), emulator::FailureIsPending()) << "call " << failures;
+    if (status.ok()) break;
+  }
+  EXPECT_GT(failures, 20);
+}
+
+TEST_F(CudaOnHost, EachFailedCallInAPassIsReportedAndTheNextPassIsRight) {
+  const auto engine = Must(Must(OpenSmall()).load(plan_));
+  const Results expected = Must(engine->Run({Task::kExplain}, rows_));
+  int failures = 0;
+  for (;; ++failures) {
+    emulator::FailCall(failures);
+    const bool ok = engine->Run({Task::kExplain}, rows_).ok();
+    EXPECT_EQ(ok, emulator::FailureIsPending()) << "call " << failures;
+    if (ok) break;
+    const Results after = Must(engine->Run({Task::kExplain}, rows_));
+    EXPECT_THAT(after.contributions.span(), ElementsAreArray(expected.contributions.span()));
+  }
+  EXPECT_GT(failures, 15);
+}
+
+TEST_F(CudaOnHost, QueuedWorkWaitsForItsStream) {
+  Stream stream = Must(Stream::Create());
+  Buffer device;
+  Buffer pinned(Memory::kPinned);
+  Must(device.Reserve(8));
+  Must(pinned.Reserve(16));
+  *pinned.data<double>() = 7;
+  Must(stream.ToDevice(device.data(), pinned.data(), 8));
+  Must(stream.ToHost(pinned.data() + 8, device.data(), 8));
+  EXPECT_NE(pinned.data<double>()[1], 7);
+  Must(stream.Wait());
+  EXPECT_EQ(pinned.data<double>()[1], 7);
+
+  const double unpinned = 0;
+  EXPECT_REFUSED(stream.ToDevice(device.data(), &unpinned, 8), "copying to the GPU");
+}
+
+TEST_F(CudaOnHost, ALaunchMustKeepCudasLimits) {
+  const Stream stream = Must(Stream::Create());
+  const auto launch = [&](int threads, size_t shared_bytes) {
+    emulator::Launch(stream.get(), 1, threads, shared_bytes, [](uint32_t, int, char*) {});
+    return cudaGetLastError();
+  };
+  EXPECT_EQ(launch(1024, kMaxSharedBytes), cudaSuccess);
+  EXPECT_EQ(launch(1025, 0), cudaErrorInvalidConfiguration);
+  EXPECT_EQ(launch(1, kMaxSharedBytes + 1), cudaErrorInvalidConfiguration);
+}
+
+}  // namespace
+
+INSTANTIATE_TEST_SUITE_P(CudaOnHost, EngineSuite, ::testing::Values(Subject{"Emulated", OpenSmall}),
+                         NameOfSubject);
+
+}  // namespace understory::cuda

@@ -1,0 +1,89 @@
+// The encode stage: from callers' buffers, text included, to registers and bins.
+
+#include "kernels/cuda/launch.h"
+#include "models/base/status.h"
+
+namespace understory::cuda {
+namespace {
+
+// One thread for each row and column.
+struct ReadColumns {
+  UNDERSTORY_DEVICE int64_t PartOf(int64_t lane) const {
+    int64_t part = 0;
+    for (int64_t left = pass.part_count; left > 1; left -= left / 2) {
+      if (pass.parts[part + left / 2].first_lane <= lane) part += left / 2;
+    }
+    return part;
+  }
+
+  UNDERSTORY_DEVICE void operator()(Thread thread) const {
+    const Step& step = pass.steps.steps[thread.item];
+    const int64_t index = PartOf(thread.row);
+    const DevicePart& part = pass.parts[index];
+    const Place place = part.places[thread.item];
+    const CellValue cell = ReadCell(step, lookups, part.sources[place.source],
+                                    part.first_row + thread.row - part.first_lane, place.position);
+    pass.registers[thread.item * pass.pitch + thread.row] = cell.value;
+    if (cell.missing || cell.unseen) {
+      AtomicIncrement(pass.counts[2 * (index * pass.steps.reads + thread.item) + cell.unseen]);
+    }
+    if (cell.missing && step.required) {
+      AtomicLower(pass.faults[thread.row], MakeFault(step.input, FaultKind::kMissing));
+    }
+  }
+
+  Lookups lookups;
+  DevicePass pass;
+};
+
+// One thread for each row, since each step may need the one before.
+struct RunSteps {
+  UNDERSTORY_DEVICE void operator()(Thread thread) const {
+    double* registers = pass.registers + thread.row;
+    for (int64_t i = pass.steps.reads; i < pass.steps.count; ++i) {
+      const Step& step = pass.steps.steps[i];
+      registers[i * pass.pitch] =
+          step.op == Op::kStatistic
+              ? Statistic(step, pass.steps.operands, lookups, registers, pass.pitch)
+              : Compute(step, registers[step.input * pass.pitch]);
+    }
+  }
+
+  Lookups lookups;
+  DevicePass pass;
+};
+
+// One thread for each row and axis.
+struct BinFeatures {
+  UNDERSTORY_DEVICE void operator()(Thread thread) const {
+    const Axis axis = plan.axes[thread.item];
+    const double value = pass.registers[axis.input * pass.pitch + thread.row];
+    if (plan.reading.finite && IsInfinite(plan.reading, value)) {
+      AtomicLower(pass.faults[thread.row], MakeFault(axis.column, FaultKind::kInfinite));
+    }
+    const int64_t* cuts = plan.cuts + axis.first_cut;
+    const int64_t key = KeyOn(axis, plan.reading, value);
+    const int32_t rank = Rank(axis, cuts, value, key, CountBelow(cuts, axis.cuts, key));
+    for (uint32_t i = axis.first_slot; i < axis.first_slot + axis.slots; ++i) {
+      pass.bins[i * pass.pitch + thread.row] =
+          axis.categorical ? CategoricalBin(plan.slots[i], plan.tables, rank)
+                           : NumericBin(plan.slots[i], rank);
+    }
+  }
+
+  DevicePlan plan;
+  DevicePass pass;
+};
+
+}  // namespace
+
+absl::Status LaunchEncode(Stream& stream, const DevicePlan& plan, const DevicePass& pass) {
+  RETURN_IF_ERROR(stream.Launch({pass.rows, pass.steps.reads}, ReadColumns{plan.lookups, pass}));
+  if (pass.steps.count > pass.steps.reads) {
+    RETURN_IF_ERROR(stream.Launch({pass.rows}, RunSteps{plan.lookups, pass}));
+  }
+  if (pass.task == Task::kTransform) return absl::OkStatus();
+  return stream.Launch({pass.rows, plan.axis_count}, BinFeatures{plan, pass});
+}
+
+}  // namespace understory::cuda

@@ -1,0 +1,104 @@
+// The GPU's kernels, one function for each stage. All pointers here are to device memory.
+//
+// Working arrays are [item][row] with rows `pitch` apart, so neighbouring threads read neighbouring
+// addresses. A thread owns one row and one item, and never waits for another.
+#pragma once
+
+#include <cstdint>
+
+#include "absl/status/status.h"
+#include "kernels/cuda/runtime.h"
+#include "kernels/plan/bins.h"
+#include "kernels/plan/fault.h"
+#include "kernels/plan/task.h"
+#include "kernels/plan/trees.h"
+#include "models/batch/rows.h"
+#include "models/forest/link.h"
+#include "models/preprocessing/step.h"
+
+namespace understory::cuda {
+
+// A pass's pitch is its rows rounded up to a multiple of this.
+inline constexpr int64_t kPitchMultiple = 64;
+
+struct DeviceSteps {
+  const Step* steps;
+  const Operand* operands;
+  const uint32_t* results;
+  int64_t count;
+  int64_t reads;  // The first steps, which read columns.
+};
+
+// A Plan's arrays, resident on the GPU.
+struct DevicePlan {
+  Shape shape;
+  Lookups lookups;
+  Reading reading;
+  Link link;
+  int depth;
+  int64_t axis_count;
+  int64_t slice_count;
+  int64_t credit_count;
+  const Axis* axes;
+  const int64_t* cuts;
+  const Slot* slots;
+  const int8_t* tables;
+  const FlatTree* trees;
+  const Split* splits;
+  const double* values;
+  const float* shap_values;
+  const FlatLinearLeaf* linear_leaves;
+  const LinearTerm* linear_terms;
+  const Curve* curves;
+  const Points* weights;
+  const Slice* slices;
+  const Credit* credits;
+  const CreditTerm* credit_terms;
+  const double* intercepts;
+};
+
+// One request's rows within a pass.
+struct DevicePart {
+  int64_t first_lane;  // Its first row in the tile,
+  int64_t first_row;   // and in its sources.
+  const Cells* sources;
+  const Place* places;  // One for each step that reads a column.
+};
+
+// One pass over a tile of rows.
+struct DevicePass {
+  Task task;
+  DeviceSteps steps;
+  int64_t rows;
+  int64_t pitch;
+
+  const DevicePart* parts;
+  int64_t part_count;
+
+  double* registers;   // [step][row]
+  int8_t* bins;        // [slot][row]
+  double* slice_sums;  // [slice][row]
+  float* partials;     // [partial][row]
+  char* stacks;        // Only if they do not fit in shared memory.
+
+  // What goes back to the host, in the layouts of Results.
+  Fault* faults;
+  uint32_t* counts;  // [part][step that reads a column][missing, unseen]
+  double* features;
+  double* margins;
+  double* predictions;
+  float* contributions;
+};
+
+// The bytes of DevicePass::stacks that each row needs for each slice; zero for all but deep trees.
+int64_t StackBytes(int depth);
+
+// Clears the answers that the stages only add to.
+absl::Status LaunchClear(Stream& stream, const Buffer& scratch, const DevicePlan& plan,
+                         const DevicePass& pass);
+absl::Status LaunchEncode(Stream& stream, const DevicePlan& plan, const DevicePass& pass);
+absl::Status LaunchScore(Stream& stream, const DevicePlan& plan, const DevicePass& pass);
+absl::Status LaunchFinish(Stream& stream, const Buffer& scratch, const DevicePlan& plan,
+                          const DevicePass& pass);
+
+}  // namespace understory::cuda

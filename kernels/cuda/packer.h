@@ -1,0 +1,98 @@
+// Lays arrays end to end in pinned memory, so that they cross the bus in one copy.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+
+#include "kernels/cuda/runtime.h"
+#include "models/base/status.h"
+
+namespace understory::cuda {
+
+// A pinned buffer and its twin on the device.
+class Transfer {
+ public:
+  absl::Status Reserve(size_t bytes) {
+    RETURN_IF_ERROR(pinned_.Reserve(bytes));
+    return device_.Reserve(bytes);
+  }
+
+  char* pinned() const { return pinned_.data(); }
+  char* device() const { return device_.data(); }
+  size_t size() const { return pinned_.size() < device_.size() ? pinned_.size() : device_.size(); }
+
+  template <typename T>
+  T* OnHost(T* on_device) const {
+    return reinterpret_cast<T*>(pinned() + (reinterpret_cast<char*>(on_device) - device()));
+  }
+
+  // Frees the pinned half.
+  Buffer KeepDevice() && { return std::move(device_); }
+
+ private:
+  Buffer pinned_{Memory::kPinned};
+  Buffer device_{Memory::kDevice};
+};
+
+// Returns the addresses that the arrays will have on the device. Without a transfer it only
+// measures, and its addresses mean nothing.
+class Packer {
+ public:
+  explicit Packer(const Transfer* transfer = nullptr) : transfer_(transfer) {}
+
+  // Sets room aside.
+  template <typename T>
+  T* Skip(size_t count) {
+    const size_t start = (size_ + kAlignment - 1) / kAlignment * kAlignment;
+    size_ = start + count * sizeof(T);
+    return transfer_ == nullptr ? nullptr : reinterpret_cast<T*>(transfer_->device() + start);
+  }
+
+  template <typename T>
+  const T* Add(const T* data, size_t count) {
+    T* on_device = Skip<T>(count);
+    if (transfer_ != nullptr && count > 0)
+      std::memcpy(transfer_->OnHost(on_device), data, count * sizeof(T));
+    return on_device;
+  }
+
+  template <typename Array>
+  auto Add(const Array& array) {
+    return Add(array.data(), array.size());
+  }
+
+  // Packs only bytes [begin, end) of a buffer, and returns where its byte 0 would be, so that
+  // kernels index it as they would the whole.
+  const char* AddRange(const char* buffer, int64_t begin, int64_t end) {
+    if (buffer == nullptr) return nullptr;
+    const auto start = reinterpret_cast<uintptr_t>(Add(buffer + begin, end - begin));
+    return reinterpret_cast<const char*>(start - begin);  // NOLINT(performance-no-int-to-ptr)
+  }
+
+  size_t size() const { return size_; }
+
+ private:
+  static constexpr size_t kAlignment = 16;
+
+  const Transfer* transfer_;
+  size_t size_ = 0;
+};
+
+// Calls pack(packer) to measure, grows the transfer if it must, and calls it again to fill it.
+// Returns how many bytes it took.
+template <typename Pack>
+absl::StatusOr<size_t> PackInto(Transfer& transfer, const Pack& pack) {
+  Packer measure;
+  pack(measure);
+  if (measure.size() > transfer.size()) {
+    // Doubling makes growth rare when requests creep up in size.
+    RETURN_IF_ERROR(transfer.Reserve(measure.size() > 2 * transfer.size() ? measure.size()
+                                                                          : 2 * transfer.size()));
+  }
+  Packer packer(&transfer);
+  pack(packer);
+  return packer.size();
+}
+
+}  // namespace understory::cuda

@@ -1,0 +1,187 @@
+// The score stage: one thread for each row and slice of trees. A warp's threads read the same
+// splits, and while explaining they all take the same branches.
+
+#include <cmath>
+
+#include "kernels/cuda/launch.h"
+#include "models/base/status.h"
+
+namespace understory::cuda {
+namespace {
+
+UNDERSTORY_HOST_DEVICE float MulAdd(float a, float b, float c) { return fmaf(a, b, c); }
+UNDERSTORY_HOST_DEVICE float Min(float a, float b) { return fminf(a, b); }
+UNDERSTORY_HOST_DEVICE float Max(float a, float b) { return fmaxf(a, b); }
+
+#define SHAP_STEP UNDERSTORY_HOST_DEVICE
+#include "kernels/plan/shap_step.inc"
+#undef SHAP_STEP
+
+// Small, so that trees of depth 20 keep their stacks in shared memory. Not yet tuned on a GPU.
+constexpr int kExplainBlock = 64;
+
+struct SumLeaves {
+  UNDERSTORY_DEVICE void operator()(Thread thread) const {
+    const Slice slice = plan.slices[thread.item];
+    double sum = 0;
+    for (uint32_t i = 0; i < slice.trees; ++i) {
+      const FlatTree& tree = plan.trees[slice.first_tree + i];
+      const uint32_t leaf = FindLeaf(tree, plan.splits, pass.bins + thread.row, pass.pitch);
+      const double value = plan.values[tree.FirstValue(slice.output) + leaf];
+      sum += tree.first_linear < 0
+                 ? value
+                 : LinearValue(plan.linear_leaves[tree.first_linear + leaf], plan.linear_terms,
+                               plan.reading, pass.registers + thread.row, pass.pitch, value);
+    }
+    pass.slice_sums[thread.item * pass.pitch + thread.row] = sum;
+  }
+
+  DevicePlan plan;
+  DevicePass pass;
+};
+
+// A thread's stack, interleaved with those of its block. It has two cells at each level, as on the
+// CPU, and for the split that is open above each level its index and the row's way there.
+class Stack {
+ public:
+  static UNDERSTORY_HOST_DEVICE int64_t Bytes(int depth) {
+    return (depth + 1) * (2 * sizeof(Points) + sizeof(int32_t));
+  }
+
+  UNDERSTORY_DEVICE Stack(char* block, int lane, int depth)
+      : cells_(reinterpret_cast<Points*>(block) + lane),
+        levels_(
+            reinterpret_cast<int32_t*>(block + 2 * (depth + 1) * kExplainBlock * sizeof(Points)) +
+            lane) {
+    Open(0, 0, kGoesLight);
+  }
+
+  UNDERSTORY_DEVICE Points& cell(int index) const { return cells_[index * kExplainBlock]; }
+  UNDERSTORY_DEVICE int32_t split(int level) const { return levels_[level * kExplainBlock] >> 2; }
+  UNDERSTORY_DEVICE int8_t way(int level) const {
+    return static_cast<int8_t>((levels_[level * kExplainBlock] & 3) - 1);
+  }
+  UNDERSTORY_DEVICE void Open(int level, int32_t split, int8_t way) const {
+    levels_[level * kExplainBlock] = split << 2 | (way + 1);
+  }
+
+ private:
+  Points* cells_;
+  int32_t* levels_;
+};
+
+// One pass of quadrature points over one tree, for one row.
+struct TreeWalk {
+  UNDERSTORY_DEVICE void Down(const Split& split, float surprise) const {
+    const Points reach = stack.cell(split.cell);
+    const Points tau = curves[split.curve].tau;
+    Points light;
+    Points heavy;
+    for (int q = 0; q < kPassPoints; ++q) {
+      Descend(reach.at[q], split.share, tau.at[q], surprise, light.at[q], heavy.at[q]);
+    }
+    stack.cell(2 * split.depth() + 2) = light;
+    stack.cell(2 * split.depth() + 3) = heavy;
+  }
+
+  UNDERSTORY_DEVICE Points ValueOf(int32_t child, int cell) const {
+    if (child >= 0) return stack.cell(cell);
+    const float value = values[~child];
+    return {{value, value, value, value}};
+  }
+
+  UNDERSTORY_DEVICE void Up(const Split& split, float surprise) const {
+    const Points light = ValueOf(split.light(), 2 * split.depth() + 2);
+    const Points heavy = ValueOf(split.heavy(), 2 * split.depth() + 3);
+    const Curve curve = curves[split.curve];
+    Points own = stack.cell(split.cell);
+    float slope = 0;
+    for (int q = 0; q < kPassPoints; ++q) {
+      own.at[q] = Ascend(own.at[q], split.share, curve.tau.at[q], curve.dtau.at[q], surprise,
+                         light.at[q], heavy.at[q], slope);
+    }
+    stack.cell(split.cell) = own;
+    float& sum = partials[split.target * pitch];
+    sum = MulAdd(slope, surprise, sum);
+  }
+
+  static UNDERSTORY_DEVICE float SurpriseOf(const Split& split, int8_t way) {
+    return Surprise<float>(way, -split.share, 1 - split.share);
+  }
+
+  UNDERSTORY_DEVICE void Run(int32_t count) const {
+    for (int32_t i = 0; i < count; ++i) {
+      const Split split = splits[i];
+      const int8_t way = split.Way(bins[split.slot * pitch], stack.way(split.above_level));
+      if (split.if_false >= 0 || split.if_true >= 0) {
+        stack.Open(split.depth() + 1, i, way);
+        Down(split, SurpriseOf(split, way));
+        continue;
+      }
+      Up(split, SurpriseOf(split, way));
+      // Every open split that is not above the next one is now complete.
+      const int next_depth = i + 1 == count ? 0 : splits[i + 1].depth();
+      for (int level = split.depth(); level > next_depth; --level) {
+        const Split done = splits[stack.split(level)];
+        Up(done, SurpriseOf(done, stack.way(level)));
+      }
+    }
+  }
+
+  Stack stack;
+  const Split* splits;
+  const Curve* curves;
+  const float* values;
+  const int8_t* bins;
+  float* partials;
+  int64_t pitch;
+};
+
+template <bool kStackIsShared>
+struct ExplainSlices {
+  UNDERSTORY_DEVICE void operator()(Thread thread) const {
+    const int64_t first_thread = thread.item * pass.pitch + thread.row - thread.lane;
+    const Stack stack(
+        kStackIsShared ? thread.shared : pass.stacks + first_thread * Stack::Bytes(plan.depth),
+        thread.lane, plan.depth);
+    const Slice slice = plan.slices[thread.item];
+    float* partials = pass.partials + slice.first_partial * pass.pitch + thread.row;
+    for (uint32_t i = 0; i < slice.targets; ++i) partials[i * pass.pitch] = 0;
+    for (uint32_t i = 0; i < slice.trees; ++i) {
+      const FlatTree tree = plan.trees[slice.first_tree + i];
+      for (uint32_t round = 0; round * kPassPoints < tree.points; ++round) {
+        stack.cell(0) = plan.weights[tree.first_weights + round];
+        const TreeWalk walk{stack,
+                            plan.splits + tree.first_split,
+                            plan.curves + round,
+                            plan.shap_values + tree.FirstValue(slice.output),
+                            pass.bins + thread.row,
+                            partials,
+                            pass.pitch};
+        walk.Run(tree.splits);
+      }
+    }
+  }
+
+  DevicePlan plan;
+  DevicePass pass;
+};
+
+}  // namespace
+
+int64_t StackBytes(int depth) {
+  static_assert(kPitchMultiple % kExplainBlock == 0);
+  const size_t shared_bytes = Stack::Bytes(depth) * kExplainBlock;
+  return shared_bytes <= kMaxSharedBytes ? 0 : Stack::Bytes(depth);
+}
+
+absl::Status LaunchScore(Stream& stream, const DevicePlan& plan, const DevicePass& pass) {
+  RETURN_IF_ERROR(stream.Launch({pass.rows, plan.slice_count}, SumLeaves{plan, pass}));
+  if (pass.task != Task::kExplain) return absl::OkStatus();
+  Grid grid{pass.rows, plan.slice_count, kExplainBlock};
+  if (StackBytes(plan.depth) > 0) return stream.Launch(grid, ExplainSlices<false>{plan, pass});
+  grid.shared_bytes = Stack::Bytes(plan.depth) * kExplainBlock;
+  return stream.Launch(grid, ExplainSlices<true>{plan, pass});
+}
+
+}  // namespace understory::cuda

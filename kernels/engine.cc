@@ -1,0 +1,57 @@
+#include "kernels/engine.h"
+
+#include <algorithm>
+#include <atomic>
+
+#include "absl/container/inlined_vector.h"
+#include "models/base/status.h"
+
+namespace understory {
+
+Results::Results(const Shape& shape, Task task, int64_t rows)
+    : features(task == Task::kTransform ? rows * shape.features : 0),
+      margins(task == Task::kTransform ? 0 : rows * shape.outputs),
+      predictions(margins.span().size()),
+      contributions(task == Task::kExplain ? rows * shape.outputs * shape.columns : 0),
+      faults(rows, kNoFault),
+      counts(shape.columns) {}
+
+void Results::AddCounts(uint32_t column, ColumnCounts more) {
+  if (more.missing != 0) std::atomic_ref(counts[column].missing) += more.missing;
+  if (more.unseen != 0) std::atomic_ref(counts[column].unseen) += more.unseen;
+}
+
+absl::Status Engine::Run(Work work, std::span<const Part> parts) const {
+  const int64_t capacity = Capacity(work.task);
+  return WithStages(work, [&](Stages& stages) {
+    absl::InlinedVector<Part, 8> pass;
+    int64_t filled = 0;
+    const auto run_pass = [&] {
+      RETURN_IF_ERROR(stages.Encode(pass));
+      if (work.task != Task::kTransform) RETURN_IF_ERROR(stages.Score());
+      RETURN_IF_ERROR(stages.Finish(pass));
+      pass.clear();
+      filled = 0;
+      return absl::OkStatus();
+    };
+    for (const Part& part : parts) {
+      for (int64_t done = 0; done < part.count;) {
+        const int64_t take = std::min(part.count - done, capacity - filled);
+        pass.push_back(part.Subpart(done, take));
+        done += take;
+        filled += take;
+        if (filled == capacity) RETURN_IF_ERROR(run_pass());
+      }
+    }
+    return filled == 0 ? absl::OkStatus() : run_pass();
+  });
+}
+
+absl::StatusOr<Results> Engine::Run(Work work, const Rows& rows) const {
+  Results results(shape(), work.task, rows.count);
+  const Part whole{.rows = &rows, .count = rows.count, .results = &results};
+  RETURN_IF_ERROR(Run(work, {&whole, 1}));
+  return results;
+}
+
+}  // namespace understory

@@ -1,0 +1,121 @@
+// The one interface to a model's arithmetic, whichever device does it.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/statusor.h"
+#include "kernels/plan/fault.h"
+#include "kernels/plan/task.h"
+#include "models/batch/rows.h"
+
+namespace understory {
+
+struct Plan;
+
+struct Work {
+  Task task = Task::kPredict;
+  bool reproducible = false;  // CPU only: a row's bits must not depend on the rows beside it.
+};
+
+// A zeroed array whose storage can be moved into a reply without a copy.
+template <typename T>
+class WireArray {
+ public:
+  explicit WireArray(int64_t size) : bytes_(size * sizeof(T), '\0') {}
+
+  T* data() { return reinterpret_cast<T*>(bytes_.data()); }
+  std::span<const T> span() const {
+    return {reinterpret_cast<const T*>(bytes_.data()), bytes_.size() / sizeof(T)};
+  }
+  std::string Release() && { return std::move(bytes_); }
+
+ private:
+  std::string bytes_;
+};
+
+struct ColumnCounts {
+  bool operator==(const ColumnCounts&) const = default;
+
+  uint32_t missing = 0;
+  uint32_t unseen = 0;
+};
+
+// Room for a task's answers for some rows, to be filled once. Arrays that the task does not
+// produce are empty. Several threads may fill different rows at once.
+struct Results {
+  Results(const Shape& shape, Task task, int64_t rows);
+
+  // Safe to call concurrently.
+  void AddCounts(uint32_t column, ColumnCounts more);
+
+  WireArray<double> features;        // [row][feature]
+  WireArray<double> margins;         // [row][output]
+  WireArray<double> predictions;     // [row][output]
+  WireArray<float> contributions;    // [row][output][column]
+  std::vector<Fault> faults;         // [row]. The other answers of a row with a fault mean nothing.
+  std::vector<ColumnCounts> counts;  // [column]
+};
+
+// Rows [first, first + count) of `rows`, whose answers go to `results` from row `at` on.
+struct Part {
+  Part Subpart(int64_t skip, int64_t take) const {
+    return {rows, first + skip, take, results, at + skip};
+  }
+
+  const Rows* rows = nullptr;
+  int64_t first = 0;
+  int64_t count = 0;
+  Results* results = nullptr;
+  int64_t at = 0;
+};
+
+// One model on one device.
+class Engine {
+ public:
+  virtual ~Engine() = default;
+
+  // Does the work for all parts, which may come from different requests, merging and cutting them
+  // into passes. Bad rows are reported as faults; an error means that the device failed. Keeps no
+  // reference to the parts. Safe to call concurrently.
+  absl::Status Run(Work work, std::span<const Part> parts) const;
+  absl::StatusOr<Results> Run(Work work, const Rows& rows) const;
+
+  virtual Shape shape() const = 0;
+
+  // The most rows in one pass.
+  virtual int64_t Capacity(Task task) const = 0;
+
+ protected:
+  // The buffers of one pass, and its three stages.
+  class Stages {
+   public:
+    // Runs the preprocessing over the parts' columns, leaving one tile of features.
+    virtual absl::Status Encode(std::span<const Part> parts) = 0;
+    // Runs the trees over the tile.
+    virtual absl::Status Score() = 0;
+    // Applies the link, gathers contributions by column, and hands the same parts their answers.
+    virtual absl::Status Finish(std::span<const Part> parts) = 0;
+
+   protected:
+    ~Stages() = default;
+  };
+
+  // Lends `use` stages that no other thread is using, for any number of passes.
+  virtual absl::Status WithStages(Work work,
+                                  absl::FunctionRef<absl::Status(Stages&)> use) const = 0;
+};
+
+// Somewhere that engines can be made: the CPU, or a GPU.
+struct Device {
+  std::string name;
+  int lanes = 0;  // How many passes it can have in flight, or 0 for one on each thread.
+  std::function<absl::StatusOr<std::unique_ptr<Engine>>(std::shared_ptr<const Plan>)> load;
+};
+
+}  // namespace understory

@@ -1,0 +1,184 @@
+#include "kernels/plan/plan.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/container/flat_hash_map.h"
+#include "kernels/plan/tree_compiler.h"
+#include "models/base/status.h"
+
+namespace understory {
+namespace {
+
+// Short slices keep float32 sums accurate and give a GPU more to do at once. But each costs a sum
+// for every player it uses, so it runs on until those are few beside its splits.
+constexpr size_t kFewestSliceSplits = 256;
+constexpr size_t kMostSliceSplits = 4096;
+constexpr size_t kSplitsPerTarget = 8;
+
+constexpr int64_t kMaxContributions = 1 << 26;
+
+template <typename Visit>
+void ForEachNode(const Tree& tree, const Node& node, const Visit& visit) {
+  visit(node);
+  if (node.is_leaf()) return;
+  ForEachNode(tree, tree.nodes[node.left], visit);
+  ForEachNode(tree, tree.nodes[node.right], visit);
+}
+
+std::vector<uint32_t> UsedFeatures(const Forest& forest) {
+  std::vector<bool> used(forest.features());
+  for (const Tree& tree : forest.trees()) {
+    ForEachNode(tree, tree.nodes[0], [&](const Node& node) {
+      if (!node.is_leaf()) used[node.feature] = true;
+      if (!node.is_leaf() || tree.linear.empty()) return;
+      for (const LinearLeaf::Term& term : tree.linear[node.index].terms) used[term.feature] = true;
+    });
+  }
+  std::vector<uint32_t> features;
+  for (uint32_t i = 0; i < used.size(); ++i) {
+    if (used[i]) features.push_back(i);
+  }
+  return features;
+}
+
+// The trees that need running, grouped by their outputs. A lone leaf joins the intercept instead.
+std::vector<const Tree*> OrderTrees(const Forest& forest, std::vector<double>& intercepts) {
+  std::vector<const Tree*> trees;
+  for (const Tree& tree : forest.trees()) {
+    if (!tree.nodes[0].is_leaf() || !tree.linear.empty()) {
+      trees.push_back(&tree);
+      continue;
+    }
+    for (int output = tree.first_output; output < tree.first_output + tree.outputs; ++output) {
+      intercepts[output] += forest.Weight(tree, output) * tree.value(tree.nodes[0], output);
+    }
+  }
+  std::ranges::stable_sort(
+      trees, {}, [](const Tree* tree) { return std::pair(tree->first_output, tree->outputs); });
+  return trees;
+}
+
+// Cuts the trees into slices as they are compiled, and notes where each partial sum belongs.
+class Slicer {
+ public:
+  Slicer(const Program& program, Plan& plan) : program_(program), plan_(plan) {}
+
+  uint32_t TargetOf(uint32_t player) {
+    return targets_.emplace(player, targets_.size()).first->second;
+  }
+
+  // Ends the open slice if it should not take `next`, which is null after the last tree.
+  void Before(const Tree* next) {
+    if (first_tree_ == plan_.trees.size()) return;
+    const FlatTree& first = plan_.trees[first_tree_];
+    const size_t wanted =
+        std::clamp(kSplitsPerTarget * targets_.size(), kFewestSliceSplits, kMostSliceSplits);
+    if (next != nullptr && std::cmp_equal(next->first_output, first.first_output) &&
+        std::cmp_equal(next->outputs, first.outputs) &&
+        plan_.splits.size() - first.first_split < wanted) {
+      return;
+    }
+    for (uint32_t i = 0; i < first.outputs; ++i) AddSlice(first.first_output + i);
+    first_tree_ = plan_.trees.size();
+    targets_.clear();
+  }
+
+  void AddCredits() {
+    std::ranges::sort(terms_, {},
+                      [](const auto& term) { return std::pair(term.first, term.second.partial); });
+    for (const auto& [cell, term] : terms_) {
+      if (plan_.credits.empty() || plan_.credits.back().cell != cell) {
+        plan_.credits.push_back({cell, static_cast<uint32_t>(plan_.credit_terms.size())});
+      }
+      ++plan_.credits.back().terms;
+      plan_.credit_terms.push_back(term);
+    }
+  }
+
+ private:
+  void AddSlice(uint32_t output) {
+    const auto first_partial = static_cast<uint32_t>(plan_.partials);
+    plan_.slices.push_back({static_cast<uint32_t>(first_tree_),
+                            static_cast<uint32_t>(plan_.trees.size() - first_tree_), output,
+                            first_partial, static_cast<uint32_t>(targets_.size())});
+    plan_.partials += targets_.size();
+    for (const auto& [player, target] : targets_) {
+      const Program::Player& columns = program_.players()[player];
+      for (const uint32_t column : columns) {
+        terms_.emplace_back(output * program_.schema().size() + column,
+                            CreditTerm{first_partial + target, 1.0f / columns.size()});
+      }
+    }
+  }
+
+  const Program& program_;
+  Plan& plan_;
+  size_t first_tree_ = 0;
+  absl::flat_hash_map<uint32_t, uint32_t> targets_;
+  std::vector<std::pair<uint32_t, CreditTerm>> terms_;  // With their cells.
+};
+
+template <typename... Arrays>
+int64_t BytesOf(const Arrays&... arrays) {
+  return (... + (arrays.size() * sizeof(arrays[0])));
+}
+
+}  // namespace
+
+absl::StatusOr<std::shared_ptr<const Plan>> Plan::Compile(const Model& model) {
+  const Forest& forest = model.forest;
+  const Program& program = model.program;
+  const std::vector<uint32_t> used = UsedFeatures(forest);
+  Plan plan{.program = program,
+            .transforming = program.SelectAll(),
+            .scoring = program.Select(used),
+            .reading = forest.reading(),
+            .depth = forest.depth(),
+            .intercepts = forest.intercepts(),
+            .link = forest.link(),
+            .scale = forest.scale(),
+            .unexplainable = model.facts.unexplainable};
+  if (plan.outputs() * program.schema().size() > kMaxContributions) {
+    plan.unexplainable =
+        absl::StrCat("one row would have more than ", kMaxContributions, " contributions");
+  }
+  std::vector<uint32_t> inputs(forest.features());
+  for (size_t i = 0; i < used.size(); ++i) inputs[used[i]] = plan.scoring.results[i];
+
+  const std::vector<const Tree*> trees = OrderTrees(forest, plan.intercepts);
+  Binner binner;
+  for (const Tree* tree : trees) {
+    ForEachNode(*tree, tree->nodes[0], [&](const Node& node) {
+      if (node.is_leaf()) return;
+      const uint32_t column = program.players()[program.features()[node.feature].player][0];
+      binner.Add(*tree, node, inputs[node.feature], column);
+    });
+  }
+  ASSIGN_OR_RETURN(plan.binning, binner.Build());
+
+  plan.baseline = plan.intercepts;
+  plan.splits.reserve(forest.splits());
+  TreeCompiler compiler(model, binner, inputs, plan);
+  Slicer slicer(program, plan);
+  for (const Tree* tree : trees) {
+    slicer.Before(tree);
+    compiler.Add(*tree, [&](uint32_t player) { return slicer.TargetOf(player); });
+  }
+  slicer.Before(nullptr);
+  slicer.AddCredits();
+  plan.values.shrink_to_fit();
+  plan.curves.shrink_to_fit();
+  plan.shap_values.assign(plan.values.begin(), plan.values.end());
+  return std::make_shared<const Plan>(std::move(plan));
+}
+
+int64_t Plan::Bytes() const {
+  return BytesOf(program.lookup_entries(), program.lookup_keys(), transforming.steps,
+                 transforming.operands, transforming.results, scoring.steps, scoring.operands,
+                 binning.axes, binning.cuts, binning.slots, binning.tables, trees, splits, values,
+                 shap_values, linear_leaves, linear_terms, curves, weights, slices, credits,
+                 credit_terms, intercepts);
+}
+
+}  // namespace understory

@@ -1,0 +1,27 @@
+// The arithmetic of one split at one quadrature point; docs/algorithm.md derives it.
+//
+// V is a float on the GPU, and on the CPU a vector of rows or of points. Highway compiles a
+// function for an instruction set only inside that set's namespace, so this file has no guard and
+// no namespace: include it where MulAdd, Min and Max are declared, with SHAP_STEP defined.
+
+// h0 (h - c): 1 - share if the row goes light, -share if it goes heavy, 0 if it left earlier.
+template <typename V>
+SHAP_STEP V Surprise(V way, V minus_share, V one_minus_share) {
+  return Min(Max(way, minus_share), one_minus_share);
+}
+
+// On the way down: divides the chance of reaching the split between its children.
+template <typename V>
+SHAP_STEP void Descend(V reach, V share, V tau, V surprise, V& light, V& heavy) {
+  light = reach * MulAdd(tau, surprise, share);
+  heavy = reach - light;
+}
+
+// On the way up: returns the split's expected value, given its children's. Adds to `slope` what,
+// times the surprise, is its player's contribution.
+template <typename V>
+SHAP_STEP V Ascend(V reach, V share, V tau, V dtau, V surprise, V light, V heavy, V& slope) {
+  const V gap = light - heavy;
+  slope = MulAdd(reach * gap, dtau, slope);
+  return MulAdd(MulAdd(tau, surprise, share), gap, heavy);
+}

@@ -1,0 +1,146 @@
+// The flat form of a forest that both back ends run. docs/algorithm.md explains the names.
+//
+// A tree's splits are stored in preorder and its leaves in the same order, the false side of each
+// test first. Explanations instead tell a split's children apart as *light* and *heavy*, by cover.
+#pragma once
+
+#include <cmath>
+#include <cstdint>
+
+#include "models/base/host_device.h"
+#include "models/forest/reading.h"
+
+namespace understory {
+
+// Quadrature points are independent, so they run in passes of this many.
+inline constexpr int kPassPoints = 4;
+
+// Trees with up to this many leaves can be predicted by a sweep over all their splits.
+inline constexpr int kMaxSweptLeaves = 256;
+
+// Where a row stands at a split, seen by the split's player alone.
+inline constexpr int8_t kGoesLight = 1;
+inline constexpr int8_t kGoesHeavy = -1;
+inline constexpr int8_t kLeftEarlier =
+    0;  // It does not follow an edge above that this player owns.
+
+struct alignas(16) Split {
+  UNDERSTORY_HOST_DEVICE bool Test(int8_t bin) const { return (bin & mask) > limit; }
+  UNDERSTORY_HOST_DEVICE int depth() const { return cell / 2; }
+  UNDERSTORY_HOST_DEVICE int32_t light() const {
+    return way_if_true == kGoesLight ? if_true : if_false;
+  }
+  UNDERSTORY_HOST_DEVICE int32_t heavy() const {
+    return way_if_true == kGoesLight ? if_false : if_true;
+  }
+
+  // `above` is the row's way at the split that `above_level` names.
+  UNDERSTORY_HOST_DEVICE int8_t Way(int8_t bin, int8_t above) const {
+    return static_cast<int8_t>((above == above_way) * (2 * Test(bin) - 1) * way_if_true);
+  }
+
+  uint32_t slot;
+  int32_t if_false;  // A split's index within the tree, or ~leaf.
+  int32_t if_true;
+  int8_t mask;
+  int8_t limit;
+  uint8_t first_leaf;  // In a tree that can be swept: the first leaf below this split,
+  uint8_t true_leaf;   // and the first below its true side.
+
+  float share;      // The light child's share of the cover: at most 1/2.
+  uint32_t target;  // Which of the slice's sums is its player's.
+  uint32_t curve;   // Its Curve for the first pass; those for later passes follow.
+  uint16_t cell;    // Its place on the stack: 2 * depth, plus 1 if it is a heavy child.
+  // One more than the depth of the nearest split above that has the same player, and the way from
+  // there to here. If there is none they are 0 and kGoesLight, and level 0 always goes light.
+  uint8_t above_level;
+  int8_t above_way : 2;
+  int8_t way_if_true : 2;
+};
+static_assert(sizeof(Split) == 32);
+
+struct alignas(16) Points {
+  float at[kPassPoints];
+};
+
+// How likely the split's player is to be known, given the edges above, and that chance's slope.
+struct Curve {
+  Points tau;
+  Points dtau;
+};
+
+struct FlatTree {
+  UNDERSTORY_HOST_DEVICE uint32_t leaves() const { return splits + 1; }
+  UNDERSTORY_HOST_DEVICE uint32_t FirstValue(uint32_t output) const {
+    return first_value + (output - first_output) * leaves();
+  }
+
+  uint32_t first_split = 0;
+  uint32_t splits = 0;       // Zero only in a linear tree: other lone leaves join the intercept.
+  uint32_t first_value = 0;  // [output][leaf], already weighted.
+  uint32_t first_output = 0;
+  uint32_t outputs = 0;
+  uint32_t points = 0;         // How many quadrature points make it exact,
+  uint32_t first_weights = 0;  // and their weights for the first pass.
+  int32_t first_linear = -1;   // [leaf], if its leaves are linear.
+};
+
+struct LinearTerm {
+  double coefficient = 0;
+  uint32_t input = 0;  // A register.
+};
+
+struct FlatLinearLeaf {
+  double constant = 0;
+  uint32_t first_term = 0;
+  uint32_t terms = 0;
+};
+
+// A run of trees whose contributions to one output are summed in float32, as `targets` partial
+// sums, one for each player that the run uses.
+struct Slice {
+  uint32_t first_tree = 0;
+  uint32_t trees = 0;
+  uint32_t output = 0;
+  uint32_t first_partial = 0;
+  uint32_t targets = 0;
+};
+
+// One contribution in a row's [output][column] answer: the float64 sum of weighted partial sums.
+struct Credit {
+  uint32_t cell = 0;
+  uint32_t first_term = 0;
+  uint32_t terms = 0;
+};
+
+struct CreditTerm {
+  uint32_t partial = 0;
+  float weight = 0;
+};
+
+// The row's bin in slot i is at bins[i * pitch].
+UNDERSTORY_HOST_DEVICE uint32_t FindLeaf(const FlatTree& tree, const Split* all_splits,
+                                         const int8_t* bins, int64_t pitch) {
+  int32_t node = tree.splits == 0 ? ~0 : 0;
+  while (node >= 0) {
+    const Split& split = all_splits[tree.first_split + node];
+    node = split.Test(bins[split.slot * pitch]) ? split.if_true : split.if_false;
+  }
+  return ~node;
+}
+
+// The row's register i is at registers[i * pitch]. `plain` is the value if a feature is missing.
+UNDERSTORY_HOST_DEVICE double LinearValue(const FlatLinearLeaf& leaf, const LinearTerm* all_terms,
+                                          const Reading& reading, const double* registers,
+                                          int64_t pitch, double plain) {
+  double value = leaf.constant;
+  for (uint32_t i = 0; i < leaf.terms; ++i) {
+    const LinearTerm& term = all_terms[leaf.first_term + i];
+    const double feature = ReadFeature(reading, registers[term.input * pitch]);
+    if (std::isnan(feature)) return plain;
+    value += term.coefficient * feature;
+  }
+  return value;
+}
+
+}  // namespace understory

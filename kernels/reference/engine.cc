@@ -1,0 +1,115 @@
+// The oracle behind the Engine interface, one row to a pass.
+
+#include <algorithm>
+#include <cmath>
+
+#include "kernels/reference/reference.h"
+
+namespace understory::reference {
+namespace {
+
+class ReferenceEngine final : public Engine {
+ public:
+  explicit ReferenceEngine(const Model& model) : model_(model) {}
+
+  Shape shape() const override {
+    return {model_.program.schema().size(), model_.forest.features(), model_.forest.outputs()};
+  }
+  int64_t Capacity(Task /*task*/) const override { return 1; }
+
+ private:
+  class RowStages final : public Stages {
+   public:
+    RowStages(const Model& model, Task task)
+        : model_(model), task_(task), list_(model.program.SelectAll()) {}
+
+    absl::Status Encode(std::span<const Part> parts) override {
+      const Part& part = parts[0];
+      const Lookups lookups = model_.program.lookups();
+      std::vector<double> registers;
+      fault_ = kNoFault;
+      for (const Step& step : list_.steps) {
+        if (step.op == Op::kStatistic) {
+          registers.push_back(Statistic(step, list_.operands.data(), lookups, registers.data(), 1));
+        } else if (!step.reads_column()) {
+          registers.push_back(Compute(step, registers[step.input]));
+        } else {
+          const CellValue cell = ReadCell(step, lookups, part.rows->cells(step.input), part.first,
+                                          part.rows->places[step.input].position);
+          registers.push_back(cell.value);
+          part.results->AddCounts(step.input, {cell.missing, cell.unseen});
+          if (cell.missing && step.required) Note(step.input, FaultKind::kMissing);
+        }
+      }
+      features_.clear();
+      for (const uint32_t result : list_.results) features_.push_back(registers[result]);
+      return absl::OkStatus();
+    }
+
+    absl::Status Score() override {
+      const Reading& reading = model_.forest.reading();
+      for (size_t i = 0; i < features_.size() && reading.finite; ++i) {
+        if (std::isinf(ReadFeature(reading, features_[i]))) {
+          Note(model_.program.players()[model_.program.features()[i].player][0],
+               FaultKind::kInfinite);
+        }
+      }
+      margins_ = Margins(model_.forest, features_);
+      if (task_ == Task::kExplain) shapley_ = Shapley(model_, features_);
+      return absl::OkStatus();
+    }
+
+    absl::Status Finish(std::span<const Part> parts) override {
+      Results& results = *parts[0].results;
+      const int64_t row = parts[0].at;
+      results.faults[row] = fault_;
+      if (task_ == Task::kTransform) {
+        std::ranges::copy(features_, results.features.data() + row * features_.size());
+        return absl::OkStatus();
+      }
+      std::ranges::copy(margins_, results.margins.data() + row * margins_.size());
+      ApplyLink(model_.forest.link(), margins_.size(), margins_.data(),
+                results.predictions.data() + row * margins_.size());
+      if (task_ != Task::kExplain) return absl::OkStatus();
+
+      const std::vector<Program::Player>& players = model_.program.players();
+      const size_t columns = model_.program.schema().size();
+      std::vector<double> sums(margins_.size() * columns);
+      for (size_t i = 0; i < shapley_.size(); ++i) {
+        const Program::Player& player = players[i % players.size()];
+        for (const uint32_t column : player)
+          sums[i / players.size() * columns + column] += shapley_[i] / player.size();
+      }
+      std::ranges::copy(sums, results.contributions.data() + row * sums.size());
+      return absl::OkStatus();
+    }
+
+   private:
+    void Note(uint32_t column, FaultKind kind) {
+      fault_ = std::min(fault_, MakeFault(column, kind));
+    }
+
+    const Model& model_;
+    const Task task_;
+    const StepList list_;
+    Fault fault_ = kNoFault;
+    std::vector<double> features_;
+    std::vector<double> margins_;
+    std::vector<double> shapley_;
+  };
+
+  absl::Status WithStages(Work work, absl::FunctionRef<absl::Status(Stages&)> use) const override {
+    RowStages stages(model_, work.task);
+    return use(stages);
+  }
+
+  const Model& model_;
+};
+
+}  // namespace
+
+std::unique_ptr<Engine> MakeEngine(const Model& model) {
+  return std::make_unique<ReferenceEngine>(model);
+}
+
+}  // namespace understory::reference

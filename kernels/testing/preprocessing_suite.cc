@@ -1,0 +1,188 @@
+// Every engine's encode stage, from wire batches through fitted state.
+
+#include <cmath>
+
+#include "google/protobuf/util/json_util.h"
+#include "kernels/testing/engine_suite.h"
+#include "kernels/testing/random_models.h"
+#include "models/batch/bind.h"
+#include "models/batch/builder.h"
+#include "models/preprocessing/fitted.h"
+
+namespace understory {
+namespace {
+
+using ::testing::ElementsAre;
+using ::testing::ElementsAreArray;
+using ::testing::NanSensitiveDoubleEq;
+using ::testing::Pointwise;
+
+Model Fitted(std::string_view json) {
+  v1::Preprocessing state;
+  Must(google::protobuf::util::JsonStringToMessage(json, &state));
+  return {Must(CompileFitted(state, false)),
+          Must(Forest::Create({.features = state.features_size(), .intercepts = {0}}))};
+}
+
+Model Categorified(std::string_view vocabulary) {
+  return Fitted(absl::StrCat(
+      R"({"columns": [{"name": "a", "vocabulary": )", vocabulary,
+      R"(}], "features": [{"name": "a", "column": "a", "steps": [{"categorify": {}}]}]})"));
+}
+
+Results Transform(const Engine& engine, const Model& model, const v1::Batch& batch) {
+  return Must(engine.Run({Task::kTransform}, Must(Bind(model.program.schema(), batch))));
+}
+
+template <typename T>
+v1::Batch BatchOf(const std::vector<T>& values) {
+  v1::Batch batch;
+  AddColumn(batch, "a", values);
+  return batch;
+}
+
+TEST_P(EngineSuite, CategorifyCountsFromOneAndSendsUnseenToZero) {
+  const Model model = Categorified(R"({"integers": [0, 1, 2]})");
+  const Results results =
+      Transform(*Load(model), model, BatchOf<float>({1, 0, 3, -1, 2, 0.5, NAN}));
+  EXPECT_THAT(results.features.span(), ElementsAre(2, 1, 0, 0, 3, 0, 0));
+  EXPECT_EQ(results.counts[0], (ColumnCounts{.missing = 1, .unseen = 3}));
+}
+
+TEST_P(EngineSuite, WideIdsAndRealsStayExact) {
+  const Model ids = Categorified(R"({"integers": ["9007199254740992", "9007199254740993", -1]})");
+  EXPECT_THAT(Transform(*Load(ids), ids,
+                        BatchOf<uint64_t>({9007199254740993, 9007199254740992, UINT64_MAX}))
+                  .features.span(),
+              ElementsAre(2, 1, 0));
+  const Model reals = Categorified(R"({"reals": [0.5, 0]})");
+  EXPECT_THAT(Transform(*Load(reals), reals, BatchOf<double>({-0.0, 0.5, 1})).features.span(),
+              ElementsAre(2, 1, 0));
+}
+
+TEST_P(EngineSuite, TextIsTheSamePlainOrByDictionaryOrByCode) {
+  const std::string long_text(200, 'x');
+  const std::vector<std::string> strings = {"b", "São Paulo", long_text, "unseen"};
+  const Model model =
+      Categorified(absl::StrCat(R"({"texts": ["b", "São Paulo", ")", long_text, R"("]})"));
+  Random random(1);
+  std::vector<int32_t> codes;
+  std::vector<std::string> texts;
+  std::vector<double> expected;
+  for (int row = 0; row < 150; ++row) {
+    const int code = codes.emplace_back(random.Below(5) - 1);
+    texts.push_back(code < 0 ? "" : strings[code]);
+    expected.push_back(code == 3 ? 0 : code + 1);
+  }
+  std::vector<v1::Batch> batches(3);
+  AddTextColumn(batches[0], "a", texts);
+  AddTextColumn(batches[1], "a", strings).set_indices(AsBytes(codes));
+  batches[1].set_rows(codes.size());
+  AddColumn(batches[2], "a", codes).set_codes(true);
+  const ColumnCounts counts{static_cast<uint32_t>(std::ranges::count(codes, -1)),
+                            static_cast<uint32_t>(std::ranges::count(codes, 3))};
+  for (const v1::Batch& batch : batches) {
+    const Results results = Transform(*Load(model), model, batch);
+    EXPECT_THAT(results.features.span(), ElementsAreArray(expected));
+    EXPECT_EQ(results.counts[0], counts);
+  }
+}
+
+TEST_P(EngineSuite, FillFlagsAndNormalizeChain) {
+  const Model model = Fitted(R"({"columns": [{"name": "a"}], "features": [
+      {"name": "a_na", "column": "a", "steps": [{"flag_missing": {}}]},
+      {"name": "a", "column": "a", "steps": [{"fill": {"value": 1.5}}, {"normalize": {"mean": 2, "std": 3}}]}]})");
+  EXPECT_THAT(Transform(*Load(model), model, BatchOf<double>({5, NAN})).features.span(),
+              ElementsAre(1, 3 / (3 + 1e-7), 2, -0.5 / (3 + 1e-7)));
+}
+
+TEST_P(EngineSuite, AFloat32ColumnComputesInFloat32) {
+  const Model model = Fitted(R"({"columns": [{"name": "a", "width": "WIDTH_FLOAT32"}], "features": [
+      {"name": "a", "column": "a", "steps": [{"normalize": {"mean": 0.3, "std": 0.7}}]}]})");
+  Random random(2);
+  std::vector<double> values;
+  std::vector<double> expected;
+  for (int row = 0; row < 100; ++row) {
+    expected.push_back((static_cast<float>(values.emplace_back(random.Signed())) - 0.3f) /
+                       (0.7f + 1e-7f));
+  }
+  EXPECT_THAT(Transform(*Load(model), model, BatchOf(values)).features.span(),
+              ElementsAreArray(expected));
+}
+
+TEST_P(EngineSuite, AMissingRequiredCellFaultsItsRowEvenIfNoTreeReadsIt) {
+  const Model model = Fitted(
+      R"({"columns": [{"name": "a", "required": true}], "features": [{"name": "a", "column": "a"}]})");
+  const v1::Batch batch = BatchOf<float>({1, NAN, 2});
+  EXPECT_THAT(
+      Must(Load(model)->Run({Task::kPredict}, Must(Bind(model.program.schema(), batch)))).faults,
+      ElementsAre(kNoFault, MakeFault(0, FaultKind::kMissing), kNoFault));
+}
+
+// The values as T, with missing marked by a sentinel or else by a validity bit.
+template <typename T>
+void SetAs(const std::vector<double>& values, bool by_sentinel, v1::Numbers& numbers) {
+  std::vector<T> typed;
+  std::string validity((values.size() + 7) / 8, '\0');
+  for (const double value : values) {
+    if (!std::isnan(value)) validity[typed.size() / 8] |= static_cast<char>(1 << typed.size() % 8);
+    typed.push_back(std::isnan(value) ? T{99} : static_cast<T>(value));
+  }
+  SetNumbers(numbers, typed);
+  if (by_sentinel) numbers.set_sentinel(AsBytes(std::vector<T>{99}));
+  if (!by_sentinel) numbers.set_validity(validity);
+}
+
+TEST_P(EngineSuite, EveryTypeAndLayoutGivesTheSameFeatures) {
+  constexpr uint32_t kWidth = 3;
+  const Model model = ModelOf({.features = kWidth, .intercepts = {0}});
+  const auto engine = Load(model);
+  Random random(3);
+  std::vector<double> dense;
+  std::vector<double> entries;
+  std::vector<uint32_t> indices;
+  std::vector<uint32_t> offsets = {0};
+  for (uint32_t cell = 0; cell < 150 * kWidth; ++cell) {
+    dense.push_back(random.OneIn(3) ? kMissing : random.Below(90));
+    if (!std::isnan(dense.back()) || random.OneIn(3)) {
+      entries.push_back(dense.back());
+      indices.push_back(cell % kWidth);
+    }
+    if (cell % kWidth == kWidth - 1) offsets.push_back(indices.size());
+  }
+  for (const auto set :
+       {SetAs<float>, SetAs<double>, SetAs<int8_t>, SetAs<int16_t>, SetAs<int32_t>, SetAs<int64_t>,
+        SetAs<uint8_t>, SetAs<uint16_t>, SetAs<uint32_t>, SetAs<uint64_t>}) {
+    for (const bool by_sentinel : {false, true}) {
+      v1::Batch batch;
+      v1::Block& block = AddBlock(batch, kWidth, dense);
+      set(dense, by_sentinel, *block.mutable_dense());
+      EXPECT_THAT(Transform(*engine, model, batch).features.span(),
+                  Pointwise(NanSensitiveDoubleEq(), dense));
+      block.mutable_sparse()->set_offsets(AsBytes(offsets));
+      block.mutable_sparse()->set_indices(AsBytes(indices));
+      set(entries, by_sentinel, *block.mutable_sparse()->mutable_values());
+      EXPECT_THAT(Transform(*engine, model, batch).features.span(),
+                  Pointwise(NanSensitiveDoubleEq(), dense));
+    }
+  }
+}
+
+TEST_P(EngineSuite, AStatisticLooksUpHashedText) {
+  // What CatBoost 1.2 calls "a", alone and as a combination of one.
+  constexpr uint32_t kHash = 3489901818;
+  constexpr uint64_t kKey = 16670418538649264618u;
+  Program program =
+      Program::Direct(Must(Schema::Create({{{.name = "a", .kind = Column::Kind::kHashed}}})));
+  const Operand operand{Operand::Kind::kHash, 0};
+  const std::pair<uint64_t, double> entry(kKey, 7);
+  program.AddFeature({"ctr", program.AddStatistic({&operand, 1}, {&entry, 1}, -1), 0});
+  const Model model{std::move(program), Must(Forest::Create({.features = 2, .intercepts = {0}}))};
+  v1::Batch batch;
+  AddTextColumn(batch, "a", {"a", "b", ""});
+  EXPECT_THAT(Transform(*Load(model), model, batch).features.span(),
+              ElementsAre(kHash, 7, ::testing::Ne(kHash), -1, ::testing::IsNan(), -1));
+}
+
+}  // namespace
+}  // namespace understory

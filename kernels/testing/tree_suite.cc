@@ -1,0 +1,189 @@
+// Every engine against the float64 reference, on seeded random models.
+
+#include <cmath>
+
+#include "kernels/reference/reference.h"
+#include "kernels/self_check.h"
+#include "kernels/testing/engine_suite.h"
+#include "kernels/testing/random_models.h"
+
+namespace understory {
+namespace {
+
+using ::testing::DoubleNear;
+using ::testing::ElementsAre;
+using ::testing::FloatNear;
+using ::testing::Pointwise;
+
+// On both sides of each vector width and of the tile's.
+constexpr int kBatchSizes[] = {1, 2, 3, 7, 8, 9, 17, 63, 64, 65, 130};
+
+void ExpectSame(const Results& actual, const Results& expected, double scale) {
+  EXPECT_THAT(actual.margins.span(), Pointwise(DoubleNear(1e-12 * scale), expected.margins.span()));
+  EXPECT_THAT(actual.predictions.span(),
+              Pointwise(DoubleNear(1e-12 * scale), expected.predictions.span()));
+  EXPECT_THAT(actual.contributions.span(),
+              Pointwise(FloatNear(kTolerance * scale), expected.contributions.span()));
+  EXPECT_EQ(actual.faults, expected.faults);
+}
+
+void ExpectAgreement(const Engine& engine, const Model& model, const Rows& rows,
+                     Task task = Task::kExplain) {
+  ExpectSame(Must(engine.Run({task}, rows)), Must(reference::MakeEngine(model)->Run({task}, rows)),
+             model.forest.scale());
+}
+
+Tree Stump(double threshold, double left_cover, double right_cover, double left, double right) {
+  return {.nodes = {{.left = 1, .right = 2, .threshold = threshold},
+                    {.index = 0, .cover = left_cover},
+                    {.index = 1, .cover = right_cover}},
+          .values = {left, right}};
+}
+
+TEST_P(EngineSuite, RandomTrees) {
+  for (int seed = 0; seed < 110 && !HasFailure(); ++seed) {
+    SCOPED_TRACE(seed);
+    Random random(seed);
+    const Model model = RandomTrees(random, {.features = 1 + random.Below(12),
+                                             .trees = random.Below(6),
+                                             .depth = 1 + random.Below(6),
+                                             .outputs = 1 + random.Below(3)});
+    const Rows rows = RandomRows(random, model, kBatchSizes[seed % std::size(kBatchSizes)]);
+    ExpectAgreement(*Load(model), model, rows);
+    ExpectAgreement(*Load(model), model, rows, Task::kPredict);
+  }
+}
+
+TEST_P(EngineSuite, RandomEnsemblesOfPaths) {
+  for (int seed = 0; seed < 44 && !HasFailure(); ++seed) {
+    SCOPED_TRACE(seed);
+    Random random(seed);
+    const Model model = RandomPaths(random, {.features = 2 + random.Below(14),
+                                             .trees = 1 + random.Below(12),
+                                             .depth = 1 + random.Below(16),
+                                             .outputs = 1 + random.Below(4)});
+    ExpectAgreement(*Load(model), model,
+                    RandomRows(random, model, kBatchSizes[seed % std::size(kBatchSizes)]));
+  }
+}
+
+TEST_P(EngineSuite, DeepTrees) {
+  // Either side of where a GPU's stacks leave shared memory, and the limit with few and many
+  // players.
+  for (const auto& [depth, features] :
+       {std::pair(20, 20), {21, 21}, {kMaxDepth, 7}, {kMaxDepth, kMaxDepth}}) {
+    SCOPED_TRACE(depth);
+    Random random(depth + features);
+    const Model model = RandomPaths(random, {.features = features, .trees = 1, .depth = depth});
+    const auto engine = Load(model);
+    for (const int count : {1, 3})
+      ExpectAgreement(*engine, model, RandomRows(random, model, count));
+  }
+}
+
+TEST_P(EngineSuite, ARowThatFollowsTheDeepestPath) {
+  Tree tree;
+  for (int32_t depth = 0; depth < kMaxDepth; ++depth) {
+    tree.nodes.push_back(
+        {.left = 2 * depth + 1, .right = 2 * depth + 2, .feature = depth, .cover = 0.5});
+    tree.nodes.push_back({.index = 0, .cover = 0.5});
+  }
+  tree.nodes.push_back({.index = 1, .cover = 0.5});
+  tree.values = {0, 1};
+  const Model model = ModelOf({.features = kMaxDepth, .intercepts = {0}, .trees = {tree}});
+  for (const int count : {1, 5}) {
+    const Results results = Must(
+        Load(model)->Run({Task::kExplain}, RowsOf(std::vector(count * kMaxDepth, 1.0), kMaxDepth)));
+    EXPECT_THAT(results.contributions.span(), ::testing::Each(FloatNear(1.0 / kMaxDepth, 1e-6)));
+  }
+}
+
+TEST_P(EngineSuite, LargeTreesWithManyThresholdsAndSlices) {
+  Random random(3);
+  const Model model =
+      RandomTrees(random, {.features = 3, .trees = 8, .depth = 12, .outputs = 2, .grid = 900});
+  const auto plan = Must(Plan::Compile(model));
+  ASSERT_GT(plan->binning.cuts.size(), 4u * kCutsPerSlot);
+  ASSERT_GT(plan->slices.size(), 3u);
+  const auto engine = Load(model);
+  ExpectAgreement(*engine, model, RandomRows(random, model, 9, 900));
+  ExpectAgreement(*engine, model, RandomRows(random, model, 500, 900), Task::kPredict);
+}
+
+TEST_P(EngineSuite, TheBaselineIsTheExpectedMargin) {
+  Random random(4);
+  const Model model = RandomTrees(random, {.features = 5, .trees = 20, .outputs = 3});
+  const std::vector<bool> nothing_known(model.program.players().size());
+  EXPECT_THAT(Must(Plan::Compile(model))->baseline,
+              Pointwise(DoubleNear(1e-12),
+                        reference::ExpectedMargins(model, std::vector<double>(5), nothing_known)));
+}
+
+TEST_P(EngineSuite, ATinyCoverOnEitherSideStillCounts) {
+  for (const Tree& tree : {Stump(0, 1, 1e-9, 0, 1e9), Stump(9, 1e-9, 1, 1e9, 0)}) {
+    const Model model = ModelOf({.features = 1, .intercepts = {0}, .trees = {tree}});
+    const std::vector<double> row = {tree.values[0] == 0 ? -1.0 : 10.0};
+    EXPECT_THAT(Must(Load(model)->Run({Task::kExplain}, RowsOf(row, 1))).contributions.span(),
+                ElementsAre(FloatNear(-1, 1e-6)));
+  }
+}
+
+TEST_P(EngineSuite, MergedPartsGetTheirOwnAnswers) {
+  Random random(5);
+  const Model model = RandomTrees(random, {.features = 5, .trees = 9, .outputs = 2});
+  const auto engine = Load(model);
+  std::vector<Rows> requests;
+  std::vector<Results> answers;
+  std::vector<Part> parts;
+  for (const int count : {1, 40, 0, 3, 70, 1}) {
+    requests.push_back(RandomRows(random, model, count));
+    answers.emplace_back(engine->shape(), Task::kExplain, count);
+  }
+  parts.reserve(requests.size());
+  for (size_t i = 0; i < requests.size(); ++i)
+    parts.push_back({&requests[i], 0, requests[i].count, &answers[i]});
+  Must(engine->Run({Task::kExplain}, parts));
+  for (size_t i = 0; i < requests.size(); ++i) {
+    const Results alone = Must(engine->Run({Task::kExplain}, requests[i]));
+    ExpectSame(answers[i], alone, model.forest.scale());
+    EXPECT_EQ(answers[i].counts, alone.counts);
+  }
+}
+
+TEST_P(EngineSuite, AnInfinityFaultsOnlyItsOwnRow) {
+  const Model model = ModelOf({.features = 1,
+                               .intercepts = {0},
+                               .trees = {Stump(0, 1, 1, 2, 3)},
+                               .reading = {.float32 = true, .finite = true}});
+  const Rows rows = RowsOf(std::vector{3.4028235e38, 3.4028236e38, -HUGE_VAL, kMissing}, 1);
+  const Fault infinite = MakeFault(0, FaultKind::kInfinite);
+  EXPECT_THAT(Must(Load(model)->Run({Task::kPredict}, rows)).faults,
+              ElementsAre(kNoFault, infinite, infinite, kNoFault));
+  ExpectAgreement(*Load(model), model, rows);
+}
+
+TEST_P(EngineSuite, LinearLeavesFallBackWhenAFeatureIsMissing) {
+  Tree split = Stump(0, 1, 1, 2, 3);
+  split.linear = {{10, {{1, 0.5}}}, {20, {}}};
+  const Tree lone{.nodes = {{}}, .values = {100}, .linear = {{200, {{1, 1}}}}};
+  const Model model = ModelOf({.features = 2, .intercepts = {0}, .trees = {split, lone}});
+  const Rows rows = RowsOf(std::vector<double>{-1, 4, -1, kMissing, 1, 4}, 2);
+  EXPECT_THAT(Must(Load(model)->Run({Task::kPredict}, rows)).margins.span(),
+              ElementsAre(216, 102, 224));
+  ExpectAgreement(*Load(model), model, rows, Task::kPredict);
+}
+
+TEST_P(EngineSuite, TheSelfCheckTellsModelsApart) {
+  ForestSpec spec{.features = 1, .intercepts = {0}, .trees = {Stump(0.25, 1, 1, 2, 3)}};
+  const Model model = ModelOf(spec);
+  const auto plan = Must(Plan::Compile(model));
+  const Rows probes = ProbeRows(*plan, 32);
+  EXPECT_EQ(CheckAgreement(*plan, *Load(model), *reference::MakeEngine(model), probes),
+            absl::OkStatus());
+  spec.trees[0].nodes[0].threshold = 0.2501;
+  EXPECT_REFUSED(CheckAgreement(*plan, *Load(ModelOf(spec)), *Load(model), probes),
+                 "margin 1 is 2 and should be 3");
+}
+
+}  // namespace
+}  // namespace understory

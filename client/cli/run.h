@@ -1,0 +1,18 @@
+// The commands that are clients: predict, explain and describe.
+#pragma once
+
+#include <string>
+
+#include "absl/status/status.h"
+#include "client/cli/command.h"
+#include "client/cpp/client.h"
+
+namespace understory::cli {
+
+// Writes a line to standard error.
+void Say(const std::string& message);
+
+// `model` is what the client's server calls the command's model. Results go to standard output.
+absl::Status Run(const Command& command, const Client& client, const std::string& model);
+
+}  // namespace understory::cli

@@ -1,0 +1,67 @@
+#include "client/cli/terminal_text.h"
+
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <clocale>
+#include <cstdlib>
+#include <cwchar>
+#include <utility>
+#include <vector>
+
+#include "client/cli/printer.h"
+#include "models/base/text.h"
+
+namespace understory::cli {
+namespace {
+
+// Each character of valid UTF-8, with its width.
+std::vector<std::pair<std::string_view, int>> Characters(std::string_view text) {
+  static const locale_t utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", nullptr);
+  const locale_t before = uselocale(utf8);
+  std::vector<std::pair<std::string_view, int>> characters;
+  for (std::mbstate_t state{}; !text.empty(); text.remove_prefix(characters.back().first.size())) {
+    wchar_t wide = L'?';
+    const size_t size =
+        std::mbrtowc(&wide, text.data(), text.size(),
+                     &state);  // NOLINT(concurrency-mt-unsafe): it has its own state.
+    characters.emplace_back(text.substr(0, size >= 1 && size <= 4 ? size : 1),
+                            std::abs(wcwidth(wide)));
+  }
+  uselocale(before);
+  return characters;
+}
+
+}  // namespace
+
+int WidthOf(std::string_view text) {
+  const std::string printable = Printable(text);
+  int width = 0;
+  for (const auto& [character, cells] : Characters(printable)) width += cells;
+  return width;
+}
+
+std::string Fit(std::string_view text, int width) {
+  const std::string printable = Printable(text);
+  const bool cut = WidthOf(text) > width;
+  std::string fitted;
+  for (const auto& [character, cells] : Characters(printable)) {
+    if (cut && cells >= width) break;
+    fitted += character;
+    width -= cells;
+  }
+  if (cut && width-- > 0) fitted += "…";
+  return fitted.append(std::max(width, 0), ' ');
+}
+
+Terminal Terminal::OfStandardOutput() {
+  winsize size{};
+  if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) != 0) return {};
+  const char* no_colour =
+      std::getenv("NO_COLOR");  // NOLINT(concurrency-mt-unsafe): nothing sets variables.
+  return {.width = size.ws_col > 0 ? size.ws_col : Terminal().width,
+          .colour = no_colour == nullptr || *no_colour == '\0'};
+}
+
+}  // namespace understory::cli

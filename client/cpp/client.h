@@ -1,0 +1,69 @@
+// The C++ client.
+//
+//   const Client client = Client::Connect("localhost:50051");
+//   v1::ExplainRequest request;
+//   request.set_model("credit");
+//   AddColumn(*request.mutable_batch(), "age", std::vector<float>{39, 50});  //
+//   models/batch/builder.h absl::StatusOr<v1::ExplainResponse> reply = client.Explain(request);
+//   std::span<const float> phi = View<float>(reply->batch().contributions());
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/statusor.h"
+#include "absl/time/time.h"
+#include "understory/v1/inference.pb.h"
+#include "understory/v1/models.pb.h"
+
+namespace grpc {
+class Channel;
+}  // namespace grpc
+
+namespace understory {
+
+// Cheap to copy, and safe to use concurrently. Errors carry the server's code and message.
+class Client {
+ public:
+  // Fills in the next request, or returns false if there is none.
+  template <typename Request>
+  using Source = absl::FunctionRef<absl::StatusOr<bool>(Request&)>;
+  template <typename Reply>
+  using Sink = absl::FunctionRef<absl::Status(const Reply&)>;
+
+  // Without TLS. It connects on the first call.
+  static Client Connect(const std::string& address);
+  explicit Client(std::shared_ptr<grpc::Channel> channel) : channel_(std::move(channel)) {}
+
+  // A client whose calls fail with DEADLINE_EXCEEDED after this long.
+  Client WithTimeout(absl::Duration timeout) const;
+
+  absl::StatusOr<v1::ListModelsResponse> ListModels() const;
+  absl::StatusOr<v1::Model> GetModel(std::string_view model) const;
+  absl::StatusOr<v1::PredictResponse> Predict(const v1::PredictRequest& request) const;
+  absl::StatusOr<v1::ExplainResponse> Explain(const v1::ExplainRequest& request) const;
+
+  // The source runs on a thread of its own while the sink runs on the caller's. If the source
+  // fails, the replies to what it had sent are still delivered. If the sink fails, the call is
+  // cancelled.
+  absl::Status PredictStream(Source<v1::PredictRequest> source,
+                             Sink<v1::PredictResponse> sink) const;
+  absl::Status ExplainStream(Source<v1::ExplainRequest> source,
+                             Sink<v1::ExplainResponse> sink) const;
+
+ private:
+  std::shared_ptr<grpc::Channel> channel_;
+  absl::Duration timeout_ = absl::InfiniteDuration();
+};
+
+// One of a ResultBatch's buffers as the type that its comment gives.
+template <typename T>
+std::span<const T> View(const std::string& buffer) {
+  return {reinterpret_cast<const T*>(buffer.data()), buffer.size() / sizeof(T)};
+}
+
+}  // namespace understory

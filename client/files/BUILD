@@ -1,0 +1,32 @@
+cc_library(
+    name = "files",
+    srcs = [
+        "batch_writer.cc",
+        "cell_text.cc",
+        "cell_text.h",
+        "csv_record.cc",
+        "csv_record.h",
+        "jsonl_reader.cc",
+        "libsvm_reader.cc",
+        "row_files.cc",
+        "table_layout.cc",
+        "table_layout.h",
+        "table_reader.cc",
+        "text_input.cc",
+    ],
+    hdrs = [
+        "batch_writer.h",
+        "options.h",
+        "row_files.h",
+        "row_readers.h",
+        "text_input.h",
+    ],
+    visibility = ["//tools/bazel:may_use_client"],
+    deps = [
+        "//models/batch:builder",
+        "//models/batch:wire",
+        "//proto:api",
+        "@env//:rapidjson",
+        "@env//:zlib",
+    ],
+)

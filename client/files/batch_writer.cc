@@ -1,0 +1,108 @@
+#include "client/files/batch_writer.h"
+
+#include <algorithm>
+#include <span>
+
+#include "absl/strings/ascii.h"
+#include "client/files/cell_text.h"
+#include "models/base/status.h"
+#include "models/base/text.h"
+#include "models/batch/builder.h"
+#include "models/batch/wire.h"
+
+namespace understory {
+
+BatchWriter::BatchWriter(const v1::Model& model) : model_(model), columns_(model.columns_size()) {
+  for (int i = 0; i < model.columns_size(); ++i) {
+    columns_[i].is_category = model.columns(i).kind() == v1::ColumnInfo::KIND_CATEGORY;
+    for (const std::string& text : model.columns(i).vocabulary().texts()) {
+      columns_[i].known.insert(text);
+      columns_[i].known_loosely.emplace(LooseName(text), text);
+    }
+  }
+}
+
+absl::Status BatchWriter::Add(int column, std::string_view text, char decimal) {
+  ColumnState& state = columns_[column];
+  const auto at_column = [&](const absl::Status& status) {
+    return At(status, "column ", Quote(model_.columns(column).name()));
+  };
+  if (state.is_category) {
+    auto found = state.index_of.find(text);
+    if (found == state.index_of.end()) {
+      const absl::StatusOr<int32_t> index = AddToDictionary(column, text, decimal);
+      if (!index.ok()) return at_column(index.status());
+      found = state.index_of.emplace(text, *index).first;
+    }
+    state.indices.push_back(found->second);
+  } else if (const std::optional<double> number = ParseCell(text, decimal)) {
+    state.numbers.push_back(*number);
+  } else if (model_.columns(column).kind() == v1::ColumnInfo::KIND_CODE) {
+    return at_column(Invalid(
+        Quote(text),
+        " is not a number; the model does not store its categories, so give the category's code"));
+  } else {
+    const bool has_mark = text.find_first_not_of("0123456789-+., '") == std::string_view::npos;
+    return at_column(Invalid(
+        Quote(text), " is not a number; ",
+        has_mark ? "remove any thousands separators, and set the decimal mark with --decimal"
+                 : "leave the cell empty if it is missing"));
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<int32_t> BatchWriter::AddToDictionary(int column, std::string_view text,
+                                                     char decimal) {
+  ColumnState& state = columns_[column];
+  const v1::ColumnInfo& info = model_.columns(column);
+  RETURN_IF_ERROR(CheckTextSize(text.size()));
+  if (!IsUtf8(text))
+    return Invalid(Quote(text), " is not valid UTF-8; name the file's encoding with --encoding");
+  text_bytes_ += std::ssize(text) + 4;
+  // Without a vocabulary any text could be a category, "NA" and " x" too, so it goes as typed.
+  if (info.has_vocabulary() && !state.known.contains(text)) {
+    text = absl::StripAsciiWhitespace(text);
+    if (!state.known.contains(text) && IsMissingWord(text)) return -1;
+  }
+  std::string value(text);
+  if (!state.known.empty() && !state.known.contains(text) && !state.near_match_found) {
+    const auto near = state.known_loosely.find(LooseName(text));
+    state.near_match_found = near != state.known_loosely.end();
+    if (state.near_match_found)
+      state.unseen_example =
+          absl::StrCat(Quote(text), " (the model has ", Quote(near->second), ")");
+    if (state.unseen_example.empty()) state.unseen_example = Quote(text);
+  } else if (state.known.empty() && info.has_vocabulary() && decimal == ',') {
+    std::ranges::replace(value, ',', '.');
+  }
+  AppendText(value, state.dictionary);
+  return state.dictionary.offsets().size() / 4 - 2;
+}
+
+bool BatchWriter::full() const {
+  return rows_ * std::ssize(columns_) * 8 + text_bytes_ >= kBatchBytes;
+}
+
+v1::Batch BatchWriter::Take() {
+  v1::Batch batch;
+  for (size_t i = 0; i < columns_.size(); ++i) {
+    ColumnState& state = columns_[i];
+    v1::Column& column = *batch.add_columns();
+    column.set_name(model_.columns(i).name());
+    if (state.is_category) {
+      if (state.dictionary.offsets().empty()) AppendText("", state.dictionary);
+      column.mutable_text()->Swap(&state.dictionary);
+      column.mutable_text()->set_indices(AsBytes(std::span(state.indices).first(rows_)));
+    } else {
+      SetNumbers(*column.mutable_numbers(), std::span(state.numbers).first(rows_));
+    }
+    state.numbers.clear();
+    state.indices.clear();
+    state.index_of.clear();
+  }
+  batch.set_rows(std::exchange(rows_, 0));
+  text_bytes_ = 0;
+  return batch;
+}
+
+}  // namespace understory

@@ -1,0 +1,58 @@
+// Collects rows of text cells as a columnar batch for one model.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
+#include "absl/status/statusor.h"
+#include "understory/v1/models.pb.h"
+
+namespace understory {
+
+// About how large a batch read from a file grows before it is sent.
+inline constexpr int64_t kBatchBytes = 1 << 20;
+
+// Numbers become float64. Categories stay text, in a dictionary for each batch, and only the server
+// gives them codes. Keeps a reference to the model.
+class BatchWriter {
+ public:
+  explicit BatchWriter(const v1::Model& model);
+
+  // Give each column one cell, and then end the row. An error names column, value and remedy.
+  absl::Status Add(int column, std::string_view text, char decimal = '.');
+  void EndRow() { ++rows_; }
+
+  bool full() const;
+
+  // Moves out the rows that were ended, and starts afresh.
+  v1::Batch Take();
+
+  // A text in this column that its vocabulary lacks, with the near match if there is one.
+  const std::string& UnseenExample(int column) const { return columns_[column].unseen_example; }
+
+ private:
+  struct ColumnState {
+    bool is_category = false;
+    bool near_match_found = false;
+    std::vector<double> numbers;
+    std::vector<int32_t> indices;
+    absl::flat_hash_map<std::string, int32_t> index_of;
+    v1::Text dictionary;
+    absl::flat_hash_set<std::string_view> known;
+    absl::flat_hash_map<std::string, std::string_view> known_loosely;
+    std::string unseen_example;
+  };
+
+  absl::StatusOr<int32_t> AddToDictionary(int column, std::string_view text, char decimal);
+
+  const v1::Model& model_;
+  std::vector<ColumnState> columns_;
+  int64_t rows_ = 0;
+  int64_t text_bytes_ = 0;
+};
+
+}  // namespace understory

@@ -1,0 +1,40 @@
+#include "client/files/cell_text.h"
+
+#include <algorithm>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "models/base/host_device.h"
+#include "models/base/text.h"
+
+namespace understory {
+
+bool IsMissingWord(std::string_view text) {
+  constexpr std::string_view kWords[] = {"",     "?",   "na",   "n/a",  "#n/a",
+                                         "<na>", "nan", "null", "none", "\\n"};
+  return std::ranges::any_of(
+      kWords, [&](std::string_view word) { return absl::EqualsIgnoreCase(text, word); });
+}
+
+std::optional<double> ParseCell(std::string_view text, char decimal) {
+  text = absl::StripAsciiWhitespace(text);
+  if (decimal == ',' && text.find_first_of(",.") != std::string_view::npos) {
+    if (absl::StrContains(text, '.')) return std::nullopt;
+    std::string with_point(text);
+    std::ranges::replace(with_point, ',', '.');
+    return ParseDouble(with_point);
+  }
+  if (const std::optional<double> number = ParseDouble(text)) return number;
+  if (IsMissingWord(text)) return kMissing;
+  if (const std::optional<bool> flag = ParseBool(text)) return *flag;
+  return std::nullopt;
+}
+
+std::string LooseName(std::string_view name) {
+  return absl::AsciiStrToLower(
+      absl::StrJoin(absl::StrSplit(name, absl::ByAnyChar(" \t_-"), absl::SkipEmpty()), "_"));
+}
+
+}  // namespace understory

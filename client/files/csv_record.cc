@@ -1,0 +1,68 @@
+#include "client/files/csv_record.h"
+
+#include <algorithm>
+
+#include "absl/strings/match.h"
+
+namespace understory {
+namespace {
+
+std::string_view SkipSpaces(std::string_view text) {
+  return text.substr(std::min(text.find_first_not_of(' '), text.size()));
+}
+
+}  // namespace
+
+CsvRecord::State CsvRecord::AddLine(std::string_view line) {
+  cells_.clear();
+  blank_ = state_ != State::kInsideQuotes && SkipSpaces(line).empty();
+  if (state_ == State::kInsideQuotes || absl::StrContains(line, '"'))
+    return state_ = AddQuotedLine(line);
+  const char* start = line.data();
+  for (const char& character : line) {
+    if (character != delimiter_) continue;
+    cells_.emplace_back(start, &character);
+    start = &character + 1;
+  }
+  cells_.emplace_back(start, line.data() + line.size());
+  return state_ = State::kComplete;
+}
+
+CsvRecord::State CsvRecord::AddQuotedLine(std::string_view line) {
+  bool quoted = state_ == State::kInsideQuotes;
+  if (!quoted) {
+    copy_.clear();
+    ends_.clear();
+  }
+  for (;; line.remove_prefix(1)) {
+    if (!quoted && SkipSpaces(line).starts_with('"')) {
+      line = SkipSpaces(line).substr(1);
+      quoted = true;
+    }
+    size_t end = quoted ? 0 : std::min(line.find(delimiter_), line.size());
+    copy_ += line.substr(0, end);
+    line.remove_prefix(end);
+    while (quoted) {
+      end = line.find('"');
+      copy_ += line.substr(0, end);
+      if (end == std::string_view::npos) {
+        copy_ += '\n';
+        return State::kInsideQuotes;
+      }
+      quoted = line.substr(end).starts_with("\"\"");
+      if (quoted) copy_ += '"';
+      line = quoted ? line.substr(end + 2) : SkipSpaces(line.substr(end + 1));
+    }
+    ends_.push_back(copy_.size());
+    if (line.empty()) break;
+    if (line[0] != delimiter_) return State::kTextAfterQuote;
+  }
+  size_t start = 0;
+  for (const size_t end : ends_) {
+    cells_.emplace_back(copy_.data() + start, end - start);
+    start = end;
+  }
+  return State::kComplete;
+}
+
+}  // namespace understory

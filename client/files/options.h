@@ -1,0 +1,26 @@
+// What a user can say about rows files where they do not speak for themselves.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace understory {
+
+enum class RowsFormat : uint8_t { kAuto, kCsv, kJsonl, kLibsvm };
+
+struct FileOptions {
+  RowsFormat format = RowsFormat::kAuto;
+  std::string encoding;
+  std::optional<char> delimiter;
+  std::optional<char> decimal;
+  std::optional<bool> header;
+  std::vector<std::string> columns;  // Names for a table's columns, in place of its header's.
+};
+
+// Receives remarks on how a file was understood.
+using Note = std::function<void(const std::string&)>;
+
+}  // namespace understory

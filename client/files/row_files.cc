@@ -1,0 +1,99 @@
+#include "client/files/row_files.h"
+
+#include <utility>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_split.h"
+#include "models/base/status.h"
+#include "models/base/text.h"
+
+namespace understory {
+namespace {
+
+constexpr size_t kSampleBytes = 1 << 18;
+
+// The start of the file, in whole lines, and at least a few of them.
+absl::StatusOr<std::string_view> Sample(TextInput& input) {
+  for (size_t bytes = kSampleBytes;; bytes *= 4) {
+    ASSIGN_OR_RETURN(const std::string_view text, input.Peek(bytes));
+    if (text.size() < bytes) return text;
+    const std::string_view lines = text.substr(0, text.find_last_of("\r\n") + 1);
+    const auto ends = std::ranges::count(lines, '\n') + std::ranges::count(lines, '\r');
+    if (ends >= 8 || bytes >= TextInput::kLongestLine) return lines.empty() ? text : lines;
+  }
+}
+
+// LIBSVM has a number, and then nothing but pairs, on the first line that has more than a label.
+bool IsLibsvm(std::string_view sample) {
+  for (const std::string_view line : absl::StrSplit(sample, absl::ByAnyChar("\r\n"))) {
+    const std::vector<std::string_view> words =
+        absl::StrSplit(line.substr(0, line.find('#')), absl::ByAnyChar(" \t"), absl::SkipEmpty());
+    if (words.empty() || (words.size() == 1 && ParseDouble(words[0]))) continue;
+    const std::pair<std::string_view, std::string_view> last =
+        absl::StrSplit(words.back(), absl::MaxSplits(':', 1));
+    return ParseInteger(last.first) && ParseDouble(last.second) && words.size() > 1 &&
+           absl::StrContains(words[1], ':');
+  }
+  return false;
+}
+
+RowsFormat Recognise(std::string_view path, std::string_view sample) {
+  if (absl::StripLeadingAsciiWhitespace(sample).starts_with('{')) return RowsFormat::kJsonl;
+  return path.ends_with(".libsvm") || IsLibsvm(sample) ? RowsFormat::kLibsvm : RowsFormat::kCsv;
+}
+
+}  // namespace
+
+RowFiles::RowFiles(std::vector<std::string> paths, const v1::Model& model, FileOptions options,
+                   Note note)
+    : paths_(std::move(paths)),
+      model_(model),
+      options_(std::move(options)),
+      note_(std::move(note)),
+      writer_(model) {}
+
+std::string RowFiles::Name() const {
+  return paths_[current_] == "-" ? "standard input" : Printable(paths_[current_]);
+}
+
+absl::Status RowFiles::Open() {
+  ASSIGN_OR_RETURN(input_, TextInput::Open(paths_[current_], options_.encoding));
+  ASSIGN_OR_RETURN(const std::string_view sample, Sample(*input_));
+  const Note note = [&](const std::string& remark) { note_(absl::StrCat(Name(), ": ", remark)); };
+  RowsFormat format =
+      options_.format == RowsFormat::kAuto ? Recognise(paths_[current_], sample) : options_.format;
+  if (absl::StripAsciiWhitespace(sample).empty()) {
+    note("it is empty");
+    format = RowsFormat::kJsonl;  // The reader that needs nothing from a first line.
+  }
+  if (format == RowsFormat::kJsonl) reader_ = OpenJsonLines(*input_, model_, writer_);
+  if (format == RowsFormat::kLibsvm) reader_ = OpenLibsvm(*input_, model_);
+  if (format == RowsFormat::kCsv) {
+    ASSIGN_OR_RETURN(reader_, OpenTable(*input_, sample, model_, writer_, options_, note));
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<bool> RowFiles::Next(v1::Batch& batch) {
+  while (status_.ok() && current_ < paths_.size()) {
+    if (reader_ == nullptr) status_ = At(Open(), Name());
+    if (!status_.ok()) break;
+    const absl::StatusOr<bool> more = reader_->Fill();
+    status_ = At(more.status(), Name());
+    batch = reader_->Take();
+    if (!more.value_or(true)) {
+      if (options_.encoding.empty() && input_->encoding() == "Windows-1252") {
+        note_(absl::StrCat(
+            Name(), ": it is not UTF-8, and was read as Windows-1252; --encoding names another"));
+      }
+      reader_ = nullptr;
+      ++current_;
+    }
+    if (batch.rows() > 0) return true;
+  }
+  RETURN_IF_ERROR(status_);
+  return false;
+}
+
+}  // namespace understory

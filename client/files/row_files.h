@@ -1,0 +1,45 @@
+// Reads rows files, one after another, as batches for a model, in constant memory.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "client/files/batch_writer.h"
+#include "client/files/options.h"
+#include "client/files/row_readers.h"
+#include "client/files/text_input.h"
+
+namespace understory {
+
+// A file's format is recognised by its content. Keeps a reference to the model.
+class RowFiles {
+ public:
+  // "-" is standard input.
+  RowFiles(std::vector<std::string> paths, const v1::Model& model, FileOptions options, Note note);
+
+  // False after the last row. An error names the file and the line, and comes only after all the
+  // rows before that line have been returned.
+  absl::StatusOr<bool> Next(v1::Batch& batch);
+
+  // See BatchWriter.
+  const std::string& UnseenExample(int column) const { return writer_.UnseenExample(column); }
+
+ private:
+  absl::Status Open();
+  std::string Name() const;
+
+  const std::vector<std::string> paths_;
+  const v1::Model& model_;
+  const FileOptions options_;
+  const Note note_;
+  BatchWriter writer_;
+  size_t current_ = 0;
+  std::optional<TextInput> input_;
+  std::unique_ptr<RowReader> reader_;
+  absl::Status status_;
+};
+
+}  // namespace understory

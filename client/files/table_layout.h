@@ -1,0 +1,33 @@
+// Works out how a delimited file is laid out, from its beginning and from what the model takes.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "client/files/options.h"
+#include "understory/v1/models.pb.h"
+
+namespace understory {
+
+struct TableLayout {
+  char delimiter = ',';
+  char decimal = '.';
+  int64_t lines_before_rows = 0;  // A title and a header, if it has them.
+  size_t width = 0;               // Cells in a row.
+  std::vector<size_t> cell_of;    // For each of the model's columns.
+};
+
+// `sample` is whole lines. Where it is ambiguous, the error names the flag that settles it.
+absl::StatusOr<TableLayout> FindLayout(std::string_view sample, const v1::Model& model,
+                                       const FileOptions& options, const Note& note);
+
+// For each of the model's columns, which of `names` it is. Exact matches come first; then case,
+// spaces, dashes and underscores are ignored.
+absl::StatusOr<std::vector<size_t>> MatchNames(std::span<const std::string> names,
+                                               const v1::Model& model);
+
+}  // namespace understory

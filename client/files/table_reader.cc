@@ -1,0 +1,80 @@
+// CSV, TSV and their kin.
+
+#include <algorithm>
+
+#include "client/files/csv_record.h"
+#include "client/files/row_readers.h"
+#include "client/files/table_layout.h"
+#include "models/base/status.h"
+#include "models/base/text.h"
+
+namespace understory {
+namespace {
+
+class TableReader final : public RowReader {
+ public:
+  TableReader(TextInput& input, TableLayout layout, BatchWriter& writer)
+      : input_(input), layout_(std::move(layout)), writer_(writer), record_(layout_.delimiter) {}
+
+  absl::StatusOr<bool> Fill() override {
+    while (!writer_.full()) {
+      ASSIGN_OR_RETURN(const bool more, ReadRecord());
+      if (!more) return false;
+      if (!record_.blank()) RETURN_IF_ERROR(At(AddRow(), "line ", input_.line_number()));
+    }
+    return true;
+  }
+
+  v1::Batch Take() override { return writer_.Take(); }
+
+ private:
+  absl::StatusOr<bool> ReadRecord() {
+    std::string_view line;
+    int64_t first_line = 0;
+    for (size_t bytes = 0;; bytes += line.size() + 1) {
+      ASSIGN_OR_RETURN(const bool more, input_.ReadLine(line));
+      if (!more && first_line == 0) return false;
+      if (!more || bytes > TextInput::kLongestLine)
+        return Invalid("line ", first_line, ": a quote is never closed");
+      if (input_.line_number() <= layout_.lines_before_rows) continue;
+      if (first_line == 0) first_line = input_.line_number();
+      const CsvRecord::State state = record_.AddLine(line);
+      if (state == CsvRecord::State::kComplete) return true;
+      if (state == CsvRecord::State::kTextAfterQuote) {
+        return Invalid("line ", first_line,
+                       ": text follows a closing quote; write a quote within a cell as \"\"");
+      }
+    }
+  }
+
+  absl::Status AddRow() {
+    const std::vector<std::string_view>& cells = record_.cells();
+    if (cells.size() < layout_.width ||
+        !std::all_of(cells.begin() + layout_.width, cells.end(),
+                     [](std::string_view cell) { return cell.empty(); })) {
+      return Invalid("it has ", Count(cells.size(), "cell"), " where ", layout_.width,
+                     " are expected, with ", Quote({&layout_.delimiter, 1}), " between them");
+    }
+    for (size_t i = 0; i < layout_.cell_of.size(); ++i) {
+      RETURN_IF_ERROR(writer_.Add(i, cells[layout_.cell_of[i]], layout_.decimal));
+    }
+    writer_.EndRow();
+    return absl::OkStatus();
+  }
+
+  TextInput& input_;
+  const TableLayout layout_;
+  BatchWriter& writer_;
+  CsvRecord record_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<RowReader>> OpenTable(TextInput& input, std::string_view sample,
+                                                     const v1::Model& model, BatchWriter& writer,
+                                                     const FileOptions& options, const Note& note) {
+  ASSIGN_OR_RETURN(TableLayout layout, FindLayout(sample, model, options, note));
+  return std::make_unique<TableReader>(input, std::move(layout), writer);
+}
+
+}  // namespace understory

@@ -1,0 +1,58 @@
+// A file or standard input as lines of UTF-8, in constant memory.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "absl/status/statusor.h"
+
+struct gzFile_s;
+
+namespace understory {
+
+// Gzip is unpacked. UTF-16 is known by its byte-order mark. Other text is UTF-8 unless the first
+// stretch that is not ASCII is not that, and is then Windows-1252. Lines end in LF, CRLF or CR.
+class TextInput {
+ public:
+  static constexpr size_t kLongestLine = 64 << 20;
+
+  // "-" is standard input. `encoding` is a name that iconv knows, or empty to work it out.
+  static absl::StatusOr<TextInput> Open(const std::string& path, const std::string& encoding);
+
+  // The text not yet read, or at least its first `bytes`. Valid until the next call.
+  absl::StatusOr<std::string_view> Peek(size_t bytes);
+
+  // False at the end. The line has no line end, and is valid until the next call.
+  absl::StatusOr<bool> ReadLine(std::string_view& line);
+
+  // The number of the line last read, from 1.
+  int64_t line_number() const { return line_number_; }
+  // The encoding that it is converting from, if any.
+  const std::string& encoding() const { return encoding_; }
+
+ private:
+  struct Close {
+    void operator()(gzFile_s* file) const;
+    void operator()(void* converter) const;
+  };
+
+  absl::Status Fill();
+  absl::Status ConvertFrom(std::string encoding);
+  absl::Status Decode();
+
+  std::unique_ptr<gzFile_s, Close> file_;
+  std::unique_ptr<void, Close> converter_;
+  std::string encoding_;
+  bool encoding_known_ = false;
+  bool started_ = false;
+  bool ended_ = false;
+  std::string raw_;  // Read but not yet decoded.
+  std::string text_;
+  size_t position_ = 0;
+  size_t next_feed_ = 0;  // If past position_, there is no LF between them.
+  int64_t line_number_ = 0;
+};
+
+}  // namespace understory

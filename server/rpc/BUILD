@@ -1,0 +1,33 @@
+package(default_visibility = ["//tools/bazel:may_use_server"])
+
+# Free of gRPC, which ThreadSanitizer cannot see into.
+cc_library(
+    name = "calls",
+    srcs = [
+        "call.cc",
+        "replies.cc",
+        "stream.cc",
+    ],
+    hdrs = [
+        "call.h",
+        "query.h",
+        "replies.h",
+        "stream.h",
+    ],
+    deps = [
+        "//models/batch:builder",
+        "//server/repository",
+        "//server/scheduler",
+        "//server/telemetry:metrics",
+    ],
+)
+
+cc_library(
+    name = "services",
+    srcs = ["services.cc"],
+    hdrs = ["services.h"],
+    deps = [
+        ":calls",
+        "//proto:services",
+    ],
+)

@@ -1,0 +1,12 @@
+cc_binary(
+    name = "time_engine",
+    srcs = ["time_engine.cc"],
+    deps = [
+        "//kernels:self_check",
+        "//kernels/cpu",
+        "//kernels/cuda",
+        "//models/batch:bind",
+        "//models/batch:builder",
+        "//models/bundle",
+    ],
+)

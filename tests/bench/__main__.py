@@ -1,0 +1,43 @@
+"""Times Understory beside its peers, and prints the figures as Markdown tables."""
+
+import argparse
+import os
+import tempfile
+from pathlib import Path
+
+from tests.bench import loading, speed, suite
+
+
+def from_caller(path: str) -> Path:
+    return Path(os.environ.get("CALLER_DIRECTORY", ".")) / path
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
+    parser.add_argument(
+        "--data",
+        type=from_caller,
+        metavar="DIR",
+        help="the suite's real tables; without it, tables of the same shapes are generated",
+    )
+    parser.add_argument("--only", choices=["speed", "loading"], help="run one part")
+    parser.add_argument(
+        "--save-suite", type=from_caller, metavar="DIR", help="only write the models and rows here"
+    )
+    options = parser.parse_args()
+    for spec in suite.SUITE:
+        if options.data and not (options.data / spec.table.file).is_file():
+            parser.error(f"{options.data} has no {spec.table.file}")
+    if options.save_suite:
+        options.save_suite.mkdir(parents=True, exist_ok=True)
+        for spec in suite.SUITE:
+            suite.train(spec, options.data, options.save_suite)
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        if options.only in (None, "speed"):
+            speed.run(options.data, Path(folder))
+        if options.only in (None, "loading"):
+            loading.run(Path(folder))
+
+
+main()

@@ -1,0 +1,30 @@
+"""Runs the programs that are being measured, and prints the figures."""
+
+import json
+import subprocess
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+BUILT = Path(__file__).parents[2] / "bazel-bin"
+UNDERSTORY = BUILT / "understory"
+
+
+def json_lines(*command: str | Path) -> list[dict[str, Any]]:
+    result = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True)
+    return [json.loads(line) for line in result.stdout.splitlines()]
+
+
+def time_engine(model: Path, rows: Path, *timings: str) -> list[dict[str, Any]]:
+    """What loading took, and then each timing. See time_engine.cc."""
+    return json_lines(BUILT / "tests/bench/time_engine", "cpu", model, rows, *timings)
+
+
+def print_row(cells: Sequence[object]) -> None:
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
+
+
+def print_heading(title: str, cells: Sequence[str]) -> None:
+    print(f"\n{title}\n")
+    print_row(cells)
+    print_row(["---"] + ["---:"] * (len(cells) - 1))

@@ -1,0 +1,100 @@
+"""Writes tiny models of one library for its reader's fuzzer to start from."""
+
+import json
+import sys
+from pathlib import Path
+
+import catboost
+import lightgbm
+import numpy as np
+import pandas as pd
+import treelite
+import xgboost
+from sklearn import ensemble
+
+RANDOM = np.random.default_rng(0)
+CLASSES = RANDOM.integers(0, 3, 90)
+TABLE = pd.DataFrame(
+    {
+        "x": np.where(RANDOM.random(90) < 0.1, np.nan, CLASSES + RANDOM.normal(size=90)),
+        "text": pd.Categorical(np.array(list("abcd"))[CLASSES + RANDOM.integers(0, 2, 90)]),
+        "id": pd.Categorical(10 * RANDOM.integers(0, 2, 90)),
+    }
+)
+
+
+def seed_xgboost(folder: Path) -> None:
+    models = [
+        xgboost.XGBClassifier(n_estimators=1, max_depth=2, enable_categorical=True).fit(
+            TABLE, CLASSES
+        ),
+        xgboost.XGBRegressor(
+            n_estimators=2,
+            max_depth=2,
+            enable_categorical=True,
+            rate_drop=0.5,
+            one_drop=True,
+            early_stopping_rounds=1,
+        ).fit(TABLE, CLASSES, eval_set=[(TABLE, -CLASSES)], verbose=False),
+        xgboost.XGBRegressor(n_estimators=1, max_depth=2, multi_strategy="multi_output_tree").fit(
+            TABLE[["x"]], np.eye(3)[CLASSES]
+        ),
+    ]
+    for i, model in enumerate(models):
+        model.save_model(folder / f"{i}.json")
+        model.save_model(folder / f"{i}.ubj")
+
+
+def seed_lightgbm(folder: Path) -> None:
+    common = {"num_leaves": 3, "min_data_in_leaf": 2, "min_data_per_group": 2, "verbose": -1}
+    settings: list[dict[str, object]] = [
+        {"objective": "multiclass", "num_class": 3},
+        {"linear_tree": True},
+        {"zero_as_missing": True},
+    ]
+    for i, setting in enumerate(settings):
+        text = lightgbm.train(
+            common | setting, lightgbm.Dataset(TABLE, CLASSES), 2
+        ).model_to_string()
+        kept = [
+            line for line in text.split("\n") if not line.startswith("[") or "categorical_f" in line
+        ]
+        (folder / f"{i}.txt").write_text("\n".join(kept))
+
+
+def seed_catboost(folder: Path) -> None:
+    for policy in ("SymmetricTree", "Depthwise"):
+        path = folder / f"{policy}.json"
+        model = catboost.CatBoostClassifier(
+            iterations=2, depth=3, grow_policy=policy, verbose=0, allow_writing_files=False
+        )
+        model.fit(TABLE, CLASSES, cat_features=["text", "id"]).save_model(path, format="json")
+        document = json.loads(path.read_text())
+        info = document["model_info"]
+        document["model_info"] = {
+            "class_params": info["class_params"],
+            "params": {"loss_function": info["params"]["loss_function"]},
+        }
+        path.write_text(json.dumps(document, separators=(",", ":")))
+
+
+def seed_treelite(folder: Path) -> None:
+    codes = np.column_stack([TABLE["text"].cat.codes, TABLE["x"].fillna(0)])
+    models = [
+        ensemble.RandomForestClassifier(2, max_depth=2, random_state=0),
+        ensemble.HistGradientBoostingRegressor(max_iter=2, max_depth=2, categorical_features=[0]),
+        ensemble.IsolationForest(n_estimators=1, max_samples=4, random_state=0),
+    ]
+    for i, model in enumerate(models):
+        treelite.sklearn.import_model(model.fit(codes, CLASSES)).serialize(folder / f"{i}.tl")
+
+
+SEEDERS = {
+    "xgboost": seed_xgboost,
+    "lightgbm": seed_lightgbm,
+    "catboost": seed_catboost,
+    "treelite": seed_treelite,
+}
+
+if __name__ == "__main__":
+    SEEDERS[sys.argv[1]](Path(sys.argv[2]))

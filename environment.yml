@@ -24,6 +24,7 @@ dependencies:
   - nlohmann_json=3.12
   - fast_float=8.1
   - cli11=2.7
+  - indicators=2.3
   - zlib=1.3
   - gtest=1.18.0
   # Lint

@@ -47,7 +47,7 @@ void ExplainTree(const Plan& plan, const FlatTree& tree, uint32_t output, uint32
   ways[0] = kGoesLight;
   cells[0] = plan.weights[tree.first_weights + pass];
   for (int32_t i = 0; i < count; ++i) {
-    const Split split = splits[i];
+    const Split& split = splits[i];
     const int8_t way = split.Way(bins[size_t{split.slot} * kTileRows], ways[split.above_level]);
     ways[split.depth() + 1] = way;
     const V share = hn::Set(kFloats, split.share);

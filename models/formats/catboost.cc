@@ -18,6 +18,7 @@ struct Loss {
   std::string_view name;
   Link::Kind link = kIdentity;
   bool classifies = false;
+  bool several_targets = false;
 };
 
 // The links are those of predict_proba for classifiers, and of predict for the rest.
@@ -27,8 +28,8 @@ constexpr Loss kLosses[] = {
     {"Logloss", kSigmoid, true},
     {"MultiClass", kSoftmax, true},
     {"MultiClassOneVsAll", kSigmoid, true},
-    {"MultiCrossEntropy", kSigmoid},
-    {"MultiLogloss", kSigmoid},
+    {"MultiCrossEntropy", kSigmoid, false, true},
+    {"MultiLogloss", kSigmoid, false, true},
     {"Poisson", kExp},
     {"Tweedie", kExp},
     {"RMSEWithUncertainty", kMeanAndVariance},
@@ -43,11 +44,11 @@ constexpr Loss kLosses[] = {
     {"MAE"},
     {"MAPE"},
     {"MultiQuantile"},
-    {"MultiRMSE"},
-    {"MultiRMSEWithMissingValues"},
+    {"MultiRMSE", kIdentity, false, true},
+    {"MultiRMSEWithMissingValues", kIdentity, false, true},
     {"PairLogit"},
     {"PairLogitPairwise"},
-    {"PythonUserDefinedMultiTarget"},
+    {"PythonUserDefinedMultiTarget", kIdentity, false, true},
     {"PythonUserDefinedPerObject"},
     {"Quantile"},
     {"QueryCrossEntropy"},
@@ -57,7 +58,7 @@ constexpr Loss kLosses[] = {
     {"RMSPE"},
     {"StochasticFilter"},
     {"StochasticRank"},
-    {"SurvivalAft"},
+    {"SurvivalAft", kIdentity, false, true},
     {"YetiRank"},
     {"YetiRankPairwise"},
 };
@@ -146,7 +147,17 @@ std::vector<std::string> ReadClasses(const Field& info, int outputs) {
   return classes;
 }
 
-void ReadLoss(const Field& info, ForestSpec& spec, ModelFacts& facts) {
+// Each target has its own table for a statistic, but the JSON keeps one of them for all.
+void CheckNoTargetStatistics(const Field& root) {
+  for (const Field& ctr : root["features_info"]["ctrs"].Items()) {
+    if (ctr["ctr_type"].Text() == "Counter" || ctr["ctr_type"].Text() == "FeatureFreq") continue;
+    ctr.Fail("is a statistic of one of several targets, which CatBoost's JSON does not save "
+             "correctly; train with a one_hot_max_size that covers every categorical column");
+  }
+}
+
+void ReadLoss(const Field& root, ForestSpec& spec, ModelFacts& facts) {
+  const Field info = root["model_info"];
   Field type = info["params"]["loss_function"]["type"];
   if (!type.exists()) type = info["loss_function"]["type"];
   if (!type.exists()) {
@@ -160,6 +171,7 @@ void ReadLoss(const Field& info, ForestSpec& spec, ModelFacts& facts) {
                      ", an unknown objective, whose link cannot be applied");
   }
   facts.objective = loss->name;
+  if (loss->several_targets) CheckNoTargetStatistics(root);
   spec.link.kind = loss->link;
   // A classifier with a loss of the user's own is known by having classes.
   const bool custom_classifier =
@@ -198,7 +210,7 @@ absl::StatusOr<Model> ReadCatboost(const Json& document) {
   }
   ModelFacts facts{.library = "CatBoost"};
   RETURN_IF_ERROR(status);
-  ReadLoss(root["model_info"], spec, facts);
+  ReadLoss(root, spec, facts);
   RETURN_IF_ERROR(status);
   for (Tree& tree : spec.trees) {
     tree.weight = scale;

@@ -162,7 +162,10 @@ void CatboostFeatures::ReadStatistics(const Field& root) {
     const std::vector<Operand> operands = ReadOperands(ctr["elements"]);
     if (!root.ok()) return;
     Program::Player columns;
-    for (const Operand& operand : operands) columns.push_back(operand.input);
+    for (const Operand& operand : operands) {
+      if (operand.kind == Operand::Kind::kHash) columns.push_back(operand.input);
+    }
+    if (columns.empty()) return ctr.Fail("combines no categorical feature");
     std::ranges::sort(columns);
     if (!players.contains(columns)) players[columns] = program_.AddPlayer(columns);
 

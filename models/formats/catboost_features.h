@@ -14,7 +14,8 @@ namespace understory {
 
 class CatboostFeatures {
  public:
-  // Features made from the same columns are one player, as in CatBoost's own SHAP.
+  // As in CatBoost's own SHAP, a statistic is credited to its categorical columns and not to the
+  // conditions on other columns that it includes; statistics of the same columns are one player.
   static absl::StatusOr<CatboostFeatures> Read(const Json& document);
 
   // The node for a tree's "split" object, with its category set added to `tree`. Rows for which the

@@ -23,8 +23,8 @@ Field Field::operator[](std::string_view key) const {
   member.element_ = nullptr;
   absl::StrAppend(&member.path_, path_.empty() ? "" : ".", key.size() > 40 ? Quote(key) : key);
   if (const auto* object = Get<Json::Object>()) {
-    const auto found = std::ranges::lower_bound(*object, key, {}, &Json::Object::value_type::first);
-    if (found != object->end() && found->first == key) member.node_ = &found->second;
+    const auto found = std::ranges::lower_bound(*object, key, {}, &Json::Member::key);
+    if (found != object->end() && found->key == key) member.node_ = &found->value;
   } else if (exists()) {
     FailType("an object");
   }

@@ -19,10 +19,16 @@ namespace understory {
 struct Json {
   using Numbers = std::vector<double>;
   using Array = std::vector<Json>;
-  using Object = std::vector<std::pair<std::string, Json>>;  // Sorted by key.
+  struct Member;
+  using Object = std::vector<Member>;  // Sorted by key.
 
   // int64_t holds only the integers that a double cannot.
   std::variant<std::monostate, bool, double, int64_t, std::string, Numbers, Array, Object> value;
+};
+
+struct Json::Member {
+  std::string key;
+  Json value;
 };
 
 // A place in a Json tree. Reading something absent or of the wrong type gives an empty value, and

@@ -41,7 +41,7 @@ class Builder {
       return true;
     }
     if (auto* object = std::get_if<Json::Object>(&open_.back().value)) {
-      object->back().second = std::move(value);
+      object->back().value = std::move(value);
       return Spend(1);
     }
     if (auto* numbers = std::get_if<Json::Numbers>(&open_.back().value)) {
@@ -55,7 +55,7 @@ class Builder {
   }
 
   bool Key(std::string key) {
-    std::get<Json::Object>(open_.back().value).emplace_back(std::move(key), Json{});
+    std::get<Json::Object>(open_.back().value).push_back({std::move(key)});
     return true;
   }
 
@@ -72,10 +72,10 @@ class Builder {
     open_.pop_back();
     if (auto* numbers = std::get_if<Json::Numbers>(&container.value)) numbers->shrink_to_fit();
     if (auto* object = std::get_if<Json::Object>(&container.value)) {
-      constexpr auto kKey = &Json::Object::value_type::first;
+      constexpr auto kKey = &Json::Member::key;
       std::ranges::sort(*object, {}, kKey);
       const auto twice = std::ranges::adjacent_find(*object, {}, kKey);
-      if (twice != object->end()) return Stop("the key ", Quote(twice->first), " appears twice");
+      if (twice != object->end()) return Stop("the key ", Quote(twice->key), " appears twice");
     }
     return Add(std::move(container));
   }

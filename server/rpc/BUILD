@@ -1,3 +1,5 @@
+load("//tools/bazel:rules.bzl", "unit_test")
+
 package(default_visibility = ["//tools/bazel:may_use_server"])
 
 # Free of gRPC, which ThreadSanitizer cannot see into.
@@ -29,5 +31,15 @@ cc_library(
     deps = [
         ":calls",
         "//proto:services",
+    ],
+)
+
+unit_test(
+    name = "stream_test",
+    data = ["//models/demo"],
+    tags = ["threads"],
+    deps = [
+        ":calls",
+        "//kernels/cpu",
     ],
 )

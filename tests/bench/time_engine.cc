@@ -4,8 +4,6 @@
 //
 // ROWS is a row-major float32 matrix. Prints a JSON line for the load, and one for each timing.
 
-#include <sys/resource.h>
-
 #include <algorithm>
 #include <chrono>
 #include <fstream>
@@ -31,6 +29,16 @@ using Clock = std::chrono::steady_clock;
 
 double SecondsSince(Clock::time_point start) {
   return std::chrono::duration<double>(Clock::now() - start).count();
+}
+
+// Unlike getrusage, this leaves out what the parent process held.
+int64_t PeakBytes() {
+  std::ifstream status("/proc/self/status");
+  for (std::string word; status >> word && word != "VmHWM:";) {
+  }
+  int64_t kibibytes = 0;
+  status >> kibibytes;
+  return kibibytes * 1024;
 }
 
 // Small batches take different rows in turn, so that the branch predictor cannot learn one.
@@ -71,13 +79,11 @@ absl::Status Run(const std::vector<std::string>& arguments) {
   ASSIGN_OR_RETURN(const std::shared_ptr<const Plan> plan, Plan::Compile(bundle.model));
   ASSIGN_OR_RETURN(const std::unique_ptr<Engine> engine, device.load(plan));
   const double load_seconds = SecondsSince(start);
-  rusage usage{};
-  getrusage(RUSAGE_SELF, &usage);
   const int64_t splits = bundle.model.forest.splits();
   std::cout
       << absl::StrFormat(
              R"({"device": "%s", "splits": %d, "plan_bytes": %d, "peak_bytes": %d, "seconds": %g})",
-             device.name, splits, plan->Bytes(), usage.ru_maxrss * 1024, load_seconds)
+             device.name, splits, plan->Bytes(), PeakBytes(), load_seconds)
       << '\n';
   if (arguments[0] == "cuda") {
     ASSIGN_OR_RETURN(const std::unique_ptr<Engine> trusted, cpu::OpenDevice().load(plan));

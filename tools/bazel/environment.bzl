@@ -29,6 +29,7 @@ _LIBRARIES = {
     ),
     "gtest": _library(["gtest", "gmock"], links = ["-lgmock_main", "-lgmock", "-lgtest"]),
     "highway": _library(["hwy"], links = ["-lhwy"], visibility = _ACCELERATORS),
+    "indicators": _library(["indicators"]),
     "nlohmann_json": _library(["nlohmann"]),
     "prometheus": _library(["prometheus"], links = ["-lprometheus-cpp-pull", "-lprometheus-cpp-core"]),
     "protobuf": _library(["google", "utf8_range.h", "utf8_validity.h"], packages = ["protobuf"], deps = ["absl"]),

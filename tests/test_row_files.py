@@ -1,0 +1,144 @@
+"""Rows files as people save them give the clean file's answers, or a message that names the cause."""
+
+import csv
+import gzip
+
+import numpy as np
+import pytest
+import xgboost
+
+from tests.support.binary import CENSUS, answers, refusal, run
+
+
+def clean(table, **options):
+    return table.to_csv(index=False, **options)
+
+
+FORMS = {
+    "byte-order mark": lambda t: clean(t).encode("utf-8-sig"),
+    "utf-16": lambda t: clean(t, sep="\t").encode("utf-16"),
+    "windows-1252": lambda t: clean(t.assign(note="café")).encode("cp1252"),
+    "crlf": lambda t: clean(t, lineterminator="\r\n"),
+    "cr": lambda t: clean(t, lineterminator="\r"),
+    "no last line end": lambda t: clean(t).rstrip(),
+    "gzip": lambda t: gzip.compress(clean(t).encode()),
+    "decimal commas": lambda t: clean(t, sep=";", decimal=","),
+    "quoted decimal commas": lambda t: clean(t, decimal=","),
+    "semicolons and points": lambda t: clean(t, sep=";"),
+    "quotes": lambda t: clean(t, quoting=csv.QUOTE_ALL),
+    "line ends in quotes": lambda t: clean(t.assign(note='one\n\n"two",')),
+    "spaces": lambda t: clean(t).replace(",", " , "),
+    "other case": lambda t: clean(t.rename(columns=lambda name: name.replace("_", " ").title())),
+    "other order, with an index": lambda t: t[t.columns[::-1]].to_csv(),
+    "empty lines": lambda t: clean(t).replace("\n", "\n\n"),
+    "title": lambda t: "Applicants, March\n\n" + clean(t),
+    "no header": lambda t: clean(t, header=False),
+    **{f"{word} for missing": lambda t, word=word: clean(t, na_rep=word) for word in ("NA", "?", "null")},
+    "json lines": lambda t: t.to_json(orient="records", lines=True),
+}
+
+
+def predict(contents, *options, model=CENSUS):
+    return run("predict", model, "-", "--format", "csv", *options, stdin=contents.encode() if isinstance(contents, str) else contents)
+
+
+@pytest.fixture(scope="module")
+def many(people):
+    """Enough rows to cross the reader's chunks and the batches."""
+    table = people.sample(12_000, replace=True, random_state=0)
+    return table, predict(clean(table)).stdout
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_form(form, many):
+    table, expected = many
+    result = predict(FORMS[form](table))
+    assert result.returncode == 0, result.stderr
+    assert expected.count("\n") == len(table) + 1
+    assert result.stdout == expected
+
+
+def test_several_files_each_have_their_own_layout(people, tmp_path):
+    (tmp_path / "a").write_text(FORMS["decimal commas"](people[:100]))
+    (tmp_path / "b").write_text("")
+    (tmp_path / "c").write_text(FORMS["json lines"](people[100:]))
+    files = [tmp_path / name for name in "abc"]
+    assert answers("predict", CENSUS, *files) == answers("predict", CENSUS, "-", stdin=clean(people).encode())
+
+
+def test_a_label_without_a_header_needs_the_columns_named(people):
+    rows = clean(people.assign(label=1), header=False)
+    assert "with --columns" in predict(rows).stderr
+    assert predict(rows, "--columns", ",".join([*people.columns, "-"])).stdout == predict(clean(people)).stdout
+
+
+def test_a_comma_that_could_group_thousands_is_not_guessed_at(people):
+    table = people.head(3).round().convert_dtypes()
+    rows = clean(table.assign(fnlwgt="1,234"), sep=";")
+    assert '"1,234" could be a fraction or thousands; pass --decimal' in predict(rows).stderr
+    assert predict(rows, "--decimal", ",").stdout == predict(clean(table.assign(fnlwgt=1.234))).stdout
+
+
+def test_unseen_categories_are_counted_with_their_near_match(people):
+    result = predict(clean(people.head(7).assign(sex="female")))
+    assert result.returncode == 0
+    assert 'column "sex": 7 cells held a category not seen in training' in result.stderr
+    assert '"female" (the model has "Female")' in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("4o" + ",1" * 13, 'line 4: column "age": "4o" is not a number'),
+        ("1,2", "line 4: it has 2 cells where 14 are expected"),
+        ("1," * 14 + "1", "line 4: it has 15 cells"),
+        ('1,"never closed\n1,2', "line 4: a quote is never closed"),
+        ('1,"a"b', "line 4: text follows a closing quote"),
+    ],
+)
+def test_a_bad_line_stops_the_run_after_the_rows_before_it(people, line, cause):
+    result = predict(clean(people.head(2)) + line)
+    assert (result.returncode, result.stdout) == (1, predict(clean(people.head(2))).stdout)
+    assert f"standard input: {cause}" in result.stderr
+
+
+def test_files_that_cannot_be_read(people):
+    for contents, cause in {
+        clean(people.drop(columns="race")): 'lacks 1 column that the model needs: "race"',
+        clean(people.assign(x=1)).replace(",x\n", ",age\n"): 'column "age" appears twice',
+        gzip.compress(clean(people).encode())[:-20]: "gzip data is truncated",
+        b"PAR1\0\0\0": "it is not text",
+        '{"age": 1}': "line 1: it lacks 13 columns",
+        people.head(1).assign(age=[[1]]).to_json(orient="records", lines=True): "cannot be a list or an object",
+    }.items():
+        result = predict(contents)
+        assert (result.returncode, cause in result.stderr) == (1, True), result.stderr
+
+
+@pytest.fixture(scope="module")
+def unnamed(tmp_path_factory):
+    values = np.random.default_rng(0).choice([0, 1, np.nan], (200, 3))
+    booster = xgboost.train({}, xgboost.DMatrix(values, np.nan_to_num(values, nan=3) @ [1, 2, 4]), 3)
+    path = tmp_path_factory.mktemp("unnamed") / "model.json"
+    booster.save_model(path)
+    return path, booster.inplace_predict(np.array([[1, np.nan, 0], [np.nan] * 3]))
+
+
+@pytest.mark.parametrize(
+    "rows",
+    ["1,,0\n,,", "x,y,z\n1,,0\n,,", "0,1,2\n1,,0\n,,", "Title,,\nx,y,z\n1,,0\n,,", "1 qid:3 2:0 0:1 # note\n0"],
+)
+def test_a_model_without_names_matches_by_position(unnamed, rows):
+    model, expected = unnamed
+    ours = answers("predict", model, "-", stdin=rows.encode())
+    np.testing.assert_allclose([row["margin"][0] for row in ours], expected, rtol=1e-6)
+
+
+def test_rows_that_do_not_fit_a_model_without_names(unnamed):
+    for rows, cause in {
+        b"1,2\n": "have 2 cells and the model takes 3",
+        b"1,2o,3\n": 'line 1: column "f1": "2o" is not a number',
+        b"1 1:1 3:1\n": "line 1: index 3 is outside the model's 3 columns, which count from 0",
+        b"1 1:1 1:2\n": "index 1 appears twice",
+    }.items():
+        assert cause in refusal("predict", unnamed[0], "-", stdin=rows)

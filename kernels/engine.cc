@@ -1,7 +1,6 @@
 #include "kernels/engine.h"
 
 #include <algorithm>
-#include <atomic>
 
 #include "absl/container/inlined_vector.h"
 #include "models/base/status.h"
@@ -14,15 +13,18 @@ Results::Results(const Shape& shape, Task task, int64_t rows)
       predictions(margins.span().size()),
       contributions(task == Task::kExplain ? rows * shape.outputs * shape.columns : 0),
       faults(rows, kNoFault),
-      counts(shape.columns) {}
+      flags(rows * shape.flags) {}
 
 void Results::AddCounts(uint32_t column, ColumnCounts more) {
-  if (more.missing != 0) std::atomic_ref(counts[column].missing) += more.missing;
-  if (more.unseen != 0) std::atomic_ref(counts[column].unseen) += more.unseen;
+  if (more == ColumnCounts{}) return;
+  const std::scoped_lock lock(*counts_mutex_);
+  ColumnCounts& total = counts[column];
+  total.missing += more.missing;
+  total.unseen += more.unseen;
 }
 
 absl::Status Engine::Run(Work work, std::span<const Part> parts) const {
-  const int64_t capacity = Capacity(work.task);
+  const int64_t capacity = Capacity(work);
   return WithStages(work, [&](Stages& stages) {
     absl::InlinedVector<Part, 8> pass;
     int64_t filled = 0;
@@ -48,7 +50,7 @@ absl::Status Engine::Run(Work work, std::span<const Part> parts) const {
 }
 
 absl::StatusOr<Results> Engine::Run(Work work, const Rows& rows) const {
-  Results results(shape(), work.task, rows.count);
+  Results results(shape(work), work.task, rows.count);
   const Part whole{.rows = &rows, .count = rows.count, .results = &results};
   RETURN_IF_ERROR(Run(work, {&whole, 1}));
   return results;

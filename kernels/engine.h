@@ -3,7 +3,9 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <memory>
+#include <mutex>
 #include <span>
 #include <string>
 #include <vector>
@@ -17,11 +19,6 @@
 namespace understory {
 
 struct Plan;
-
-struct Work {
-  Task task = Task::kPredict;
-  bool reproducible = false;  // CPU only: a row's bits must not depend on the rows beside it.
-};
 
 // A zeroed array whose storage can be moved into a reply without a copy.
 template <typename T>
@@ -42,6 +39,11 @@ class WireArray {
 struct ColumnCounts {
   bool operator==(const ColumnCounts&) const = default;
 
+  void Note(Problem problem) {
+    missing += problem == Problem::kMissing;
+    unseen += problem == Problem::kUnseen;
+  }
+
   uint32_t missing = 0;
   uint32_t unseen = 0;
 };
@@ -54,12 +56,16 @@ struct Results {
   // Safe to call concurrently.
   void AddCounts(uint32_t column, ColumnCounts more);
 
-  WireArray<double> features;        // [row][feature]
-  WireArray<double> margins;         // [row][output]
-  WireArray<double> predictions;     // [row][output]
-  WireArray<float> contributions;    // [row][output][column]
-  std::vector<Fault> faults;         // [row]. The other answers of a row with a fault mean nothing.
-  std::vector<ColumnCounts> counts;  // [column]
+  WireArray<double> features;      // [row][feature]
+  WireArray<double> margins;       // [row][output]
+  WireArray<double> predictions;   // [row][output]
+  WireArray<float> contributions;  // [row][output][column]
+  std::vector<Fault> faults;       // [row]. The other answers of a row with a fault mean nothing.
+  std::vector<Problem> flags;      // [row][column whose rules flag]
+  std::map<uint32_t, ColumnCounts> counts;  // By column, where there is anything to count.
+
+ private:
+  std::unique_ptr<std::mutex> counts_mutex_ = std::make_unique<std::mutex>();
 };
 
 // Rows [first, first + count) of `rows`, whose answers go to `results` from row `at` on.
@@ -86,10 +92,10 @@ class Engine {
   absl::Status Run(Work work, std::span<const Part> parts) const;
   absl::StatusOr<Results> Run(Work work, const Rows& rows) const;
 
-  virtual Shape shape() const = 0;
+  virtual Shape shape(Work work) const = 0;
 
   // The most rows in one pass.
-  virtual int64_t Capacity(Task task) const = 0;
+  virtual int64_t Capacity(Work work) const = 0;
 
  protected:
   // The buffers of one pass, and its three stages.

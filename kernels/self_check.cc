@@ -33,7 +33,7 @@ std::vector<std::vector<double>> ThresholdCells(const Plan& plan) {
 
 absl::Status AddProbe(const Column& column, const std::vector<double>& thresholds,
                       std::mt19937& random, ColumnWriter& writer) {
-  if (!column.required && random() % 8 == 0) return writer.AddNumber({});
+  if (column.rules.missing != Policy::kReject && random() % 8 == 0) return writer.AddNumber({});
   if (column.kind == Column::Kind::kHashed) return writer.AddNumber(FromInteger(random() % 8));
   if (const Vocabulary* vocabulary = column.vocabulary.get()) {
     const int32_t code = random() % (vocabulary->size() + 1);
@@ -71,18 +71,20 @@ Rows ProbeRows(const Plan& plan, int count) {
   Rows rows;
   rows.count = count;
   // The columns that no tree needs share one source of zeros.
-  rows.sources.push_back({.type = DataType::kUint8,
+  rows.sources.push_back({.layout = Layout::kSparse,
                           .codes = true,
-                          .values = rows.converted.emplace_front(count, '\0').data()});
-  rows.places.resize(schema.size());
+                          .absent_is_zero = true,
+                          .width = schema.size(),
+                          .offsets = rows.converted.emplace_front(4 * (count + 1), '\0').data()});
+  rows.runs = {{}};
   for (size_t i = 0; i < thresholds.size() && plan.scoring.steps[i].reads_column(); ++i) {
     const uint32_t column = plan.scoring.steps[i].input;
-    ColumnWriter writer(schema.columns()[column]);
+    ColumnWriter writer(schema, column, rows);
     for (int row = 0; row < count; ++row) {
       if (!AddProbe(schema.columns()[column], thresholds[i], random, writer).ok())
         writer.AddMissing();
     }
-    rows.places[column] = std::move(writer).MoveInto(rows);
+    rows.moved[column] = std::move(writer).Finish();
   }
   return rows;
 }
@@ -90,9 +92,12 @@ Rows ProbeRows(const Plan& plan, int count) {
 absl::Status CheckAgreement(const Plan& plan, const Engine& checked, const Engine& trusted,
                             const Rows& rows) {
   const Work work{plan.unexplainable.empty() ? Task::kExplain : Task::kPredict};
-  ASSIGN_OR_RETURN(const Results ours, checked.Run(work, rows));
-  ASSIGN_OR_RETURN(const Results theirs, trusted.Run(work, rows));
-  if (ours.faults != theirs.faults || ours.counts != theirs.counts) {
+  ASSIGN_OR_RETURN(Results ours, checked.Run(work, rows));
+  ASSIGN_OR_RETURN(Results theirs, trusted.Run(work, rows));
+  const bool counts_agree = std::ranges::all_of(plan.scoring.steps, [&](const Step& step) {
+    return !step.reads_column() || ours.counts[step.input] == theirs.counts[step.input];
+  });
+  if (ours.faults != theirs.faults || ours.flags != theirs.flags || !counts_agree) {
     return absl::DataLossError("the probe rows' missing values and unseen categories differ");
   }
   const double tolerance = kTolerance * plan.scale;

@@ -25,8 +25,11 @@ class ServerTest : public ::testing::TestWithParam<bool> {
   }
 
   absl::Status Start(DeviceChoice device) {
-    auto server = Server::Start({.models = "models/demo/repository", .listen = "127.0.0.1:0", .metrics = "127.0.0.1:0",
-                                 .device = device, .threads = 2,
+    auto server = Server::Start({.models = "models/demo/repository",
+                                 .listen = "127.0.0.1:0",
+                                 .metrics = "127.0.0.1:0",
+                                 .device = device,
+                                 .threads = 2,
                                  .open_gpu = [] { return cuda::OpenDevice({.most_rows = 128}); },
                                  .log = [this](const std::string& line) { log_ += line; }});
     if (server.ok()) server_ = *std::move(server);
@@ -34,7 +37,8 @@ class ServerTest : public ::testing::TestWithParam<bool> {
   }
 
   Client Connect() const {
-    return GetParam() ? Client::Connect(absl::StrCat("127.0.0.1:", server_->port())) : Client(server_->InProcessChannel());
+    return GetParam() ? Client::Connect(absl::StrCat("127.0.0.1:", server_->port()))
+                      : Client(server_->InProcessChannel());
   }
 
   v1::ExplainRequest Example(int rows) const {
@@ -58,7 +62,8 @@ std::string ServerTest::Scrape() const {
   EXPECT_EQ(write(connection, kRequest.data(), kRequest.size()), std::ssize(kRequest));
   std::string body;
   char buffer[4096];
-  for (ssize_t got = 0; (got = read(connection, buffer, sizeof(buffer))) > 0;) body.append(buffer, got);
+  for (ssize_t got = 0; (got = read(connection, buffer, sizeof(buffer))) > 0;)
+    body.append(buffer, got);
   close(connection);
   return body;
 }
@@ -95,7 +100,9 @@ TEST_P(ServerTest, AnAbandonedStreamLeavesTheServerWell) {
                          request = example;
                          return true;
                        },
-                       [&](const v1::ExplainResponse&) { return left-- > 0 ? absl::OkStatus() : absl::AbortedError("enough"); }),
+                       [&](const v1::ExplainResponse&) {
+                         return left-- > 0 ? absl::OkStatus() : absl::AbortedError("enough");
+                       }),
                    "enough");
   }
   EXPECT_EQ(Must(client.Explain(example)).results_size(), 20);
@@ -115,10 +122,14 @@ TEST_P(ServerTest, AFailedGpuCallFailsOneRequestAndAReproducibleOneAvoidsTheGpu)
 TEST_P(ServerTest, AGpuThatDisagreesIsLeftOrRefused) {
   cuda::emulator::CorruptResults(true);
   EXPECT_REFUSED(Start(DeviceChoice::kCuda), "no model could be loaded");
-  EXPECT_THAT(log_, HasSubstr("census:1 is not served: models/demo/repository/census/1: the GPU failed its check"));
+  EXPECT_THAT(
+      log_,
+      HasSubstr(
+          "census:1 is not served: models/demo/repository/census/1: the GPU failed its check"));
 
   Must(Start(DeviceChoice::kAuto));
-  EXPECT_THAT(log_, HasSubstr("census:1 is served from the CPU: the GPU failed its check against the CPU: on probe row"));
+  EXPECT_THAT(log_, HasSubstr("census:1 is served from the CPU: the GPU failed its check against "
+                              "the CPU: on probe row"));
   EXPECT_THAT(Must(Connect().GetModel("census")).device(), StartsWith("cpu"));
   EXPECT_EQ(Must(Connect().Explain(Example(1))).results(0).predicted_class(), ">50K");
   EXPECT_THAT(Scrape(), HasSubstr("understory_self_check_mismatches_total{model=\"census\"} 1"));

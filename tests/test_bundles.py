@@ -19,7 +19,9 @@ def bundle(tmp_path):
 
 
 def transform_with_pandas(state, table):
-    vocabularies = {c["name"]: c["vocabulary"]["texts"] for c in state["columns"] if "vocabulary" in c}
+    vocabularies = {
+        c["name"]: c["vocabulary"]["texts"] for c in state["columns"] if "vocabulary" in c
+    }
     features = {}
     for feature in state["features"]:
         cells = table[feature["column"]]
@@ -42,7 +44,9 @@ def test_raw_rows_get_xgboosts_answers_summed_by_column(bundle, people):
     data = xgboost.DMatrix(transform_with_pandas(state, people))
     booster = xgboost.Booster(model_file=bundle / "model.json")
     owners = [feature["column"] for feature in state["features"]] + ["baseline"]
-    by_column = pd.DataFrame(booster.predict(data, pred_contribs=True).T, owners).groupby(level=0).sum()
+    by_column = (
+        pd.DataFrame(booster.predict(data, pred_contribs=True).T, owners).groupby(level=0).sum()
+    )
     ours = check(
         bundle,
         people,
@@ -50,27 +54,67 @@ def test_raw_rows_get_xgboosts_answers_summed_by_column(bundle, people):
         prediction=booster.predict(data),
         shap=by_column.loc[[*people.columns, "baseline"]].T,
     )
-    assert [row["predicted_class"] for row in ours] == list(np.where(booster.predict(data) > 0.5, ">50K", "<=50K"))
+    assert [row["predicted_class"] for row in ours] == list(
+        np.where(booster.predict(data) > 0.5, ">50K", "<=50K")
+    )
 
 
 def test_the_digest_covers_all_three_files():
-    files = b"".join((CENSUS / name).read_bytes() for name in ("model.json", "preprocessing.json", "serving.json"))
+    files = b"".join(
+        (CENSUS / name).read_bytes()
+        for name in ("model.json", "preprocessing.json", "serving.json")
+    )
     assert hashlib.sha256(files).hexdigest() in output("describe", CENSUS)
 
 
 @pytest.mark.parametrize(
     ("file", "edit", "cause"),
     [
-        ("preprocessing", lambda d: d.update(format_version=2, new=1), "format_version is 2, and this release reads up to 1"),
+        (
+            "preprocessing",
+            lambda d: d.update(format_version=2, new=1),
+            "format_version is 2, and this release reads up to 1",
+        ),
         ("preprocessing", lambda d: d.pop("format_version"), 'needs "format_version": 1'),
-        ("preprocessing", lambda d: d["features"].pop(), "makes 14 features, but the model takes 15"),
-        ("preprocessing", lambda d: d["features"].reverse(), 'its feature 1 is "hours_per_week", but the model\'s is "workclass"'),
-        ("preprocessing", lambda d: d["features"][0].update(column="x"), '"x", which is not among the columns'),
-        ("preprocessing", lambda d: d["features"][-1]["steps"][0].update(fill={}), "fill needs a finite value"),
-        ("preprocessing", lambda d: d["columns"][1]["vocabulary"]["texts"].append("Private"), '"Private" is listed twice'),
+        (
+            "preprocessing",
+            lambda d: d["features"].pop(),
+            "makes 14 features, but the model takes 15",
+        ),
+        (
+            "preprocessing",
+            lambda d: d["features"].reverse(),
+            'its feature 1 is "hours_per_week", but the model\'s is "workclass"',
+        ),
+        (
+            "preprocessing",
+            lambda d: d["features"][0].update(column="x"),
+            '"x", which is not among the columns',
+        ),
+        (
+            "preprocessing",
+            lambda d: d["features"][-1]["steps"][0].update(fill={}),
+            "fill needs a finite value",
+        ),
+        (
+            "preprocessing",
+            lambda d: d["columns"][1]["vocabulary"]["texts"].append("Private"),
+            '"Private" is listed twice',
+        ),
         ("serving", lambda d: d.update(clases=[]), "clases"),
+        ("serving", lambda d: d.update(rules={"x": {}}), 'rules for "x", which is not among'),
+        ("serving", lambda d: d.update(rules={"age": {"min": 1}}), "a range needs out_of_range"),
+        (
+            "serving",
+            lambda d: d.update(rules={"age": {"unseen": "POLICY_FLAG"}}),
+            "has no vocabulary",
+        ),
         ("serving", lambda d: d["classes"].append("third"), "names 3 classes, but the model has 2"),
-        ("serving", lambda d: d["examples"][1].update(age="old"), 'row 2, column "age": "old" is not a number'),
+        (
+            "serving",
+            lambda d: d["examples"][1].update(age="old"),
+            'row 2, column "age": "old" is not a number',
+        ),
         ("serving", lambda d: d.update(feature_width="WIDTH_FLOAT64"), "applies to Treelite"),
     ],
 )

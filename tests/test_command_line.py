@@ -1,7 +1,10 @@
+import contextlib
 import csv
 import io
 import json
 import os
+import pty
+import re
 import shutil
 import signal
 import socket
@@ -9,13 +12,31 @@ import subprocess
 
 import pytest
 
-from tests.support.binary import CENSUS, DEMO, EXAMPLES, ROOT, answers, output, refusal, run, serve
+from tests.support.binary import (
+    BINARIES,
+    CENSUS,
+    DEMO,
+    EXAMPLES,
+    ROOT,
+    answers,
+    output,
+    refusal,
+    run,
+    serve,
+)
 
 
 def test_the_demo_explains_a_row_and_its_grpcurl_line_works_when_pasted():
-    with subprocess.Popen(["tools/dev/demo.sh"], cwd=ROOT, stdout=subprocess.PIPE, text=True, start_new_session=True) as demo:
+    with subprocess.Popen(
+        ["tools/dev/demo.sh"], cwd=ROOT, stdout=subprocess.PIPE, text=True, start_new_session=True
+    ) as demo:
         try:
-            shown = "".join(iter(lambda: demo.stdout.readline() or "Serving until Ctrl-C.\n", "Serving until Ctrl-C.\n"))
+            shown = "".join(
+                iter(
+                    lambda: demo.stdout.readline() or "Serving until Ctrl-C.\n",
+                    "Serving until Ctrl-C.\n",
+                )
+            )
             assert "Row 1: >50K, probability 0." in shown
             assert "█" in shown
             (line,) = [line for line in shown.splitlines() if "grpcurl" in line]
@@ -40,13 +61,48 @@ def test_csv_and_jsonl_hold_the_same_numbers():
     printed = csv.DictReader(io.StringIO(output("explain", CENSUS, EXAMPLES, "--format", "csv")))
     for row, answer in zip(printed, answers("explain", CENSUS, EXAMPLES), strict=True):
         assert row.pop("predicted_class") == answer.pop("predicted_class")
-        answer |= {f"contribution:{name}": values for name, values in answer.pop("contributions").items()}
+        answer |= {
+            f"contribution:{name}": values for name, values in answer.pop("contributions").items()
+        }
         assert {name: [float(text)] for name, text in row.items()} == answer
 
 
 def test_a_chart_folds_the_smallest_columns_into_one():
     chart = output("explain", CENSUS, EXAMPLES, "--top", "2").split("\n\n")[1].splitlines()
-    assert [line.split()[:2] for line in chart] == [["relationship", "Wife"], ["education_num", "14"], ["12", "others"]]
+    assert [line.split()[:2] for line in chart] == [
+        ["relationship", "Wife"],
+        ["education_num", "14"],
+        ["12", "others"],
+    ]
+
+
+def test_a_sample_says_which_rows_it_took_and_depends_only_on_its_seed(people):
+    table = people.sample(30_000, replace=True, random_state=0)
+    every = answers("predict", CENSUS, "-", stdin=table.to_csv().encode())
+
+    def sample(rows, seed):
+        return answers("predict", CENSUS, "-", "--sample", 25, "--seed", seed, stdin=rows.encode())
+
+    taken = sample(table.to_csv(), 7)
+    assert (
+        taken == sample(table.to_json(orient="records", lines=True), 7) != sample(table.to_csv(), 8)
+    )
+    assert len({row["row"] for row in taken}) == 25
+    assert all(every[row.pop("row") - 1] == row for row in taken)
+
+
+def test_progress_shows_on_a_terminal_and_is_erased(people, tmp_path):
+    people.sample(30_000, replace=True, random_state=0).to_csv(tmp_path / "rows.csv")
+    screen, terminal = pty.openpty()
+    command = [BINARIES["cpu"], "predict", CENSUS, tmp_path / "rows.csv"]
+    subprocess.run(command, stdout=subprocess.DEVNULL, stderr=terminal, check=True)
+    os.close(terminal)
+    shown = b""
+    with contextlib.suppress(OSError):
+        while chunk := os.read(screen, 4096):
+            shown += chunk
+    assert re.search(rb"\[=+> +\] \d+% .* \d+ rows", shown)
+    assert shown.endswith(b"30000 rows\x1b[K\r\x1b[K")
 
 
 def test_users_text_stays_text(tmp_path):
@@ -55,13 +111,23 @@ def test_users_text_stays_text(tmp_path):
     (bundle / "serving.json").write_text(json.dumps({"format_version": 1, "classes": names}))
     assert [row["predicted_class"] for row in answers("predict", bundle, EXAMPLES)] == names[::-1]
     assert '"\'=SUM(A1,A2)"' in output("predict", bundle, EXAMPLES, "--format", "csv")
-    for arguments in (["describe", bundle], ["predict", bundle, EXAMPLES], ["explain", bundle, EXAMPLES]):
+    for arguments in (
+        ["describe", bundle],
+        ["predict", bundle, EXAMPLES],
+        ["explain", bundle, EXAMPLES],
+    ):
         assert r"red\u001b[31m" in output(*arguments)
 
 
 @pytest.mark.parametrize(
     "arguments",
-    [[], ["explain", CENSUS], ["predict", CENSUS, "-", "--format", "xml"], ["serve", "--models", DEMO, "--listen", "50051"], ["describe", CENSUS, "--threads", "0"]],
+    [
+        [],
+        ["explain", CENSUS],
+        ["predict", CENSUS, "-", "--format", "xml"],
+        ["serve", "--models", DEMO, "--listen", "50051"],
+        ["describe", CENSUS, "--threads", "0"],
+    ],
 )
 def test_wrong_usage_exits_with_2(arguments):
     result = run(*arguments)
@@ -74,7 +140,9 @@ def test_what_is_not_there_is_named(tmp_path):
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{unused.getsockname()[1]}"
-        assert f"cannot reach a server at {address}" in refusal("describe", "census", "--server", address)
+        assert f"cannot reach a server at {address}" in refusal(
+            "describe", "census", "--server", address
+        )
 
 
 def test_cuda_without_a_gpu_is_refused(monkeypatch):

@@ -33,13 +33,24 @@ FORMS = {
     "empty lines": lambda t: clean(t).replace("\n", "\n\n"),
     "title": lambda t: "Applicants, March\n\n" + clean(t),
     "no header": lambda t: clean(t, header=False),
-    **{f"{word} for missing": lambda t, word=word: clean(t, na_rep=word) for word in ("NA", "?", "null")},
+    **{
+        f"{word} for missing": lambda t, word=word: clean(t, na_rep=word)
+        for word in ("NA", "?", "null")
+    },
     "json lines": lambda t: t.to_json(orient="records", lines=True),
 }
 
 
 def predict(contents, *options, model=CENSUS):
-    return run("predict", model, "-", "--format", "csv", *options, stdin=contents.encode() if isinstance(contents, str) else contents)
+    return run(
+        "predict",
+        model,
+        "-",
+        "--format",
+        "csv",
+        *options,
+        stdin=contents.encode() if isinstance(contents, str) else contents,
+    )
 
 
 @pytest.fixture(scope="module")
@@ -63,20 +74,27 @@ def test_several_files_each_have_their_own_layout(people, tmp_path):
     (tmp_path / "b").write_text("")
     (tmp_path / "c").write_text(FORMS["json lines"](people[100:]))
     files = [tmp_path / name for name in "abc"]
-    assert answers("predict", CENSUS, *files) == answers("predict", CENSUS, "-", stdin=clean(people).encode())
+    assert answers("predict", CENSUS, *files) == answers(
+        "predict", CENSUS, "-", stdin=clean(people).encode()
+    )
 
 
 def test_a_label_without_a_header_needs_the_columns_named(people):
     rows = clean(people.assign(label=1), header=False)
     assert "with --columns" in predict(rows).stderr
-    assert predict(rows, "--columns", ",".join([*people.columns, "-"])).stdout == predict(clean(people)).stdout
+    assert (
+        predict(rows, "--columns", ",".join([*people.columns, "-"])).stdout
+        == predict(clean(people)).stdout
+    )
 
 
 def test_a_comma_that_could_group_thousands_is_not_guessed_at(people):
     table = people.head(3).round().convert_dtypes()
     rows = clean(table.assign(fnlwgt="1,234"), sep=";")
     assert '"1,234" could be a fraction or thousands; pass --decimal' in predict(rows).stderr
-    assert predict(rows, "--decimal", ",").stdout == predict(clean(table.assign(fnlwgt=1.234))).stdout
+    assert (
+        predict(rows, "--decimal", ",").stdout == predict(clean(table.assign(fnlwgt=1.234))).stdout
+    )
 
 
 def test_unseen_categories_are_counted_with_their_near_match(people):
@@ -109,7 +127,9 @@ def test_files_that_cannot_be_read(people):
         gzip.compress(clean(people).encode())[:-20]: "gzip data is truncated",
         b"PAR1\0\0\0": "it is not text",
         '{"age": 1}': "line 1: it lacks 13 columns",
-        people.head(1).assign(age=[[1]]).to_json(orient="records", lines=True): "cannot be a list or an object",
+        people.head(1)
+        .assign(age=[[1]])
+        .to_json(orient="records", lines=True): "cannot be a list or an object",
     }.items():
         result = predict(contents)
         assert (result.returncode, cause in result.stderr) == (1, True), result.stderr
@@ -118,7 +138,9 @@ def test_files_that_cannot_be_read(people):
 @pytest.fixture(scope="module")
 def unnamed(tmp_path_factory):
     values = np.random.default_rng(0).choice([0, 1, np.nan], (200, 3))
-    booster = xgboost.train({}, xgboost.DMatrix(values, np.nan_to_num(values, nan=3) @ [1, 2, 4]), 3)
+    booster = xgboost.train(
+        {}, xgboost.DMatrix(values, np.nan_to_num(values, nan=3) @ [1, 2, 4]), 3
+    )
     path = tmp_path_factory.mktemp("unnamed") / "model.json"
     booster.save_model(path)
     return path, booster.inplace_predict(np.array([[1, np.nan, 0], [np.nan] * 3]))
@@ -126,7 +148,13 @@ def unnamed(tmp_path_factory):
 
 @pytest.mark.parametrize(
     "rows",
-    ["1,,0\n,,", "x,y,z\n1,,0\n,,", "0,1,2\n1,,0\n,,", "Title,,\nx,y,z\n1,,0\n,,", "1 qid:3 2:0 0:1 # note\n0"],
+    [
+        "1,,0\n,,",
+        "x,y,z\n1,,0\n,,",
+        "0,1,2\n1,,0\n,,",
+        "Title,,\nx,y,z\n1,,0\n,,",
+        "1 qid:3 2:0 0:1 # note\n0",
+    ],
 )
 def test_a_model_without_names_matches_by_position(unnamed, rows):
     model, expected = unnamed

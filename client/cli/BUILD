@@ -16,6 +16,8 @@ cc_library(
         "data_printers.cc",
         "describe.cc",
         "printer.h",
+        "progress.cc",
+        "progress.h",
         "run.cc",
         "table_printers.cc",
         "terminal_text.cc",
@@ -26,6 +28,8 @@ cc_library(
     deps = [
         ":command",
         "//client/cpp:client",
+        "//client/cpp:row_source",
         "//client/files",
+        "@env//:indicators",
     ],
 )

@@ -1,11 +1,9 @@
 #include "client/cli/answers.h"
 
 #include <algorithm>
-#include <cmath>
+#include <utility>
 
-#include "absl/strings/str_cat.h"
-#include "absl/strings/str_format.h"
-#include "client/cpp/client.h"
+#include "models/batch/bytes.h"
 #include "models/batch/wire.h"
 
 namespace understory::cli {
@@ -32,71 +30,88 @@ std::string SentBatches::CellText(int64_t row, int column) {
       views_.push_back(ViewBlock(sent, batch.rows(), 0, false).value());
   }
   const bool sparse = !batch.blocks().empty();
-  const Cells& cells = views_[sparse ? 0 : column];
-  if (cells.layout == Layout::kText) {
-    const Bytes text = ReadText(cells, row - first_row_);
-    return text.size == 0 ? "(missing)" : std::string(text.data, text.size);
+  const std::string text =
+      understory::CellText(views_[sparse ? 0 : column], row - first_row_, sparse ? column : 0);
+  return !text.empty() ? text : sparse ? "(absent)" : "(missing)";
+}
+
+void AnswerReader::Begin(std::span<const uint32_t> sparse_columns, std::string& out) {
+  if (printer_ != nullptr) return;
+  for (int64_t i = 0; report_.explains && i < report_.model.columns_size(); ++i) {
+    if (!report_.sparse || std::ranges::binary_search(sparse_columns, i))
+      report_.columns.push_back(i);
   }
-  const double number = ReadNumber(cells, row - first_row_, sparse ? column : 0).real;
-  if (std::isnan(number)) return sparse ? "(absent)" : "(missing)";
-  return absl::StrFormat("%.10g", number);
+  printer_ = make_printer_(report_);
+  printer_->PrintHeader(out);
 }
 
 template <typename Reply>
-void AnswerReader::CountUnseen(const Reply& reply) {
+void AnswerReader::Note(const Reply& reply) {
   for (const v1::ColumnCounts& counts : reply.counts()) {
     if (counts.unseen() > 0) unseen_[counts.column()] += counts.unseen();
   }
+  problems_.insert(problems_.end(), reply.problems().begin(), reply.problems().end());
+}
+
+bool AnswerReader::Fits(const v1::Range& rows, const v1::ResultBatch& batch,
+                        size_t contributions) const {
+  const size_t values = rows.count() * report_.model.outputs();
+  return std::cmp_equal(rows.first(), rows_) && batch.margins().size() == 8 * values &&
+         batch.predictions().size() == 8 * values &&
+         batch.baselines().size() == (report_.explains ? 8 * values : 0) &&
+         contributions == values * report_.columns.size() &&
+         batch.classes().size() == (report_.model.classes().empty() ? 0 : 4 * rows.count()) &&
+         batch.ids().numbers().values().size() == (report_.numbered ? 8 * rows.count() : 0);
 }
 
 absl::Status AnswerReader::PrintRows(const v1::Range& rows, const v1::ResultBatch& batch,
-                                     bool explained, std::span<const float> contributions,
-                                     std::string& out) {
-  const size_t outputs = model_.outputs();
-  const size_t explained_outputs = explained ? outputs : 0;
-  const size_t cells = explained_outputs * model_.columns_size();
-  const auto margins = View<double>(batch.margins());
-  const auto predictions = View<double>(batch.predictions());
-  const auto baselines = View<double>(batch.baselines());
-  const auto classes = View<uint32_t>(batch.classes());
-  if (std::cmp_not_equal(rows.first(), rows_) || margins.size() != rows.count() * outputs ||
-      predictions.size() != margins.size() ||
-      baselines.size() != rows.count() * explained_outputs ||
-      contributions.size() != rows.count() * cells ||
-      classes.size() != (model_.classes().empty() ? 0 : rows.count()) ||
-      std::ranges::any_of(classes, [&](int64_t index) { return index >= model_.classes_size(); })) {
-    return absl::DataLossError(
-        absl::StrCat("the server's reply for row ", rows_ + 1, " does not fit its model"));
-  }
+                                     std::span<const float> contributions, std::string& out) {
+  Begin(View<uint32_t>(batch.columns()), out);
+  const absl::Status misfit = absl::DataLossError("the server's reply does not fit its model");
+  if (!Fits(rows, batch, contributions.size())) return misfit;
+  const size_t outputs = report_.model.outputs();
+  const size_t cells = outputs * report_.columns.size();
+  auto problem = problems_.begin();
   Answer answer{.cell_text = [&](int column) { return sent_.CellText(rows_, column); }};
   for (size_t i = 0; i < rows.count(); ++i, ++rows_) {
-    answer.row = rows_;
-    answer.margin = margins.subspan(i * outputs, outputs);
-    answer.prediction = predictions.subspan(i * outputs, outputs);
-    answer.predicted_class = classes.empty() ? -1 : static_cast<int>(classes[i]);
-    answer.baseline = baselines.subspan(i * explained_outputs, explained_outputs);
+    answer.row = report_.numbered ? View<int64_t>(batch.ids().numbers().values())[i] : rows_;
+    answer.is_first = rows_ == 0;
+    answer.problems.clear();
+    for (; problem != problems_.end() && std::cmp_equal(problem->row(), rows_); ++problem)
+      answer.problems.push_back(&*problem);
+    answer.margin = View<double>(batch.margins()).subspan(i * outputs, outputs);
+    answer.prediction = View<double>(batch.predictions()).subspan(i * outputs, outputs);
+    if (report_.explains)
+      answer.baseline = View<double>(batch.baselines()).subspan(i * outputs, outputs);
     answer.contributions = contributions.subspan(i * cells, cells);
-    printer_.Print(answer, out);
+    if (!batch.classes().empty() && !answer.rejected()) {
+      answer.predicted_class = View<int32_t>(batch.classes())[i];
+      if (answer.predicted_class < 0 || answer.predicted_class >= report_.model.classes_size())
+        return misfit;
+    }
+    rejected_ += answer.rejected();
+    printer_->Print(answer, out);
   }
+  problems_.clear();
   return absl::OkStatus();
 }
 
 absl::Status AnswerReader::Read(const v1::PredictResponse& reply, std::string& out) {
-  CountUnseen(reply);
-  return PrintRows(reply.rows(), reply.batch(), false, {}, out);
+  Note(reply);
+  return PrintRows(reply.rows(), reply.batch(), {}, out);
 }
 
 absl::Status AnswerReader::Read(const v1::ExplainResponse& reply, std::string& out) {
-  CountUnseen(reply);
+  Note(reply);
   std::span<const float> contributions = View<float>(reply.batch().contributions());
-  if (reply.outputs().count() < model_.outputs()) {
+  if (reply.outputs().count() < report_.model.outputs()) {
     if (reply.outputs().first() == 0) pieces_.clear();
     pieces_.insert(pieces_.end(), contributions.begin(), contributions.end());
-    if (reply.outputs().first() + reply.outputs().count() < model_.outputs())
+    if (reply.outputs().first() + reply.outputs().count() < report_.model.outputs())
       return absl::OkStatus();
     contributions = pieces_;
   }
-  return PrintRows(reply.rows(), reply.batch(), true, contributions, out);
+  return PrintRows(reply.rows(), reply.batch(), contributions, out);
 }
 
 }  // namespace understory::cli

@@ -31,31 +31,43 @@ class SentBatches {
   std::vector<Cells> views_;  // Of the first batch.
 };
 
-// Keeps references to its arguments.
+// Keeps a reference to `sent`.
 class AnswerReader {
  public:
-  AnswerReader(const v1::Model& model, const Printer& printer, SentBatches& sent)
-      : model_(model), printer_(printer), sent_(sent) {}
+  using MakePrinter = std::function<std::unique_ptr<Printer>(const Report&)>;
+
+  // The report's columns are filled in from the first reply.
+  AnswerReader(Report report, MakePrinter make_printer, SentBatches& sent)
+      : report_(std::move(report)), make_printer_(std::move(make_printer)), sent_(sent) {}
 
   // Prints the reply's rows, once all their outputs have come.
   absl::Status Read(const v1::PredictResponse& reply, std::string& out);
   absl::Status Read(const v1::ExplainResponse& reply, std::string& out);
 
+  // Prints the header if no reply has.
+  void Finish(std::string& out) { Begin({}, out); }
+
   int64_t rows() const { return rows_; }
+  int64_t rejected() const { return rejected_; }
   // By column name.
   const std::map<std::string, uint64_t>& unseen() const { return unseen_; }
 
  private:
+  void Begin(std::span<const uint32_t> sparse_columns, std::string& out);
   template <typename Reply>
-  void CountUnseen(const Reply& reply);
-  absl::Status PrintRows(const v1::Range& rows, const v1::ResultBatch& batch, bool explained,
+  void Note(const Reply& reply);
+  bool Fits(const v1::Range& rows, const v1::ResultBatch& batch, size_t contributions) const;
+  absl::Status PrintRows(const v1::Range& rows, const v1::ResultBatch& batch,
                          std::span<const float> contributions, std::string& out);
 
-  const v1::Model& model_;
-  const Printer& printer_;
+  Report report_;
+  const MakePrinter make_printer_;
+  std::unique_ptr<Printer> printer_;
   SentBatches& sent_;
   int64_t rows_ = 0;
-  std::vector<float> pieces_;  // Of a row that was cut by outputs.
+  int64_t rejected_ = 0;
+  std::vector<float> pieces_;             // Of a row that was cut by outputs.
+  std::vector<v1::RowProblem> problems_;  // Of the rows not yet printed.
   std::map<std::string, uint64_t> unseen_;
 };
 

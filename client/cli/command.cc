@@ -84,6 +84,12 @@ void AddScoring(CLI::App& app, Command& command) {
             command.format, "How to print the results; table by default");
   app.add_flag("--reproducible", command.reproducible,
                "Give a row the same bits in any batch, on the CPU");
+  app.add_flag("--keep-going", command.files.keep_going,
+               "Report a row with a bad cell in its place, and go on");
+  CLI::Option* sample =
+      app.add_option("--sample", command.sample, "Score only this many rows, picked at random")
+          ->check(CLI::PositiveNumber);
+  app.add_option("--seed", command.seed, "Which sample; 0 by default")->needs(sample);
   AddFileOptions(app, command.files);
 }
 
@@ -119,6 +125,7 @@ std::variant<Command, int> ParseCommand(int argc, char** argv) {
   CLI::App& explain =
       add(Verb::kExplain, "explain", "Print each row's prediction and each column's contribution");
   AddScoring(explain, command);
+  explain.add_flag("--sparse", command.sparse, "Leave out the columns that no tree uses");
   explain.add_option("--top", command.top, "How many columns a table shows")
       ->check(CLI::PositiveNumber)
       ->capture_default_str();

@@ -33,6 +33,9 @@ struct Command {
   FileOptions files;
   Format format = Format::kTable;
   bool reproducible = false;
+  bool sparse = false;
+  int64_t sample = 0;  // 0 for all rows.
+  uint64_t seed = 0;
   int top = 20;
 };
 

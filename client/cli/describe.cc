@@ -34,6 +34,19 @@ std::string KindOf(const v1::ColumnInfo& column) {
   return "category: " + FirstFew(std::move(categories), 3);
 }
 
+std::string RulesOf(const v1::ColumnRules& rules) {
+  std::string text;
+  const auto add = [&](v1::ColumnRules::Policy policy, std::string_view what) {
+    if (policy == v1::ColumnRules::POLICY_FLAG) absl::StrAppend(&text, "; flagged if ", what);
+    if (policy == v1::ColumnRules::POLICY_REJECT) absl::StrAppend(&text, "; rejected if ", what);
+  };
+  add(rules.missing(), "missing");
+  add(rules.unseen(), "unseen");
+  if (rules.has_min()) add(rules.out_of_range(), "below " + FormatNumber(rules.min()));
+  if (rules.has_max()) add(rules.out_of_range(), "above " + FormatNumber(rules.max()));
+  return text;
+}
+
 std::string Size(double bytes) {
   return bytes < 1e6 ? absl::StrFormat("%.1f kB", bytes / 1e3)
                      : absl::StrFormat("%.1f MB", bytes / 1e6);
@@ -64,7 +77,7 @@ std::string DescribeModel(const v1::Model& model, bool embedded) {
     width = std::max(width, WidthOf(column.name()));
   for (const v1::ColumnInfo& column : model.columns()) {
     absl::StrAppend(&out, "  ", Fit(column.name(), width), "  ", KindOf(column),
-                    column.required() ? ", required\n" : "\n");
+                    RulesOf(column.rules()), "\n");
   }
   return out;
 }

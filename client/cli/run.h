@@ -9,7 +9,7 @@
 
 namespace understory::cli {
 
-// Writes a line to standard error.
+// Writes a line to standard error, over any progress bar.
 void Say(const std::string& message);
 
 // `model` is what the client's server calls the command's model. Results go to standard output.

@@ -49,6 +49,10 @@ class PredictionTablePrinter final : public Printer {
   }
 
   void Print(const Answer& answer, std::string& out) const override {
+    if (answer.rejected()) {
+      absl::StrAppendFormat(&out, "%6d  %s\n", answer.row + 1, ProblemsText(answer));
+      return;
+    }
     PrintLine(
         absl::StrCat(answer.row + 1),
         answer.predicted_class < 0 ? "" : model_.classes(answer.predicted_class),
@@ -57,6 +61,7 @@ class PredictionTablePrinter final : public Printer {
               "%.6g", i < answer.prediction.size() ? answer.prediction[i] : answer.margin[0]);
         },
         out);
+    if (!answer.problems.empty()) out.insert(out.size() - 1, "  " + ProblemsText(answer));
   }
 
  private:
@@ -86,21 +91,24 @@ struct Bar {
 
 class ChartPrinter final : public Printer {
  public:
-  ChartPrinter(const v1::Model& model, int top, Terminal terminal)
-      : model_(model), top_(top), terminal_(terminal) {}
+  ChartPrinter(const Report& report, int top, Terminal terminal)
+      : model_(report.model), columns_(report.columns), top_(top), terminal_(terminal) {}
 
   // A classifier gets one chart, for the class that it predicts.
   void Print(const Answer& answer, std::string& out) const override {
+    if (!answer.is_first) out += '\n';
+    if (answer.rejected())
+      return absl::StrAppend(&out, "Row ", answer.row + 1, ": ", ProblemsText(answer), "\n");
     for (int output = 0; output < std::ssize(answer.margin); ++output) {
       if (answer.margin.size() > 1 && answer.predicted_class >= 0 &&
           output != answer.predicted_class)
         continue;
-      if (answer.row > 0 || (output > 0 && answer.predicted_class < 0)) out += '\n';
+      if (output > 0 && answer.predicted_class < 0) out += '\n';
       absl::StrAppend(&out, Paint("1", Headline(answer, output)), "\n\n");
       const std::vector<Bar> bars = Largest(answer, output);
       // Enough decimals for four digits of the largest.
       const int decimals =
-          bars[0].value == 0
+          bars.empty() || bars[0].value == 0
               ? 3
               : std::clamp<int>(3 - std::floor(std::log10(std::abs(bars[0].value))), 0, 9);
       Draw(bars, decimals, out);
@@ -110,6 +118,7 @@ class ChartPrinter final : public Printer {
                                 ? ""
                                 : absl::StrCat("; + is toward ", OutputName(model_, output)));
     }
+    if (!answer.problems.empty()) absl::StrAppend(&out, "  flagged ", ProblemsText(answer), "\n");
   }
 
  private:
@@ -135,8 +144,8 @@ class ChartPrinter final : public Printer {
   }
 
   std::vector<Bar> Largest(const Answer& answer, int output) const {
-    const std::span values = answer.contributions.subspan(
-        size_t{1} * output * model_.columns_size(), model_.columns_size());
+    const std::span values =
+        answer.contributions.subspan(output * columns_.size(), columns_.size());
     std::vector<int> order(values.size());
     std::iota(order.begin(), order.end(), 0);
     std::ranges::stable_sort(order, std::greater(),
@@ -144,7 +153,8 @@ class ChartPrinter final : public Printer {
     std::vector<Bar> bars;
     for (const int column : order) {
       if (std::ssize(bars) < top_) {
-        bars.push_back({model_.columns(column).name(), answer.cell_text(column)});
+        bars.push_back(
+            {model_.columns(columns_[column]).name(), answer.cell_text(columns_[column])});
       } else if (std::ssize(bars) == top_) {
         bars.push_back({Count(order.size() - top_, "other")});
       }
@@ -189,18 +199,19 @@ class ChartPrinter final : public Printer {
   }
 
   const v1::Model& model_;
+  const std::vector<uint32_t>& columns_;
   const int top_;
   const Terminal terminal_;
 };
 
 }  // namespace
 
-std::unique_ptr<Printer> MakePredictionTablePrinter(const v1::Model& model) {
-  return std::make_unique<PredictionTablePrinter>(model);
+std::unique_ptr<Printer> MakePredictionTablePrinter(const Report& report) {
+  return std::make_unique<PredictionTablePrinter>(report.model);
 }
 
-std::unique_ptr<Printer> MakeChartPrinter(const v1::Model& model, int top, Terminal terminal) {
-  return std::make_unique<ChartPrinter>(model, top, terminal);
+std::unique_ptr<Printer> MakeChartPrinter(const Report& report, int top, Terminal terminal) {
+  return std::make_unique<ChartPrinter>(report, top, terminal);
 }
 
 }  // namespace understory::cli

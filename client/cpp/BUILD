@@ -1,3 +1,5 @@
+load("//tools/bazel:rules.bzl", "unit_test")
+
 cc_library(
     name = "client",
     srcs = ["client.cc"],
@@ -8,4 +10,23 @@ cc_library(
         "//models/batch:builder",
         "//proto:services",
     ],
+)
+
+cc_library(
+    name = "row_source",
+    srcs = [
+        "row_source.cc",
+        "sampler.cc",
+    ],
+    hdrs = [
+        "row_source.h",
+        "sampler.h",
+    ],
+    visibility = ["//visibility:public"],
+    deps = ["//models/batch:select"],
+)
+
+unit_test(
+    name = "row_source_test",
+    deps = [":row_source"],
 )

@@ -4,12 +4,11 @@
 //   v1::ExplainRequest request;
 //   request.set_model("credit");
 //   AddColumn(*request.mutable_batch(), "age", std::vector<float>{39, 50});  //
-//   models/batch/builder.h absl::StatusOr<v1::ExplainResponse> reply = client.Explain(request);
+//   absl::StatusOr<v1::ExplainResponse> reply = client.Explain(request);
 //   std::span<const float> phi = View<float>(reply->batch().contributions());
 #pragma once
 
 #include <memory>
-#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -17,6 +16,7 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
+#include "models/batch/builder.h"
 #include "understory/v1/inference.pb.h"
 #include "understory/v1/models.pb.h"
 
@@ -59,11 +59,5 @@ class Client {
   std::shared_ptr<grpc::Channel> channel_;
   absl::Duration timeout_ = absl::InfiniteDuration();
 };
-
-// One of a ResultBatch's buffers as the type that its comment gives.
-template <typename T>
-std::span<const T> View(const std::string& buffer) {
-  return {reinterpret_cast<const T*>(buffer.data()), buffer.size() / sizeof(T)};
-}
 
 }  // namespace understory

@@ -11,18 +11,43 @@
 #include "models/batch/wire.h"
 
 namespace understory {
+namespace {
 
-BatchWriter::BatchWriter(const v1::Model& model) : model_(model), columns_(model.columns_size()) {
-  for (int i = 0; i < model.columns_size(); ++i) {
-    columns_[i].is_category = model.columns(i).kind() == v1::ColumnInfo::KIND_CATEGORY;
-    for (const std::string& text : model.columns(i).vocabulary().texts()) {
+// An unreadable cell is sent only so that it can be quoted.
+constexpr size_t kLongestUnreadable = 100;
+
+}  // namespace
+
+BatchWriter::BatchWriter(const v1::Model& model, bool keep_going)
+    : model_(model), keep_going_(keep_going) {}
+
+void BatchWriter::Prepare() {
+  columns_.resize(model_.columns_size());
+  for (int i = 0; i < model_.columns_size(); ++i) {
+    columns_[i].is_category = model_.columns(i).kind() == v1::ColumnInfo::KIND_CATEGORY;
+    for (const std::string& text : model_.columns(i).vocabulary().texts()) {
       columns_[i].known.insert(text);
       columns_[i].known_loosely.emplace(LooseName(text), text);
     }
   }
 }
 
+std::string BatchWriter::UnseenExample(int column) const {
+  return columns_.empty() ? "" : columns_[column].unseen_example;
+}
+
+v1::Text BatchWriter::AsText(const ColumnState& state, size_t rows) {
+  v1::Text text;
+  auto unreadable = state.unreadable.begin();
+  for (size_t row = 0; row < rows; ++row) {
+    const bool is_unreadable = unreadable != state.unreadable.end() && unreadable->first == row;
+    AppendText(is_unreadable ? unreadable++->second : FormatNumber(state.numbers[row]), text);
+  }
+  return text;
+}
+
 absl::Status BatchWriter::Add(int column, std::string_view text, char decimal) {
+  if (columns_.empty()) Prepare();
   ColumnState& state = columns_[column];
   const auto at_column = [&](const absl::Status& status) {
     return At(status, "column ", Quote(model_.columns(column).name()));
@@ -37,6 +62,13 @@ absl::Status BatchWriter::Add(int column, std::string_view text, char decimal) {
     state.indices.push_back(found->second);
   } else if (const std::optional<double> number = ParseCell(text, decimal)) {
     state.numbers.push_back(*number);
+  } else if (keep_going_) {
+    // The server would take "1.234" as a number even where the file's decimal mark is a comma.
+    const std::string shown = Printable(text.substr(0, kLongestUnreadable));
+    state.unreadable.emplace_back(state.numbers.size(),
+                                  ParseCell(shown, '.') ? shown + " (see --decimal)" : shown);
+    state.numbers.push_back(0);
+    text_bytes_ += kLongestUnreadable;
   } else if (model_.columns(column).kind() == v1::ColumnInfo::KIND_CODE) {
     return at_column(Invalid(
         Quote(text),
@@ -93,10 +125,13 @@ v1::Batch BatchWriter::Take() {
       if (state.dictionary.offsets().empty()) AppendText("", state.dictionary);
       column.mutable_text()->Swap(&state.dictionary);
       column.mutable_text()->set_indices(AsBytes(std::span(state.indices).first(rows_)));
+    } else if (!state.unreadable.empty()) {
+      *column.mutable_text() = AsText(state, rows_);
     } else {
       SetNumbers(*column.mutable_numbers(), std::span(state.numbers).first(rows_));
     }
     state.numbers.clear();
+    state.unreadable.clear();
     state.indices.clear();
     state.index_of.clear();
   }

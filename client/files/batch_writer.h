@@ -20,7 +20,8 @@ inline constexpr int64_t kBatchBytes = 1 << 20;
 // gives them codes. Keeps a reference to the model.
 class BatchWriter {
  public:
-  explicit BatchWriter(const v1::Model& model);
+  // With `keep_going`, a column with a cell that is not a number goes as text.
+  BatchWriter(const v1::Model& model, bool keep_going);
 
   // Give each column one cell, and then end the row. An error names column, value and remedy.
   absl::Status Add(int column, std::string_view text, char decimal = '.');
@@ -32,13 +33,14 @@ class BatchWriter {
   v1::Batch Take();
 
   // A text in this column that its vocabulary lacks, with the near match if there is one.
-  const std::string& UnseenExample(int column) const { return columns_[column].unseen_example; }
+  std::string UnseenExample(int column) const;
 
  private:
   struct ColumnState {
     bool is_category = false;
     bool near_match_found = false;
     std::vector<double> numbers;
+    std::vector<std::pair<size_t, std::string>> unreadable;  // By row.
     std::vector<int32_t> indices;
     absl::flat_hash_map<std::string, int32_t> index_of;
     v1::Text dictionary;
@@ -47,10 +49,13 @@ class BatchWriter {
     std::string unseen_example;
   };
 
+  void Prepare();
+  static v1::Text AsText(const ColumnState& state, size_t rows);
   absl::StatusOr<int32_t> AddToDictionary(int column, std::string_view text, char decimal);
 
   const v1::Model& model_;
-  std::vector<ColumnState> columns_;
+  const bool keep_going_;
+  std::vector<ColumnState> columns_;  // Made at the first cell: LIBSVM rows have no use for them.
   int64_t rows_ = 0;
   int64_t text_bytes_ = 0;
 };

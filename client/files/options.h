@@ -17,6 +17,7 @@ struct FileOptions {
   std::optional<char> delimiter;
   std::optional<char> decimal;
   std::optional<bool> header;
+  bool keep_going = false;  // A cell that is not a number is left for the server to report.
   std::vector<std::string> columns;  // Names for a table's columns, in place of its header's.
 };
 

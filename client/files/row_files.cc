@@ -1,5 +1,6 @@
 #include "client/files/row_files.h"
 
+#include <filesystem>
 #include <utility>
 
 #include "absl/strings/ascii.h"
@@ -51,10 +52,24 @@ RowFiles::RowFiles(std::vector<std::string> paths, const v1::Model& model, FileO
       model_(model),
       options_(std::move(options)),
       note_(std::move(note)),
-      writer_(model) {}
+      writer_(model, options_.keep_going) {}
 
 std::string RowFiles::Name() const {
   return paths_[current_] == "-" ? "standard input" : Printable(paths_[current_]);
+}
+
+std::optional<double> RowFiles::ShareRead() const {
+  double read = reader_ == nullptr ? 0 : input_->bytes_read();
+  double total = 0;
+  for (size_t i = 0; i < paths_.size(); ++i) {
+    std::error_code error;
+    const uint64_t size =
+        std::filesystem::file_size(paths_[i] == "-" ? "/dev/stdin" : paths_[i], error);
+    if (error) return std::nullopt;
+    total += size;
+    if (i < current_) read += size;
+  }
+  return total > 0 ? read / total : 1;
 }
 
 absl::Status RowFiles::Open() {

@@ -24,8 +24,11 @@ class RowFiles {
   // rows before that line have been returned.
   absl::StatusOr<bool> Next(v1::Batch& batch);
 
+  // How much of the files has been read, from 0 to 1, if their sizes are known.
+  std::optional<double> ShareRead() const;
+
   // See BatchWriter.
-  const std::string& UnseenExample(int column) const { return writer_.UnseenExample(column); }
+  std::string UnseenExample(int column) const { return writer_.UnseenExample(column); }
 
  private:
   absl::Status Open();

@@ -41,6 +41,8 @@ absl::StatusOr<TextInput> TextInput::Open(const std::string& path, const std::st
   return input;
 }
 
+int64_t TextInput::bytes_read() const { return gzoffset(file_.get()); }
+
 absl::Status TextInput::ConvertFrom(std::string encoding) {
   iconv_t converter = iconv_open("UTF-8", encoding.c_str());
   if (reinterpret_cast<intptr_t>(converter) == -1) {

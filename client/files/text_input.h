@@ -29,6 +29,8 @@ class TextInput {
 
   // The number of the line last read, from 1.
   int64_t line_number() const { return line_number_; }
+  // How far into the file itself it has come, gzipped or not.
+  int64_t bytes_read() const;
   // The encoding that it is converting from, if any.
   const std::string& encoding() const { return encoding_; }
 

@@ -23,8 +23,8 @@ class CpuEngine final : public Engine {
  public:
   explicit CpuEngine(std::shared_ptr<const Plan> plan) : plan_(std::move(plan)) {}
 
-  Shape shape() const override { return plan_->shape(); }
-  int64_t Capacity(Task /*task*/) const override { return kTileRows; }
+  Shape shape(Work work) const override { return plan_->shape(work); }
+  int64_t Capacity(Work /*work*/) const override { return kTileRows; }
 
  private:
   class TileStages final : public Stages {
@@ -49,7 +49,7 @@ class CpuEngine final : public Engine {
     }
 
     absl::Status Finish(std::span<const Part> parts) override {
-      const Shape shape = plan_.shape();
+      const Shape shape = plan_.shape(work_);
       float* contributions[kTileRows];
       int lane = 0;
       for (const Part& part : parts) {
@@ -63,6 +63,9 @@ class CpuEngine final : public Engine {
           double* margins = results.margins.data() + row * shape.outputs;
           for (int64_t i = 0; i < shape.outputs; ++i)
             margins[i] = tile_.margins[i * kTileRows + lane];
+          if (const std::optional<Cells>& base = part.rows->extras.base_margins) {
+            Rebase(*base, part.first + row - part.at, plan_.intercepts.data(), margins);
+          }
           ApplyLink(plan_.link, shape.outputs, margins,
                     results.predictions.data() + row * shape.outputs);
           if (work_.task == Task::kExplain) {
@@ -71,7 +74,7 @@ class CpuEngine final : public Engine {
           }
         }
       }
-      if (work_.task == Task::kExplain) GatherCredits(plan_, tile_, contributions);
+      if (work_.task == Task::kExplain) GatherCredits(plan_, tile_, work_.sparse, contributions);
       return absl::OkStatus();
     }
 

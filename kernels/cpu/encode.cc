@@ -31,10 +31,11 @@ uint32_t ReadFloats(const Cells& cells, int64_t first, int64_t count, bool float
   return missing;
 }
 
-void ReadColumn(const Step& step, Lookups lookups, const Part& part, double* out, Fault* faults) {
-  const Cells& cells = part.rows->cells(step.input);
-  const uint32_t position = part.rows->places[step.input].position;
-  const bool plain = step.op == Op::kReadNumber && !step.required &&
+void ReadColumn(const Step& step, Lookups lookups, const Part& part, int64_t flags, double* out,
+                Fault* faults) {
+  const auto [source, position] = part.rows->place(step.input);
+  const Cells& cells = part.rows->sources[source];
+  const bool plain = step.op == Op::kReadNumber && !step.rules.any() &&
                      cells.layout == Layout::kDense && cells.validity == nullptr &&
                      !cells.has_sentinel;
   const int64_t first = part.first * cells.width + position;
@@ -47,11 +48,13 @@ void ReadColumn(const Step& step, Lookups lookups, const Part& part, double* out
     for (int64_t i = 0; i < part.count; ++i) {
       const CellValue cell = ReadCell(step, lookups, cells, part.first + i, position);
       out[i] = cell.value;
-      counts.missing += cell.missing;
-      counts.unseen += cell.unseen;
-      if (cell.missing && step.required) {
-        faults[i] = std::min(faults[i], MakeFault(step.input, FaultKind::kMissing));
-      }
+      if (cell.problem == Problem::kNone) continue;
+      counts.Note(cell.problem);
+      const Policy policy = step.rules.For(cell.problem);
+      if (policy == Policy::kFlag)
+        part.results->flags[(part.at + i) * flags + step.flag] = cell.problem;
+      if (policy == Policy::kReject)
+        faults[i] = std::min(faults[i], MakeFault(step.input, cell.problem));
     }
   }
   if (counts != ColumnCounts{}) part.results->AddCounts(step.input, counts);
@@ -62,11 +65,11 @@ void RunStepsOnTarget(const Plan& plan, const StepList& list, std::span<const Pa
   const Lookups lookups = plan.program.lookups();
   std::fill_n(tile.faults, tile.rows, kNoFault);
   double* out = tile.registers.data();
-  for (const Step step : list.steps) {
+  for (const Step& step : list.steps) {
     if (step.reads_column()) {
       int64_t lane = 0;
       for (const Part& part : parts) {
-        ReadColumn(step, lookups, part, out + lane, tile.faults + lane);
+        ReadColumn(step, lookups, part, list.flagged.size(), out + lane, tile.faults + lane);
         lane += part.count;
       }
     } else if (step.op == Op::kStatistic) {
@@ -74,8 +77,9 @@ void RunStepsOnTarget(const Plan& plan, const StepList& list, std::span<const Pa
         out[row] = Statistic(step, list.operands.data(), lookups, &tile.registers[row], kTileRows);
       }
     } else {
+      const Step copy = step;  // Which the stores cannot alias.
       const double* in = &tile.registers[size_t{step.input} * kTileRows];
-      for (int row = 0; row < tile.rows; ++row) out[row] = Compute(step, in[row]);
+      for (int row = 0; row < tile.rows; ++row) out[row] = Compute(copy, in[row]);
     }
     out += kTileRows;
   }
@@ -112,7 +116,7 @@ void NoteInfinities(const Axis& axis, const Reading& reading, const double* valu
   for (int row = 0; row < tile.rows; ++row) found += IsInfinite(reading, values[row]);
   for (int row = 0; found > 0 && row < tile.rows; ++row) {
     if (!IsInfinite(reading, values[row])) continue;
-    tile.faults[row] = std::min(tile.faults[row], MakeFault(axis.column, FaultKind::kInfinite));
+    tile.faults[row] = std::min(tile.faults[row], MakeFault(axis.column, Problem::kInfinite));
   }
 }
 

@@ -16,7 +16,8 @@ namespace {
 // Neighbouring credits are written to a row together, while its cache line is at hand.
 constexpr size_t kCreditsTogether = 16;
 
-void GatherCreditsOnTarget(const Plan& plan, const Tile& tile, float* const* contributions) {
+void GatherCreditsOnTarget(const Plan& plan, const Tile& tile, bool sparse,
+                           float* const* contributions) {
   const int rows = tile.rows;
   HWY_ALIGN float block[kCreditsTogether][kTileRows];
   for (size_t first = 0; first < plan.credits.size(); first += kCreditsTogether) {
@@ -34,7 +35,7 @@ void GatherCreditsOnTarget(const Plan& plan, const Tile& tile, float* const* con
     }
     for (int row = 0; row < rows; ++row) {
       float* out = contributions[row];
-      for (size_t i = 0; i < credits.size(); ++i) out[credits[i].cell] = block[i][row];
+      for (size_t i = 0; i < credits.size(); ++i) out[credits[i].cell(sparse)] = block[i][row];
     }
   }
 }
@@ -48,8 +49,8 @@ namespace understory::cpu {
 
 HWY_EXPORT(GatherCreditsOnTarget);
 
-void GatherCredits(const Plan& plan, const Tile& tile, float* const* contributions) {
-  HWY_DYNAMIC_DISPATCH(GatherCreditsOnTarget)(plan, tile, contributions);
+void GatherCredits(const Plan& plan, const Tile& tile, bool sparse, float* const* contributions) {
+  HWY_DYNAMIC_DISPATCH(GatherCreditsOnTarget)(plan, tile, sparse, contributions);
 }
 
 }  // namespace understory::cpu

@@ -80,7 +80,7 @@ void AddLeaves(const Plan& plan, const FlatTree& tree, const Leaf* leaves, Tile&
 
 void PredictOnTarget(const Plan& plan, Tile& tile) {
   for (int64_t output = 0; output < plan.outputs(); ++output) {
-    std::fill_n(&tile.margins[output * kTileRows], tile.rows, plan.intercepts[output]);
+    std::fill_n(&tile.margins[output * kTileRows], tile.rows, plan.constants[output]);
   }
   HWY_ALIGN uint8_t swept[kTileRows];
   uint32_t walked[kTileRows];

@@ -30,7 +30,7 @@ struct Tile {
 
 // The stages' kernels. Each runs on the best instruction set that the CPU has.
 
-// Fills registers and faults, and adds to the parts' counts.
+// Fills registers and faults, and the parts' counts and flags.
 void RunSteps(const Plan& plan, const StepList& list, std::span<const Part> parts, Tile& tile);
 // From registers to bins.
 void Bin(const Plan& plan, Tile& tile);
@@ -41,6 +41,6 @@ void ExplainTile(const Plan& plan, Tile& tile);
 // The same for very few rows, with a quadrature point in each lane.
 void ExplainEachRow(const Plan& plan, Tile& tile);
 // From partials to the rows' contributions, which start as zeros.
-void GatherCredits(const Plan& plan, const Tile& tile, float* const* contributions);
+void GatherCredits(const Plan& plan, const Tile& tile, bool sparse, float* const* contributions);
 
 }  // namespace understory::cpu

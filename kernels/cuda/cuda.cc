@@ -30,9 +30,11 @@ std::array<std::pair<Buffer Lane::*, int64_t>, 5> RowBytes(const Plan& plan, Tas
            {&Lane::stacks, explains ? slices * StackBytes(plan.depth) : 0}}};
 }
 
-void PackAnswers(const Shape& shape, DevicePass& pass, Packer& packer) {
+void PackAnswers(DevicePass& pass, Packer& packer) {
+  const Shape& shape = pass.shape;
   const bool transforms = pass.task == Task::kTransform;
   pass.faults = packer.Skip<Fault>(pass.rows);
+  pass.flags = packer.Skip<Problem>(pass.rows * shape.flags);
   pass.counts = packer.Skip<uint32_t>(2 * pass.part_count * pass.steps.reads);
   pass.features = packer.Skip<double>(transforms ? pass.rows * shape.features : 0);
   pass.margins = packer.Skip<double>(transforms ? 0 : pass.rows * shape.outputs);
@@ -61,29 +63,33 @@ class CudaEngine final : public Engine {
     }));
     memory_ = std::move(transfer).KeepDevice();
     return lanes_->WithEach([&](Lane& lane) {
-      RETURN_IF_ERROR(Reserve(Task::kTransform, lane));
-      RETURN_IF_ERROR(Reserve(Task::kPredict, lane));
-      return plan_->unexplainable.empty() ? Reserve(Task::kExplain, lane) : absl::OkStatus();
+      RETURN_IF_ERROR(Reserve({Task::kTransform}, lane));
+      RETURN_IF_ERROR(Reserve({Task::kPredict}, lane));
+      if (!plan_->unexplainable.empty()) return absl::OkStatus();
+      RETURN_IF_ERROR(Reserve({.task = Task::kExplain, .sparse = true}, lane));
+      return Reserve({Task::kExplain}, lane);
     });
   }
 
-  Shape shape() const override { return plan_->shape(); }
+  Shape shape(Work work) const override { return plan_->shape(work); }
 
-  int64_t Capacity(Task task) const override {
-    int64_t bytes = InputBytes(task, 1) + OutputBytes(task, 1);
-    for (const auto& [buffer, each] : RowBytes(*plan_, task)) bytes += each;
+  int64_t Capacity(Work work) const override {
+    int64_t bytes = InputBytes(work.task, 1) + OutputBytes(work, 1);
+    for (const auto& [buffer, each] : RowBytes(*plan_, work.task)) bytes += each;
     return std::clamp<int64_t>(options_.pass_bytes / bytes, 1, options_.most_rows);
   }
 
  private:
   class LaneStages final : public Stages {
    public:
-    LaneStages(const CudaEngine& engine, Task task, Lane& lane)
+    LaneStages(const CudaEngine& engine, Work work, Lane& lane)
         : plan_(engine.resident_),
-          reads_(engine.plan_->StepsFor(task).steps.data(), engine.StepsFor(task).reads),
+          reads_(engine.plan_->StepsFor(work.task).steps.data(), engine.StepsFor(work.task).reads),
           lane_(lane),
-          pass_{.task = task,
-                .steps = engine.StepsFor(task),
+          pass_{.task = work.task,
+                .sparse = work.sparse,
+                .shape = engine.shape(work),
+                .steps = engine.StepsFor(work.task),
                 .registers = lane.registers.data<double>(),
                 .bins = lane.bins.data<int8_t>(),
                 .slice_sums = lane.slice_sums.data<double>(),
@@ -98,9 +104,8 @@ class CudaEngine final : public Engine {
       ASSIGN_OR_RETURN(const size_t input_bytes, PackInto(lane_.input, [&](Packer& packer) {
                          pass_.parts = lane_.part_packer.Pack(reads_, parts, packer);
                        }));
-      ASSIGN_OR_RETURN(output_bytes_, PackInto(lane_.output, [&](Packer& packer) {
-                         PackAnswers(plan_.shape, pass_, packer);
-                       }));
+      ASSIGN_OR_RETURN(output_bytes_,
+                       PackInto(lane_.output, [&](Packer& packer) { PackAnswers(pass_, packer); }));
       RETURN_IF_ERROR(LaunchClear(lane_.stream, lane_.scratch, plan_, pass_));
       RETURN_IF_ERROR(
           lane_.stream.ToDevice(lane_.input.device(), lane_.input.pinned(), input_bytes));
@@ -133,9 +138,10 @@ class CudaEngine final : public Engine {
         std::copy_n(lane_.output.OnHost(on_device) + first * width, part.count * width,
                     results + part.at * width);
       };
-      const Shape& shape = plan_.shape;
+      const Shape& shape = pass_.shape;
       Results& results = *part.results;
       copy(pass_.faults, 1, results.faults.data());
+      copy(pass_.flags, shape.flags, results.flags.data());
       if (pass_.task == Task::kTransform)
         return copy(pass_.features, shape.features, results.features.data());
       copy(pass_.margins, shape.outputs, results.margins.data());
@@ -160,25 +166,29 @@ class CudaEngine final : public Engine {
     return StepsFor(task).reads * kExpectedCellBytes * rows;
   }
 
-  int64_t OutputBytes(Task task, int64_t rows) const {
-    DevicePass pass{.task = task, .steps = StepsFor(task), .rows = rows, .part_count = 1};
+  int64_t OutputBytes(Work work, int64_t rows) const {
+    DevicePass pass{.task = work.task,
+                    .shape = shape(work),
+                    .steps = StepsFor(work.task),
+                    .rows = rows,
+                    .part_count = 1};
     Packer measure;
-    PackAnswers(shape(), pass, measure);
+    PackAnswers(pass, measure);
     return measure.size();
   }
 
-  absl::Status Reserve(Task task, Lane& lane) const {
-    const int64_t rows = Capacity(task);
-    for (const auto& [buffer, each] : RowBytes(*plan_, task)) {
+  absl::Status Reserve(Work work, Lane& lane) const {
+    const int64_t rows = Capacity(work);
+    for (const auto& [buffer, each] : RowBytes(*plan_, work.task)) {
       RETURN_IF_ERROR((lane.*buffer).Reserve(std::max<int64_t>(each, 1) * PitchOf(rows)));
     }
-    RETURN_IF_ERROR(lane.input.Reserve(InputBytes(task, rows)));
-    return lane.output.Reserve(OutputBytes(task, rows));
+    RETURN_IF_ERROR(lane.input.Reserve(InputBytes(work.task, rows)));
+    return lane.output.Reserve(OutputBytes(work, rows));
   }
 
   absl::Status WithStages(Work work, absl::FunctionRef<absl::Status(Stages&)> use) const override {
     return lanes_->WithAny([&](Lane& lane) {
-      LaneStages stages(*this, work.task, lane);
+      LaneStages stages(*this, work, lane);
       return use(stages);
     });
   }

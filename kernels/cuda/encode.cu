@@ -8,27 +8,23 @@ namespace {
 
 // One thread for each row and column.
 struct ReadColumns {
-  UNDERSTORY_DEVICE int64_t PartOf(int64_t lane) const {
-    int64_t part = 0;
-    for (int64_t left = pass.part_count; left > 1; left -= left / 2) {
-      if (pass.parts[part + left / 2].first_lane <= lane) part += left / 2;
-    }
-    return part;
-  }
-
   UNDERSTORY_DEVICE void operator()(Thread thread) const {
     const Step& step = pass.steps.steps[thread.item];
-    const int64_t index = PartOf(thread.row);
+    const int64_t index = pass.PartOf(thread.row);
     const DevicePart& part = pass.parts[index];
     const Place place = part.places[thread.item];
     const CellValue cell = ReadCell(step, lookups, part.sources[place.source],
                                     part.first_row + thread.row - part.first_lane, place.position);
     pass.registers[thread.item * pass.pitch + thread.row] = cell.value;
-    if (cell.missing || cell.unseen) {
-      AtomicIncrement(pass.counts[2 * (index * pass.steps.reads + thread.item) + cell.unseen]);
-    }
-    if (cell.missing && step.required) {
-      AtomicLower(pass.faults[thread.row], MakeFault(step.input, FaultKind::kMissing));
+    uint32_t* counts = pass.counts + 2 * (index * pass.steps.reads + thread.item);
+    if (cell.problem == Problem::kMissing) AtomicIncrement(counts[0]);
+    if (cell.problem == Problem::kUnseen) AtomicIncrement(counts[1]);
+    const Policy policy = step.rules.For(cell.problem);
+    if (policy == Policy::kReject)
+      AtomicLower(pass.faults[thread.row], MakeFault(step.input, cell.problem));
+    if (step.rules.Uses(Policy::kFlag)) {
+      pass.flags[thread.row * pass.shape.flags + step.flag] =
+          policy == Policy::kFlag ? cell.problem : Problem::kNone;
     }
   }
 
@@ -59,7 +55,7 @@ struct BinFeatures {
     const Axis axis = plan.axes[thread.item];
     const double value = pass.registers[axis.input * pass.pitch + thread.row];
     if (plan.reading.finite && IsInfinite(plan.reading, value)) {
-      AtomicLower(pass.faults[thread.row], MakeFault(axis.column, FaultKind::kInfinite));
+      AtomicLower(pass.faults[thread.row], MakeFault(axis.column, Problem::kInfinite));
     }
     const int64_t* cuts = plan.cuts + axis.first_cut;
     const int64_t key = KeyOn(axis, plan.reading, value);

@@ -12,11 +12,16 @@ namespace {
 // One thread for each row.
 struct FinishMargins {
   UNDERSTORY_DEVICE void operator()(Thread thread) const {
-    const int64_t outputs = plan.shape.outputs;
+    const int64_t outputs = pass.shape.outputs;
     double* margins = pass.margins + thread.row * outputs;
-    for (int64_t i = 0; i < outputs; ++i) margins[i] = plan.intercepts[i];
+    for (int64_t i = 0; i < outputs; ++i) margins[i] = plan.constants[i];
     for (int64_t i = 0; i < plan.slice_count; ++i) {
       margins[plan.slices[i].output] += pass.slice_sums[i * pass.pitch + thread.row];
+    }
+    const DevicePart& part = pass.parts[pass.PartOf(thread.row)];
+    if (part.base_margins != nullptr) {
+      Rebase(*part.base_margins, part.first_row + thread.row - part.first_lane, plan.intercepts,
+             margins);
     }
     ApplyLink(plan.link, static_cast<int>(outputs), margins,
               pass.predictions + thread.row * outputs);
@@ -35,8 +40,8 @@ struct GatherCredits {
       const CreditTerm term = plan.credit_terms[credit.first_term + i];
       sum += term.weight * pass.partials[term.partial * pass.pitch + thread.row];
     }
-    pass.contributions[thread.row * plan.shape.outputs * plan.shape.columns + credit.cell] =
-        static_cast<float>(sum);
+    pass.contributions[thread.row * pass.shape.outputs * pass.shape.columns +
+                       credit.cell(pass.sparse)] = static_cast<float>(sum);
   }
 
   DevicePlan plan;
@@ -62,7 +67,7 @@ absl::Status LaunchClear(Stream& stream, const Buffer& scratch, const DevicePlan
   return WithThrust(stream, scratch, [&](const auto& policy) {
     thrust::fill_n(policy, pass.faults, pass.rows, Fault{kNoFault});
     thrust::fill_n(policy, pass.counts, 2 * pass.part_count * pass.steps.reads, 0u);
-    const int64_t cells = plan.shape.outputs * plan.shape.columns;
+    const int64_t cells = pass.shape.outputs * pass.shape.columns;
     if (pass.task == Task::kExplain && plan.credit_count < cells) {
       thrust::fill_n(policy, pass.contributions, pass.rows * cells, 0.0f);
     }
@@ -74,8 +79,8 @@ absl::Status LaunchFinish(Stream& stream, const Buffer& scratch, const DevicePla
   if (pass.task == Task::kTransform) {
     return WithThrust(stream, scratch, [&](const auto& policy) {
       thrust::tabulate(
-          policy, pass.features, pass.features + pass.rows * plan.shape.features,
-          FeatureAt{pass.registers, pass.steps.results, plan.shape.features, pass.pitch});
+          policy, pass.features, pass.features + pass.rows * pass.shape.features,
+          FeatureAt{pass.registers, pass.steps.results, pass.shape.features, pass.pitch});
     });
   }
   RETURN_IF_ERROR(stream.Launch({pass.rows}, FinishMargins{plan, pass}));

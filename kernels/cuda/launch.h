@@ -31,7 +31,6 @@ struct DeviceSteps {
 
 // A Plan's arrays, resident on the GPU.
 struct DevicePlan {
-  Shape shape;
   Lookups lookups;
   Reading reading;
   Link link;
@@ -55,6 +54,7 @@ struct DevicePlan {
   const Credit* credits;
   const CreditTerm* credit_terms;
   const double* intercepts;
+  const double* constants;
 };
 
 // One request's rows within a pass.
@@ -62,12 +62,24 @@ struct DevicePart {
   int64_t first_lane;  // Its first row in the tile,
   int64_t first_row;   // and in its sources.
   const Cells* sources;
-  const Place* places;  // One for each step that reads a column.
+  const Place* places;        // One for each step that reads a column.
+  const Cells* base_margins;  // Null if it has none.
 };
 
 // One pass over a tile of rows.
 struct DevicePass {
+  // The index of the part that holds this row of the tile.
+  UNDERSTORY_HOST_DEVICE int64_t PartOf(int64_t lane) const {
+    int64_t part = 0;
+    for (int64_t left = part_count; left > 1; left -= left / 2) {
+      if (parts[part + left / 2].first_lane <= lane) part += left / 2;
+    }
+    return part;
+  }
+
   Task task;
+  bool sparse;
+  Shape shape;
   DeviceSteps steps;
   int64_t rows;
   int64_t pitch;
@@ -83,6 +95,7 @@ struct DevicePass {
 
   // What goes back to the host, in the layouts of Results.
   Fault* faults;
+  Problem* flags;
   uint32_t* counts;  // [part][step that reads a column][missing, unseen]
   double* features;
   double* margins;

@@ -43,8 +43,7 @@ DeviceSteps PackSteps(const StepList& list, Packer& packer) {
 }
 
 DevicePlan PackPlan(const Plan& plan, Packer& packer) {
-  return {.shape = plan.shape(),
-          .lookups = {packer.Add(plan.program.lookup_entries()),
+  return {.lookups = {packer.Add(plan.program.lookup_entries()),
                       packer.Add(plan.program.lookup_keys())},
           .reading = plan.reading,
           .link = plan.link,
@@ -67,7 +66,8 @@ DevicePlan PackPlan(const Plan& plan, Packer& packer) {
           .slices = packer.Add(plan.slices),
           .credits = packer.Add(plan.credits),
           .credit_terms = packer.Add(plan.credit_terms),
-          .intercepts = packer.Add(plan.intercepts)};
+          .intercepts = packer.Add(plan.intercepts),
+          .constants = packer.Add(plan.constants)};
 }
 
 const DevicePart* PartPacker::Pack(std::span<const Step> reads, std::span<const Part> parts,
@@ -79,7 +79,7 @@ const DevicePart* PartPacker::Pack(std::span<const Step> reads, std::span<const 
     places_.clear();
     packed_as_.assign(part.rows->sources.size(), kNotPacked);
     for (const Step& step : reads) {
-      const Place place = part.rows->places[step.input];
+      const Place place = part.rows->place(step.input);
       if (packed_as_[place.source] == kNotPacked) {
         packed_as_[place.source] = sources_.size();
         sources_.push_back(PackCells(part.rows->sources[place.source], part.first,
@@ -88,6 +88,10 @@ const DevicePart* PartPacker::Pack(std::span<const Step> reads, std::span<const 
       places_.push_back({packed_as_[place.source], place.position});
     }
     parts_.push_back({lane, part.first, packer.Add(sources_), packer.Add(places_)});
+    if (const std::optional<Cells>& base = part.rows->extras.base_margins) {
+      const Cells packed = PackCells(*base, part.first, part.first + part.count, packer);
+      parts_.back().base_margins = packer.Add(&packed, 1);
+    }
     lane += part.count;
   }
   return packer.Add(parts_);

@@ -12,7 +12,10 @@ cc_library(
         "task.h",
         "trees.h",
     ],
-    deps = ["//models/forest:rules"],
+    deps = [
+        "//models/batch:cells",
+        "//models/forest:rules",
+    ],
 )
 
 cc_library(

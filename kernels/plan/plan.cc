@@ -42,8 +42,8 @@ std::vector<uint32_t> UsedFeatures(const Forest& forest) {
   return features;
 }
 
-// The trees that need running, grouped by their outputs. A lone leaf joins the intercept instead.
-std::vector<const Tree*> OrderTrees(const Forest& forest, std::vector<double>& intercepts) {
+// The trees that need running, grouped by their outputs. A lone leaf joins the constants instead.
+std::vector<const Tree*> OrderTrees(const Forest& forest, std::vector<double>& constants) {
   std::vector<const Tree*> trees;
   for (const Tree& tree : forest.trees()) {
     if (!tree.nodes[0].is_leaf() || !tree.linear.empty()) {
@@ -51,7 +51,7 @@ std::vector<const Tree*> OrderTrees(const Forest& forest, std::vector<double>& i
       continue;
     }
     for (int output = tree.first_output; output < tree.first_output + tree.outputs; ++output) {
-      intercepts[output] += forest.Weight(tree, output) * tree.value(tree.nodes[0], output);
+      constants[output] += forest.Weight(tree, output) * tree.value(tree.nodes[0], output);
     }
   }
   std::ranges::stable_sort(
@@ -87,9 +87,16 @@ class Slicer {
   void AddCredits() {
     std::ranges::sort(terms_, {},
                       [](const auto& term) { return std::pair(term.first, term.second.partial); });
+    const uint32_t width = program_.schema().size();
+    std::vector<uint32_t>& credited = plan_.credited_columns;
+    for (const auto& [cell, term] : terms_) credited.push_back(cell % width);
+    std::ranges::sort(credited);
+    credited.erase(std::unique(credited.begin(), credited.end()), credited.end());
     for (const auto& [cell, term] : terms_) {
-      if (plan_.credits.empty() || plan_.credits.back().cell != cell) {
-        plan_.credits.push_back({cell, static_cast<uint32_t>(plan_.credit_terms.size())});
+      if (plan_.credits.empty() || plan_.credits.back().dense_cell != cell) {
+        const uint32_t rank = std::ranges::lower_bound(credited, cell % width) - credited.begin();
+        plan_.credits.push_back({cell, static_cast<uint32_t>(cell / width * credited.size() + rank),
+                                 static_cast<uint32_t>(plan_.credit_terms.size())});
       }
       ++plan_.credits.back().terms;
       plan_.credit_terms.push_back(term);
@@ -136,6 +143,7 @@ absl::StatusOr<std::shared_ptr<const Plan>> Plan::Compile(const Model& model) {
             .reading = forest.reading(),
             .depth = forest.depth(),
             .intercepts = forest.intercepts(),
+            .constants = forest.intercepts(),
             .link = forest.link(),
             .scale = forest.scale(),
             .unexplainable = model.facts.unexplainable};
@@ -146,7 +154,7 @@ absl::StatusOr<std::shared_ptr<const Plan>> Plan::Compile(const Model& model) {
   std::vector<uint32_t> inputs(forest.features());
   for (size_t i = 0; i < used.size(); ++i) inputs[used[i]] = plan.scoring.results[i];
 
-  const std::vector<const Tree*> trees = OrderTrees(forest, plan.intercepts);
+  const std::vector<const Tree*> trees = OrderTrees(forest, plan.constants);
   Binner binner;
   for (const Tree* tree : trees) {
     ForEachNode(*tree, tree->nodes[0], [&](const Node& node) {
@@ -157,7 +165,7 @@ absl::StatusOr<std::shared_ptr<const Plan>> Plan::Compile(const Model& model) {
   }
   ASSIGN_OR_RETURN(plan.binning, binner.Build());
 
-  plan.baseline = plan.intercepts;
+  plan.baseline = plan.constants;
   plan.splits.reserve(forest.splits());
   TreeCompiler compiler(model, binner, inputs, plan);
   Slicer slicer(program, plan);
@@ -178,7 +186,7 @@ int64_t Plan::Bytes() const {
                  transforming.operands, transforming.results, scoring.steps, scoring.operands,
                  binning.axes, binning.cuts, binning.slots, binning.tables, trees, splits, values,
                  shap_values, linear_leaves, linear_terms, curves, weights, slices, credits,
-                 credit_terms, intercepts);
+                 credit_terms, credited_columns, intercepts, constants);
 }
 
 }  // namespace understory

@@ -19,8 +19,9 @@ struct Plan {
   static absl::StatusOr<std::shared_ptr<const Plan>> Compile(const Model& model);
 
   int64_t outputs() const { return intercepts.size(); }
-  Shape shape() const {
-    return {program.schema().size(), std::ssize(program.features()), outputs()};
+  Shape shape(Work work = {}) const {
+    return {work.sparse ? std::ssize(credited_columns) : program.schema().size(),
+            std::ssize(program.features()), outputs(), std::ssize(scoring.flagged)};
   }
   const StepList& StepsFor(Task task) const {
     return task == Task::kTransform ? transforming : scoring;
@@ -51,8 +52,10 @@ struct Plan {
   // Finish.
   std::vector<Credit> credits;
   std::vector<CreditTerm> credit_terms;
-  std::vector<double> intercepts;
-  std::vector<double> baseline;  // Each output's expected margin.
+  std::vector<uint32_t> credited_columns;  // Those that have a credit, rising.
+  std::vector<double> intercepts;          // What a row's base margin replaces.
+  std::vector<double> constants;           // The intercepts, and the trees that are a lone leaf.
+  std::vector<double> baseline;            // Each output's expected margin.
   Link link;
 
   double scale = 0;           // See Forest::scale.

@@ -76,7 +76,7 @@ struct FlatTree {
   }
 
   uint32_t first_split = 0;
-  uint32_t splits = 0;       // Zero only in a linear tree: other lone leaves join the intercept.
+  uint32_t splits = 0;       // Zero only in a linear tree: other lone leaves join the constants.
   uint32_t first_value = 0;  // [output][leaf], already weighted.
   uint32_t first_output = 0;
   uint32_t outputs = 0;
@@ -108,7 +108,12 @@ struct Slice {
 
 // One contribution in a row's [output][column] answer: the float64 sum of weighted partial sums.
 struct Credit {
-  uint32_t cell = 0;
+  UNDERSTORY_HOST_DEVICE uint32_t cell(bool sparse) const {
+    return sparse ? sparse_cell : dense_cell;
+  }
+
+  uint32_t dense_cell = 0;
+  uint32_t sparse_cell = 0;
   uint32_t first_term = 0;
   uint32_t terms = 0;
 };

@@ -12,10 +12,12 @@ class ReferenceEngine final : public Engine {
  public:
   explicit ReferenceEngine(const Model& model) : model_(model) {}
 
-  Shape shape() const override {
-    return {model_.program.schema().size(), model_.forest.features(), model_.forest.outputs()};
+  // Contributions are never sparse here.
+  Shape shape(Work /*work*/) const override {
+    return {model_.program.schema().size(), model_.forest.features(), model_.forest.outputs(),
+            std::ssize(model_.program.Select({}).flagged)};
   }
-  int64_t Capacity(Task /*task*/) const override { return 1; }
+  int64_t Capacity(Work /*work*/) const override { return 1; }
 
  private:
   class RowStages final : public Stages {
@@ -34,11 +36,15 @@ class ReferenceEngine final : public Engine {
         } else if (!step.reads_column()) {
           registers.push_back(Compute(step, registers[step.input]));
         } else {
-          const CellValue cell = ReadCell(step, lookups, part.rows->cells(step.input), part.first,
-                                          part.rows->places[step.input].position);
-          registers.push_back(cell.value);
-          part.results->AddCounts(step.input, {cell.missing, cell.unseen});
-          if (cell.missing && step.required) Note(step.input, FaultKind::kMissing);
+          const auto [source, position] = part.rows->place(step.input);
+          const auto [value, problem] =
+              ReadCell(step, lookups, part.rows->sources[source], part.first, position);
+          registers.push_back(value);
+          part.results->AddCounts(step.input,
+                                  {problem == Problem::kMissing, problem == Problem::kUnseen});
+          if (step.rules.For(problem) == Policy::kReject) Note(step.input, problem);
+          if (step.rules.For(problem) == Policy::kFlag)
+            part.results->flags[part.at * list_.flagged.size() + step.flag] = problem;
         }
       }
       features_.clear();
@@ -51,7 +57,7 @@ class ReferenceEngine final : public Engine {
       for (size_t i = 0; i < features_.size() && reading.finite; ++i) {
         if (std::isinf(ReadFeature(reading, features_[i]))) {
           Note(model_.program.players()[model_.program.features()[i].player][0],
-               FaultKind::kInfinite);
+               Problem::kInfinite);
         }
       }
       margins_ = Margins(model_.forest, features_);
@@ -66,6 +72,9 @@ class ReferenceEngine final : public Engine {
       if (task_ == Task::kTransform) {
         std::ranges::copy(features_, results.features.data() + row * features_.size());
         return absl::OkStatus();
+      }
+      if (const std::optional<Cells>& base = parts[0].rows->extras.base_margins) {
+        Rebase(*base, parts[0].first, model_.forest.intercepts().data(), margins_.data());
       }
       std::ranges::copy(margins_, results.margins.data() + row * margins_.size());
       ApplyLink(model_.forest.link(), margins_.size(), margins_.data(),
@@ -85,8 +94,8 @@ class ReferenceEngine final : public Engine {
     }
 
    private:
-    void Note(uint32_t column, FaultKind kind) {
-      fault_ = std::min(fault_, MakeFault(column, kind));
+    void Note(uint32_t column, Problem problem) {
+      fault_ = std::min(fault_, MakeFault(column, problem));
     }
 
     const Model& model_;

@@ -46,7 +46,7 @@ TEST_P(EngineSuite, CategorifyCountsFromOneAndSendsUnseenToZero) {
   const Results results =
       Transform(*Load(model), model, BatchOf<float>({1, 0, 3, -1, 2, 0.5, NAN}));
   EXPECT_THAT(results.features.span(), ElementsAre(2, 1, 0, 0, 3, 0, 0));
-  EXPECT_EQ(results.counts[0], (ColumnCounts{.missing = 1, .unseen = 3}));
+  EXPECT_EQ(results.counts.at(0), (ColumnCounts{.missing = 1, .unseen = 3}));
 }
 
 TEST_P(EngineSuite, WideIdsAndRealsStayExact) {
@@ -84,7 +84,7 @@ TEST_P(EngineSuite, TextIsTheSamePlainOrByDictionaryOrByCode) {
   for (const v1::Batch& batch : batches) {
     const Results results = Transform(*Load(model), model, batch);
     EXPECT_THAT(results.features.span(), ElementsAreArray(expected));
-    EXPECT_EQ(results.counts[0], counts);
+    EXPECT_EQ(results.counts.at(0), counts);
   }
 }
 
@@ -116,7 +116,24 @@ TEST_P(EngineSuite, AMissingRequiredCellFaultsItsRowEvenIfNoTreeReadsIt) {
   const v1::Batch batch = BatchOf<float>({1, NAN, 2});
   EXPECT_THAT(
       Must(Load(model)->Run({Task::kPredict}, Must(Bind(model.program.schema(), batch)))).faults,
-      ElementsAre(kNoFault, MakeFault(0, FaultKind::kMissing), kNoFault));
+      ElementsAre(kNoFault, MakeFault(0, Problem::kMissing), kNoFault));
+}
+
+TEST_P(EngineSuite, RulesFlagOrRejectEachKindOfProblem) {
+  using enum Policy;
+  using enum Problem;
+  Model model =
+      Fitted(R"({"columns": [{"name": "a"}, {"name": "b", "vocabulary": {"texts": ["x"]}}],
+                           "features": [{"name": "a", "column": "a"}]})");
+  model.program.SetRules(0, {.missing = kReject, .out_of_range = kFlag, .low = 0, .high = 9});
+  model.program.SetRules(1, {.missing = kFlag, .unseen = kReject});
+  v1::Batch batch = BatchOf<float>({9, 9.5, NAN, 0});
+  AddTextColumn(batch, "b", {"x", "", "x", "y"});
+  const Results results = Transform(*Load(model), model, batch);
+  EXPECT_THAT(results.flags, ElementsAre(kNone, kNone, kOutOfRange, Problem::kMissing, kNone, kNone,
+                                         kNone, kNone));
+  EXPECT_THAT(results.faults, ElementsAre(kNoFault, kNoFault, MakeFault(0, Problem::kMissing),
+                                          MakeFault(1, kUnseen)));
 }
 
 // The values as T, with missing marked by a sentinel or else by a validity bit.

@@ -128,7 +128,7 @@ Rows RowsOf(std::span<const double> values, int columns) {
   rows.converted.emplace_front(reinterpret_cast<const char*>(values.data()), values.size_bytes());
   rows.sources.push_back(
       {.width = static_cast<uint32_t>(columns), .values = rows.converted.front().data()});
-  for (uint32_t i = 0; std::cmp_less(i, columns); ++i) rows.places.push_back({0, i});
+  rows.runs = {{}};
   return rows;
 }
 

@@ -1,6 +1,7 @@
 // Every engine against the float64 reference, on seeded random models.
 
 #include <cmath>
+#include <numeric>
 
 #include "kernels/reference/reference.h"
 #include "kernels/self_check.h"
@@ -137,7 +138,7 @@ TEST_P(EngineSuite, MergedPartsGetTheirOwnAnswers) {
   std::vector<Part> parts;
   for (const int count : {1, 40, 0, 3, 70, 1}) {
     requests.push_back(RandomRows(random, model, count));
-    answers.emplace_back(engine->shape(), Task::kExplain, count);
+    answers.emplace_back(engine->shape({}), Task::kExplain, count);
   }
   parts.reserve(requests.size());
   for (size_t i = 0; i < requests.size(); ++i)
@@ -150,13 +151,44 @@ TEST_P(EngineSuite, MergedPartsGetTheirOwnAnswers) {
   }
 }
 
+TEST_P(EngineSuite, ABaseMarginReplacesTheInterceptAlone) {
+  const Tree lone{.nodes = {{}}, .values = {10}};
+  const Model model = ModelOf({.features = 1,
+                               .intercepts = {100},
+                               .trees = {Stump(0, 1, 1, 2, 3), lone},
+                               .link = {Link::Kind::kSignedSquare}});
+  std::vector<double> base(150);
+  std::iota(base.begin(), base.end(), 0);
+  Rows rows = RowsOf(std::vector(base.size(), 1.0), 1);
+  rows.extras.base_margins = {.values = reinterpret_cast<const char*>(base.data())};
+  const Results results = Must(Load(model)->Run({Task::kExplain}, rows));
+  EXPECT_EQ(results.margins.span()[149], 149 + 3 + 10);
+  EXPECT_EQ(results.predictions.span()[1], 14 * 14);
+  ExpectAgreement(*Load(model), model, rows);
+}
+
+TEST_P(EngineSuite, SparseContributionsAreTheDenseOnesWithoutTheZeros) {
+  Random random(6);
+  const Model model = RandomTrees(random, {.features = 90, .trees = 6, .depth = 3, .outputs = 2});
+  const std::vector<uint32_t> columns = Must(Plan::Compile(model))->credited_columns;
+  ASSERT_LT(columns.size(), 45u);
+  const Rows rows = RandomRows(random, model, 70);
+  const Results sparse = Must(Load(model)->Run({.task = Task::kExplain, .sparse = true}, rows));
+  std::vector<float> spread(70 * 2 * 90);
+  for (size_t i = 0; i < sparse.contributions.span().size(); ++i) {
+    spread[i / columns.size() * 90 + columns[i % columns.size()]] = sparse.contributions.span()[i];
+  }
+  const Results dense = Must(Load(model)->Run({Task::kExplain}, rows));
+  EXPECT_THAT(dense.contributions.span(), ::testing::ElementsAreArray(spread));
+}
+
 TEST_P(EngineSuite, AnInfinityFaultsOnlyItsOwnRow) {
   const Model model = ModelOf({.features = 1,
                                .intercepts = {0},
                                .trees = {Stump(0, 1, 1, 2, 3)},
                                .reading = {.float32 = true, .finite = true}});
   const Rows rows = RowsOf(std::vector{3.4028235e38, 3.4028236e38, -HUGE_VAL, kMissing}, 1);
-  const Fault infinite = MakeFault(0, FaultKind::kInfinite);
+  const Fault infinite = MakeFault(0, Problem::kInfinite);
   EXPECT_THAT(Must(Load(model)->Run({Task::kPredict}, rows)).faults,
               ElementsAre(kNoFault, infinite, infinite, kNoFault));
   ExpectAgreement(*Load(model), model, rows);

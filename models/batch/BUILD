@@ -5,8 +5,10 @@ package(default_visibility = ["//visibility:public"])
 cc_library(
     name = "cells",
     hdrs = [
+        "bytes.h",
         "cells.h",
         "rows.h",
+        "rules.h",
     ],
     deps = ["//models/base:host_device"],
 )
@@ -41,7 +43,11 @@ cc_library(
 
 cc_library(
     name = "bind",
-    srcs = ["bind.cc"],
+    srcs = [
+        "bind.cc",
+        "extras.cc",
+        "extras.h",
+    ],
     hdrs = ["bind.h"],
     deps = [
         ":column_writer",
@@ -52,7 +58,20 @@ cc_library(
 cc_library(
     name = "builder",
     hdrs = ["builder.h"],
-    deps = ["//proto:batch"],
+    deps = [
+        ":cells",
+        "//proto:batch",
+    ],
+)
+
+cc_library(
+    name = "select",
+    srcs = ["select.cc"],
+    hdrs = ["select.h"],
+    deps = [
+        ":builder",
+        ":wire",
+    ],
 )
 
 unit_test(

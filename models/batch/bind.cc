@@ -9,6 +9,7 @@
 #include "models/base/status.h"
 #include "models/base/text.h"
 #include "models/batch/column_writer.h"
+#include "models/batch/extras.h"
 #include "models/batch/wire.h"
 
 namespace understory {
@@ -17,6 +18,10 @@ namespace {
 using google::protobuf::Value;
 
 constexpr uint32_t kNowhere = std::numeric_limits<uint32_t>::max();
+
+// A small request must not be able to ask for a great deal of memory.
+constexpr int64_t kMaxConvertedCells = 1 << 26;
+constexpr size_t kMaxUnreadableCells = 1 << 16;
 
 absl::Status ViewSources(const Schema& schema, const v1::Batch& batch, int64_t first_row,
                          Rows& rows) {
@@ -51,9 +56,9 @@ absl::Status PlaceByPosition(const Schema& schema, Rows& rows) {
     return Invalid("the rows have ", Count(width, "column"), " but the model takes ", schema.size(),
                    "; without names on both sides, columns match by position");
   }
-  rows.places.reserve(width);
-  for (uint32_t source = 0; source < rows.sources.size(); ++source) {
-    for (uint32_t i = 0; i < rows.sources[source].width; ++i) rows.places.push_back({source, i});
+  for (uint32_t source = 0, column = 0; source < rows.sources.size(); ++source) {
+    if (rows.sources[source].width > 0) rows.runs.push_back({column, {source}});
+    column += rows.sources[source].width;
   }
   return absl::OkStatus();
 }
@@ -62,7 +67,7 @@ absl::Status CheckAllPlaced(const Schema& schema, const Rows& rows) {
   std::vector<std::string> names;
   int64_t count = 0;
   for (uint32_t i = 0; i < schema.size(); ++i) {
-    if (rows.places[i].source == kNowhere && ++count <= 5) {
+    if (rows.runs[i].place.source == kNowhere && ++count <= 5) {
       names.push_back(Quote(schema.columns()[i].name));
     }
   }
@@ -72,14 +77,14 @@ absl::Status CheckAllPlaced(const Schema& schema, const Rows& rows) {
 }
 
 absl::Status PlaceByName(const Schema& schema, const v1::Batch& batch, Rows& rows) {
-  rows.places.assign(schema.size(), {kNowhere, 0});
+  rows.runs.assign(schema.size(), {.place = {kNowhere}});
   const auto place = [&](std::string_view name, Place where) {
     const std::optional<uint32_t> column = schema.Find(name);
     if (!column) return absl::OkStatus();
-    if (rows.places[*column].source != kNowhere) {
+    if (rows.runs[*column].place.source != kNowhere) {
       return Invalid("column ", Quote(name), " appears twice");
     }
-    rows.places[*column] = where;
+    rows.runs[*column] = {*column, where};
     return absl::OkStatus();
   };
   uint32_t source = 0;
@@ -98,8 +103,25 @@ absl::Status PlaceByName(const Schema& schema, const v1::Batch& batch, Rows& row
   return CheckAllPlaced(schema, rows);
 }
 
-// Rewrites a column whose layout the kernels do not read for its kind.
-absl::Status Convert(const Column& column, int64_t first_row, Place& place, Rows& rows) {
+// Deals with the outcome of adding one cell to its writer.
+absl::Status Settle(const absl::Status& added, const Schema& schema, Rows::Cell cell,
+                    const BindOptions& options, ColumnWriter& writer, Rows& rows) {
+  if (added.ok()) return added;
+  const absl::Status error =
+      AtCell(added, options.first_row + cell.first, schema.columns()[cell.second].name);
+  if (!options.keep_going) return error;
+  if (rows.unreadable.size() == kMaxUnreadableCells) {
+    return At(error, "the request has more than ", kMaxUnreadableCells, " unreadable cells");
+  }
+  rows.unreadable[cell] = added.message();
+  writer.AddMissing();
+  return absl::OkStatus();
+}
+
+// Rewrites the column if the kernels do not read its layout for its kind.
+absl::Status Convert(const Schema& schema, uint32_t index, const BindOptions& options, Rows& rows) {
+  const Column& column = schema.columns()[index];
+  const Place place = rows.place(index);
   const Cells cells = rows.sources[place.source];
   const bool is_text = cells.layout == Layout::kText;
   if (is_text == column.takes_text()) return absl::OkStatus();
@@ -107,15 +129,31 @@ absl::Status Convert(const Column& column, int64_t first_row, Place& place, Rows
   if (cells.codes && column.kind == Column::Kind::kHashed) {
     return Invalid("column ", Quote(column.name), ": CatBoost has no codes; send the categories");
   }
-  ColumnWriter writer(column);
+  if ((std::ssize(rows.moved) + 1) * rows.count > kMaxConvertedCells) {
+    return Invalid("more than ", kMaxConvertedCells,
+                   " cells need converting between text and numbers; send fewer rows");
+  }
+  ColumnWriter writer(schema, index, rows);
   for (int64_t row = 0; row < rows.count; ++row) {
     const Bytes text = is_text ? ReadText(cells, row) : Bytes{};
-    RETURN_IF_ERROR(AtCell(is_text ? writer.AddText({text.data, text.size})
+    RETURN_IF_ERROR(Settle(is_text ? writer.AddText({text.data, text.size})
                                    : writer.AddNumber(ReadNumber(cells, row, place.position)),
-                           first_row + row, column.name));
+                           schema, {row, index}, options, writer, rows));
   }
-  place = std::move(writer).MoveInto(rows);
+  rows.moved[index] = std::move(writer).Finish();
   return absl::OkStatus();
+}
+
+bool HoldsCells(const v1::Batch& batch) {
+  return std::ranges::any_of(batch.columns(),
+                             [](const v1::Column& column) {
+                               return !column.numbers().values().empty() ||
+                                      !column.text().values().empty() ||
+                                      !column.text().indices().empty();
+                             }) ||
+         std::ranges::any_of(batch.blocks(), [](const v1::Block& block) {
+           return !block.dense().values().empty() || block.sparse().offsets().size() > 4;
+         });
 }
 
 absl::Status AddValue(const Column& column, const Value& value, ColumnWriter& writer) {
@@ -145,59 +183,56 @@ absl::Status AddValue(const Column& column, const Value& value, ColumnWriter& wr
 
 }  // namespace
 
-absl::StatusOr<Rows> Bind(const Schema& schema, const v1::Batch& batch, int64_t first_row) {
+absl::StatusOr<Rows> Bind(const Schema& schema, const v1::Batch& batch,
+                          const BindOptions& options) {
   if (batch.rows() > kMaxBatchRows) {
     return Invalid("the batch has ", batch.rows(), " rows, and the limit is ", kMaxBatchRows,
                    "; stream it in several");
   }
   Rows rows;
   rows.count = batch.rows();
-  if (rows.count == 0) {
-    const auto filled = [](const v1::Column& column) {
-      return !column.numbers().values().empty() || !column.text().values().empty() ||
-             !column.text().indices().empty();
-    };
-    const auto filled_block = [](const v1::Block& block) {
-      return !block.dense().values().empty() || block.sparse().offsets().size() > 4;
-    };
-    if (std::ranges::any_of(batch.columns(), filled) ||
-        std::ranges::any_of(batch.blocks(), filled_block)) {
-      return Invalid("the batch holds cells but says it has 0 rows; set rows");
-    }
-    return rows;
-  }
-  RETURN_IF_ERROR(ViewSources(schema, batch, first_row, rows));
+  if (rows.count == 0 && HoldsCells(batch))
+    return Invalid("the batch holds cells but says it has 0 rows; set rows");
+  if (rows.count == 0) return rows;
+  RETURN_IF_ERROR(ViewSources(schema, batch, options.first_row, rows));
   RETURN_IF_ERROR(schema.positional() || !HasNames(batch) ? PlaceByPosition(schema, rows)
                                                           : PlaceByName(schema, batch, rows));
-  for (uint32_t i = 0; i < schema.size(); ++i) {
-    RETURN_IF_ERROR(Convert(schema.columns()[i], first_row, rows.places[i], rows));
+  // Only text, or a column that takes text, can need converting.
+  for (const Rows::Run& run : rows.runs) {
+    if (rows.sources[run.place.source].layout != Layout::kText) continue;
+    RETURN_IF_ERROR(Convert(schema, run.first_column, options, rows));
   }
+  for (const uint32_t column : schema.text_columns())
+    RETURN_IF_ERROR(Convert(schema, column, options, rows));
+  ASSIGN_OR_RETURN(rows.extras, ViewExtras(batch, options.outputs, options.first_row));
   return rows;
 }
 
-absl::StatusOr<Rows> Bind(const Schema& schema, const Records& records, int64_t first_row) {
+absl::StatusOr<Rows> Bind(const Schema& schema, const Records& records,
+                          const BindOptions& options) {
   Rows rows;
   rows.count = records.size();
-  std::vector<ColumnWriter> writers(schema.columns().begin(), schema.columns().end());
+  std::vector<ColumnWriter> writers;
+  writers.reserve(schema.size());
+  for (uint32_t i = 0; i < schema.size(); ++i) writers.emplace_back(schema, i, rows);
   std::vector<const Value*> values(schema.size());
   for (int row = 0; row < records.size(); ++row) {
     std::ranges::fill(values, nullptr);
     for (const auto& [name, value] : records[row].fields()) {
       const std::optional<uint32_t> column = schema.Find(name);
-      if (!column) continue;
-      if (values[*column] != nullptr)
-        return AtCell(Invalid("it appears twice"), first_row + row, name);
-      values[*column] = &value;
+      if (column && std::exchange(values[*column], &value) != nullptr) {
+        return AtCell(Invalid("it appears twice"), options.first_row + row, name);
+      }
     }
     for (uint32_t i = 0; i < schema.size(); ++i) {
-      const Column& column = schema.columns()[i];
-      RETURN_IF_ERROR(AtCell(
+      RETURN_IF_ERROR(Settle(
           values[i] == nullptr ? Invalid("the record lacks this column; send null if it is missing")
-                               : AddValue(column, *values[i], writers[i]),
-          first_row + row, column.name));
+                               : AddValue(schema.columns()[i], *values[i], writers[i]),
+          schema, {row, i}, options, writers[i], rows));
     }
   }
-  for (ColumnWriter& writer : writers) rows.places.push_back(std::move(writer).MoveInto(rows));
+  for (uint32_t i = 0; i < schema.size(); ++i)
+    rows.runs.push_back({i, std::move(writers[i]).Finish()});
   return rows;
 }
 

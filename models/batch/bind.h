@@ -13,11 +13,19 @@ namespace understory {
 
 using Records = google::protobuf::RepeatedPtrField<google::protobuf::Struct>;
 
-// The result points into `batch`, except for columns that had to be converted. `first_row` is the
-// number of rows that came before, for error messages.
-absl::StatusOr<Rows> Bind(const Schema& schema, const v1::Batch& batch, int64_t first_row = 0);
+struct BindOptions {
+  int64_t first_row = 0;    // How many rows came before, for error messages.
+  int64_t outputs = 1;      // The model's, for the shape of base margins and labels.
+  bool keep_going = false;  // A cell that cannot be converted goes in Rows::unreadable.
+};
+
+// The result points into `batch`, except for columns that had to be converted. Unless columns are
+// matched by name, the cost does not depend on a block's width.
+absl::StatusOr<Rows> Bind(const Schema& schema, const v1::Batch& batch,
+                          const BindOptions& options = {});
 
 // The result owns its cells.
-absl::StatusOr<Rows> Bind(const Schema& schema, const Records& records, int64_t first_row = 0);
+absl::StatusOr<Rows> Bind(const Schema& schema, const Records& records,
+                          const BindOptions& options = {});
 
 }  // namespace understory

@@ -33,9 +33,10 @@ Schema Customers() {
 Schema TwoNumbers() { return Must(Schema::Create({{{.name = "a"}, {.name = "b"}}})); }
 
 std::vector<double> NumbersOf(const Rows& rows, uint32_t column) {
+  const Place place = rows.place(column);
   std::vector<double> numbers(rows.count);
   for (int64_t row = 0; row < rows.count; ++row) {
-    numbers[row] = ReadNumber(rows.cells(column), row, rows.places[column].position).real;
+    numbers[row] = ReadNumber(rows.sources[place.source], row, place.position).real;
   }
   return numbers;
 }
@@ -97,7 +98,8 @@ TEST(Bind, NamesRowColumnAndValue) {
   v1::Batch batch;
   AddTextColumn(batch, "a", {"1", "4o"});
   AddColumn(batch, "b", std::vector<float>{1, 2});
-  EXPECT_REFUSED(Bind(TwoNumbers(), batch, 15), R"(row 17, column "a": "4o" is not a number)");
+  EXPECT_REFUSED(Bind(TwoNumbers(), batch, {.first_row = 15}),
+                 R"(row 17, column "a": "4o" is not a number)");
 }
 
 TEST(Bind, RefusesColumnsThatDoNotMatch) {
@@ -135,11 +137,60 @@ TEST(Bind, RefusesBrokenText) {
   EXPECT_REFUSED(Bind(TwoNumbers(), batch), "row 2: index 2 is outside the dictionary");
 }
 
+TEST(Bind, KeepsGoingPastUnreadableCellsUpToALimit) {
+  v1::Batch batch;
+  AddTextColumn(batch, "a", {"4o", "1"});
+  AddColumn(batch, "b", std::vector<float>{1, 2});
+  const Rows rows = Must(Bind(TwoNumbers(), batch, {.keep_going = true}));
+  EXPECT_THAT(NumbersOf(rows, 0), ElementsAre(IsNan(), 1));
+  EXPECT_THAT(rows.unreadable.at({0, 0}), ::testing::StartsWith(R"("4o" is not a number)"));
+
+  batch.Clear();
+  for (const char* name : {"a", "b"})
+    AddTextColumn(batch, name, std::vector<std::string>(40000, "x"));
+  EXPECT_REFUSED(Bind(TwoNumbers(), batch, {.keep_going = true}),
+                 "more than 65536 unreadable cells");
+}
+
+TEST(Bind, ChecksWhatComesWithTheRows) {
+  const auto bind = [](const std::function<void(v1::Batch&)>& edit) {
+    v1::Batch batch;
+    AddBlock(batch, 2, std::vector<float>(8));
+    batch.set_sequence_starts(AsBytes(std::vector<uint32_t>{0, 2}));
+    edit(batch);
+    return Bind(TwoNumbers(), batch, {.outputs = 3}).status();
+  };
+  const auto subsequences = [&](const std::vector<uint32_t>& starts) {
+    return bind([&](v1::Batch& batch) { batch.set_subsequence_starts(AsBytes(starts)); });
+  };
+  const auto labels = [&](int count) {
+    return bind([&](v1::Batch& batch) {
+      SetNumbers(*batch.mutable_labels()->mutable_numbers(), std::vector<float>(count));
+    });
+  };
+  EXPECT_EQ(subsequences({0, 1, 2}), absl::OkStatus());
+  EXPECT_REFUSED(subsequences({0, 1, 3}), "lacks 2, where a sequence starts");
+  EXPECT_REFUSED(subsequences({1, 2}), "the first start is 1");
+  EXPECT_REFUSED(subsequences({0, 2, 1}), "start 2 is 1, which does not rise");
+  EXPECT_REFUSED(subsequences({0, 2, 4}), "do not list the end");
+  EXPECT_EQ(labels(4), absl::OkStatus());
+  EXPECT_EQ(labels(12), absl::OkStatus());
+  EXPECT_REFUSED(labels(8), "labels: a row has one, or one for each output");
+  EXPECT_REFUSED(bind([](v1::Batch& batch) {
+                   SetNumbers(*batch.mutable_weights(), std::vector<int8_t>{1, 0, -1, 1});
+                 }),
+                 "weights: row 3: -1 is not a finite number of zero or more");
+  EXPECT_REFUSED(bind([](v1::Batch& batch) {
+                   SetNumbers(*batch.mutable_base_margins(), std::vector<float>(4));
+                 }),
+                 "base_margins: values holds 16 bytes");
+}
+
 TEST(Bind, ReadsRecords) {
   const Rows rows = Must(Bind(
       Customers(), RecordOf(R"({"age":null,"city":"Lima","branch":"9007199254740993","x":[]})")));
   EXPECT_THAT(NumbersOf(rows, 0), ElementsAre(IsNan()));
-  EXPECT_EQ(std::string_view(ReadText(rows.cells(1), 0).data, 4), "Lima");
+  EXPECT_EQ(std::string_view(ReadText(rows.sources[1], 0).data, 4), "Lima");
   EXPECT_THAT(NumbersOf(rows, 2), ElementsAre(1));
 }
 

@@ -13,6 +13,7 @@
 #include <type_traits>
 #include <vector>
 
+#include "models/batch/bytes.h"
 #include "understory/v1/batch.pb.h"
 
 namespace understory {
@@ -26,17 +27,6 @@ constexpr v1::DataType DataTypeOf() {
   }
   const int first = std::is_signed_v<T> ? v1::DATA_TYPE_INT8 : v1::DATA_TYPE_UINT8;
   return static_cast<v1::DataType>(first + std::countr_zero(sizeof(T)));
-}
-
-template <std::ranges::contiguous_range Values>
-std::string_view AsBytes(const Values& values) {
-  return {reinterpret_cast<const char*>(std::ranges::data(values)),
-          std::ranges::size(values) * sizeof(std::ranges::range_value_t<Values>)};
-}
-
-template <typename T>
-void AppendBytes(T value, std::string& buffer) {
-  buffer.append(reinterpret_cast<const char*>(&value), sizeof(value));
 }
 
 template <std::ranges::contiguous_range Values>

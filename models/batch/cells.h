@@ -137,6 +137,13 @@ UNDERSTORY_HOST_DEVICE Number ReadNumber(const Cells& cells, int64_t row, uint32
   return is_sentinel ? Number{} : number;
 }
 
+// Puts a row's base margins in place of the intercepts that its margins include.
+UNDERSTORY_HOST_DEVICE void Rebase(const Cells& base_margins, int64_t row, const double* intercepts,
+                                   double* margins) {
+  for (uint32_t i = 0; i < base_margins.width; ++i)
+    margins[i] += ReadNumber(base_margins, row, i).real - intercepts[i];
+}
+
 // A cell of a text view.
 UNDERSTORY_HOST_DEVICE Bytes ReadText(const Cells& cells, int64_t row) {
   const int64_t index = cells.indices == nullptr ? row : LoadAt<int32_t>(cells.indices, row);

@@ -6,14 +6,12 @@
 #include "absl/strings/ascii.h"
 #include "models/base/status.h"
 #include "models/base/text.h"
+#include "models/batch/bytes.h"
 
 namespace understory {
 namespace {
 
-template <typename T>
-void Append(T value, std::string& buffer) {
-  buffer.append(reinterpret_cast<const char*>(&value), sizeof(value));
-}
+constexpr size_t kMostUnseenKept = 1 << 16;
 
 std::optional<Number> ParseNumber(std::string_view text) {
   if (const auto integer = ParseInteger(text)) return FromInteger(*integer);
@@ -24,22 +22,31 @@ std::optional<Number> ParseNumber(std::string_view text) {
 
 }  // namespace
 
-ColumnWriter::ColumnWriter(const Column& column) : column_(column) {
-  if (column_.takes_text()) Append<uint32_t>(0, offsets_);
+ColumnWriter::ColumnWriter(const Schema& schema, uint32_t column, Rows& rows)
+    : column_(schema.columns()[column]), index_(column), rows_(rows) {
+  if (column_.takes_text()) AppendBytes<uint32_t>(0, offsets_);
+}
+
+void ColumnWriter::AppendCode(int32_t code, std::string_view as_sent) {
+  if (code == column_.vocabulary->size() && column_.rules.unseen == Policy::kReject &&
+      rows_.unseen.size() < kMostUnseenKept) {
+    rows_.unseen[{values_.size() / sizeof(code), index_}] = Quote(as_sent);
+  }
+  AppendBytes(code, values_);
 }
 
 void ColumnWriter::AppendText(std::string_view text) {
   values_ += text;
-  Append<uint32_t>(values_.size(), offsets_);
+  AppendBytes<uint32_t>(values_.size(), offsets_);
 }
 
 void ColumnWriter::AddMissing() {
   if (column_.takes_text()) {
     AppendText("");
   } else if (column_.kind == Column::Kind::kCategory) {
-    Append<int32_t>(-1, values_);
+    AppendBytes<int32_t>(-1, values_);
   } else {
-    Append<double>(kMissing, values_);
+    AppendBytes<double>(kMissing, values_);
   }
 }
 
@@ -52,9 +59,9 @@ absl::Status ColumnWriter::AddNumber(Number number) {
     return Invalid(FormatNumber(number.real), " is a number, but the column's categories are text",
                    "; send the category as text");
   } else if (column_.kind == Column::Kind::kCategory) {
-    Append<int32_t>(column_.vocabulary->CodeOf(number), values_);
+    AppendCode(column_.vocabulary->CodeOf(number), FormatNumber(number.real));
   } else {
-    Append<double>(number.real, values_);
+    AppendBytes<double>(number.real, values_);
   }
   return absl::OkStatus();
 }
@@ -66,29 +73,30 @@ absl::Status ColumnWriter::AddText(std::string_view text) {
   }
   text = absl::StripAsciiWhitespace(text);
   if (text.empty()) return AddNumber({});
-  if (const std::optional<Number> number = ParseNumber(text)) return AddNumber(*number);
-  if (column_.kind == Column::Kind::kCategory) {
-    Append<int32_t>(column_.vocabulary->size(), values_);
+  const std::optional<Number> number = ParseNumber(text);
+  if (column_.kind == Column::Kind::kCategory && !(number && std::isnan(number->real))) {
+    AppendCode(number ? column_.vocabulary->CodeOf(*number) : column_.vocabulary->size(), text);
     return absl::OkStatus();
   }
+  if (number) return AddNumber(*number);
   return Invalid(Quote(text), " is not a number; ",
                  column_.kind == Column::Kind::kCode
                      ? "the model does not store its categories, so send the category's code"
                      : "leave the cell empty if it is missing");
 }
 
-Place ColumnWriter::MoveInto(Rows& rows) && {
+Place ColumnWriter::Finish() && {
   Cells cells;
-  cells.values = rows.converted.emplace_front(std::move(values_)).data();
+  cells.values = rows_.converted.emplace_front(std::move(values_)).data();
   if (column_.takes_text()) {
     cells.layout = Layout::kText;
-    cells.offsets = rows.converted.emplace_front(std::move(offsets_)).data();
+    cells.offsets = rows_.converted.emplace_front(std::move(offsets_)).data();
   } else if (column_.kind == Column::Kind::kCategory) {
     cells.type = DataType::kInt32;
     cells.codes = true;
   }
-  rows.sources.push_back(cells);
-  return {static_cast<uint32_t>(rows.sources.size() - 1), 0};
+  rows_.sources.push_back(cells);
+  return {static_cast<uint32_t>(rows_.sources.size() - 1), 0};
 }
 
 }  // namespace understory

@@ -11,23 +11,26 @@
 
 namespace understory {
 
-// Errors name the value and the remedy; the caller adds row and column. Keeps a reference to
-// `column`.
+// An error names the value and the remedy, and adds no cell; the caller adds row and column. Keeps
+// references to `schema` and `rows`.
 class ColumnWriter {
  public:
-  explicit ColumnWriter(const Column& column);
+  ColumnWriter(const Schema& schema, uint32_t column, Rows& rows);
 
   void AddMissing();
   absl::Status AddNumber(Number number);
   absl::Status AddText(std::string_view text);
 
-  // Moves the cells into `rows` as a new source.
-  Place MoveInto(Rows& rows) &&;
+  // Makes the cells a new source of the rows, and returns its place.
+  Place Finish() &&;
 
  private:
   void AppendText(std::string_view text);
+  void AppendCode(int32_t code, std::string_view as_sent);
 
   const Column& column_;
+  const uint32_t index_;
+  Rows& rows_;
   std::string values_;   // Text, int32 codes or float64 numbers.
   std::string offsets_;  // Text only.
 };

@@ -47,6 +47,7 @@ absl::StatusOr<Schema> Schema::Create(SchemaSpec spec) {
   for (uint32_t i = 0; i < spec.columns.size(); ++i) {
     std::string& name = spec.columns[i].name;
     if (spec.positional) name = absl::StrCat("f", i);
+    if (spec.columns[i].takes_text()) schema.text_columns_.push_back(i);
     if (name.empty()) return Invalid("column ", i + 1, " has no name");
     if (!IsUtf8(name)) return Invalid("column name ", Quote(name), " is not valid UTF-8");
     if (!schema.positions_.emplace(name, i).second) {

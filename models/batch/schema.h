@@ -11,6 +11,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/statusor.h"
 #include "models/batch/cells.h"
+#include "models/batch/rules.h"
 
 namespace understory {
 
@@ -52,9 +53,9 @@ struct Column {
 
   std::string name;
   Kind kind = Kind::kNumber;
-  bool required = false;  // A missing value is an error.
-  bool float32 = false;   // Cells are rounded to float32 as they are read.
+  bool float32 = false;  // Cells are rounded to float32 as they are read.
   std::shared_ptr<const Vocabulary> vocabulary;
+  Rules rules;
 };
 
 struct SchemaSpec {
@@ -75,10 +76,15 @@ class Schema {
   bool absent_is_zero() const { return spec_.absent_is_zero; }
 
   std::optional<uint32_t> Find(std::string_view name) const;
+  const std::vector<uint32_t>& text_columns() const { return text_columns_; }
+
+  // For the bundle to finish the schema with, before it is shared.
+  void SetRules(uint32_t column, const Rules& rules) { spec_.columns[column].rules = rules; }
 
  private:
   SchemaSpec spec_;
   absl::flat_hash_map<std::string, uint32_t> positions_;
+  std::vector<uint32_t> text_columns_;
 };
 
 // Puts `row 17, column "age": ` in front of an error. `row` counts from 0, and is shown from 1.

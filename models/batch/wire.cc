@@ -31,25 +31,6 @@ absl::Status CheckOffsets(std::string_view offsets, int64_t count, int64_t end) 
   return absl::OkStatus();
 }
 
-absl::StatusOr<Cells> ViewNumbers(const v1::Numbers& numbers, int64_t count) {
-  if (numbers.type() == v1::DATA_TYPE_UNSPECIFIED || !v1::DataType_IsValid(numbers.type())) {
-    return Invalid("type ", numbers.type(), " is not a DataType; say how the values are stored");
-  }
-  Cells cells{.type = static_cast<DataType>(numbers.type()), .codes = numbers.codes()};
-  RETURN_IF_ERROR(CheckSize("values", numbers.values(), count, SizeOf(cells.type)));
-  cells.values = numbers.values().data();
-  if (!numbers.validity().empty()) {
-    RETURN_IF_ERROR(CheckSize("validity", numbers.validity(), (count + 7) / 8, 1));
-    cells.validity = numbers.validity().data();
-  }
-  if (!numbers.sentinel().empty()) {
-    RETURN_IF_ERROR(CheckSize("sentinel", numbers.sentinel(), 1, SizeOf(cells.type)));
-    cells.has_sentinel = true;
-    cells.sentinel = LoadNumber(cells.type, numbers.sentinel().data(), 0);
-  }
-  return cells;
-}
-
 absl::Status CheckStrings(const v1::Text& text, int64_t count, std::string_view item,
                           int64_t first_item) {
   RETURN_IF_ERROR(CheckOffsets(text.offsets(), count, text.values().size()));
@@ -129,6 +110,25 @@ absl::StatusOr<Cells> ViewSparse(const v1::Sparse& sparse, int64_t rows, int64_t
 
 }  // namespace
 
+absl::StatusOr<Cells> ViewNumbers(const v1::Numbers& numbers, int64_t count) {
+  if (numbers.type() == v1::DATA_TYPE_UNSPECIFIED || !v1::DataType_IsValid(numbers.type())) {
+    return Invalid("type ", numbers.type(), " is not a DataType; say how the values are stored");
+  }
+  Cells cells{.type = static_cast<DataType>(numbers.type()), .codes = numbers.codes()};
+  RETURN_IF_ERROR(CheckSize("values", numbers.values(), count, SizeOf(cells.type)));
+  cells.values = numbers.values().data();
+  if (!numbers.validity().empty()) {
+    RETURN_IF_ERROR(CheckSize("validity", numbers.validity(), (count + 7) / 8, 1));
+    cells.validity = numbers.validity().data();
+  }
+  if (!numbers.sentinel().empty()) {
+    RETURN_IF_ERROR(CheckSize("sentinel", numbers.sentinel(), 1, SizeOf(cells.type)));
+    cells.has_sentinel = true;
+    cells.sentinel = LoadNumber(cells.type, numbers.sentinel().data(), 0);
+  }
+  return cells;
+}
+
 absl::Status CheckTextSize(size_t bytes) {
   if (bytes <= kMaxTextBytes) return absl::OkStatus();
   return Invalid("the text is ", bytes, " bytes long, and the limit is ", kMaxTextBytes);
@@ -179,6 +179,55 @@ v1::Vocabulary ToMessage(const Vocabulary& vocabulary) {
     if (vocabulary.type() == Vocabulary::Type::kBool) message.add_booleans(number.integer != 0);
   }
   return message;
+}
+
+absl::StatusOr<Rules> FromMessage(const v1::ColumnRules& message, const Column& column) {
+  Rules rules = column.rules;
+  for (const auto& [given, policy] : {std::pair(message.missing(), &rules.missing),
+                                      {message.unseen(), &rules.unseen},
+                                      {message.out_of_range(), &rules.out_of_range}}) {
+    if (!v1::ColumnRules::Policy_IsValid(given)) return Invalid(given, " is not a policy");
+    if (given != v1::ColumnRules::POLICY_UNSPECIFIED) *policy = static_cast<Policy>(given - 1);
+  }
+  if (message.has_min()) rules.low = message.min();
+  if (message.has_max()) rules.high = message.max();
+  const bool has_range = message.has_min() || message.has_max();
+  if (has_range != (message.out_of_range() != v1::ColumnRules::POLICY_UNSPECIFIED) ||
+      !(rules.low <= rules.high)) {
+    return Invalid("a range needs out_of_range, and min or max, with min no more than max");
+  }
+  if (has_range && (column.takes_text() || column.vocabulary != nullptr))
+    return Invalid("categories have no range");
+  if (rules.unseen != Policy::kAllow && column.vocabulary == nullptr) {
+    return Invalid("the column has no vocabulary, so nothing in it can be told to be unseen");
+  }
+  if (column.float32)
+    std::tie(rules.low, rules.high) =
+        std::pair(RoundToFloat32(rules.low), RoundToFloat32(rules.high));
+  return rules;
+}
+
+v1::ColumnRules ToMessage(const Rules& rules) {
+  const auto policy = [](Policy own) {
+    return static_cast<v1::ColumnRules::Policy>(static_cast<int>(own) + 1);
+  };
+  v1::ColumnRules message;
+  message.set_missing(policy(rules.missing));
+  message.set_unseen(policy(rules.unseen));
+  message.set_out_of_range(policy(rules.out_of_range));
+  if (std::isfinite(rules.low)) message.set_min(rules.low);
+  if (std::isfinite(rules.high)) message.set_max(rules.high);
+  return message;
+}
+
+std::string CellText(const Cells& cells, int64_t row, uint32_t position) {
+  if (cells.layout == Layout::kText) {
+    const Bytes text = ReadText(cells, row);
+    return std::string(std::string_view(text.data, text.size));
+  }
+  const Number number = ReadNumber(cells, row, position);
+  if (std::isnan(number.real)) return "";
+  return number.is_integer ? absl::StrCat(number.integer) : FormatNumber(number.real);
 }
 
 }  // namespace understory

@@ -15,13 +15,21 @@ inline constexpr uint32_t kMaxBatchRows = 1 << 24;
 inline constexpr uint32_t kMaxTextBytes = 1 << 16;
 
 // The views point into the message. `first_row` numbers the rows in errors.
+absl::StatusOr<Cells> ViewNumbers(const v1::Numbers& numbers, int64_t count);
 absl::StatusOr<Cells> ViewColumn(const v1::Column& column, int64_t rows, int64_t first_row);
 absl::StatusOr<Cells> ViewBlock(const v1::Block& block, int64_t rows, int64_t first_row,
                                 bool absent_is_zero);
 
 absl::Status CheckTextSize(size_t bytes);
 
+// The cell as it was sent, for showing to a person; empty if it is missing.
+std::string CellText(const Cells& cells, int64_t row, uint32_t position);
+
 absl::StatusOr<Vocabulary> FromMessage(const v1::Vocabulary& message);
 v1::Vocabulary ToMessage(const Vocabulary& vocabulary);
+
+// The column's rules, changed as far as the message says.
+absl::StatusOr<Rules> FromMessage(const v1::ColumnRules& message, const Column& column);
+v1::ColumnRules ToMessage(const Rules& rules);
 
 }  // namespace understory

@@ -15,6 +15,7 @@
 #include "google/protobuf/util/json_util.h"
 #include "models/base/status.h"
 #include "models/base/text.h"
+#include "models/batch/wire.h"
 #include "models/formats/read_model.h"
 #include "models/preprocessing/fitted.h"
 
@@ -169,6 +170,19 @@ absl::Status NameClasses(const v1::Serving& serving, ModelFacts& facts) {
   return absl::OkStatus();
 }
 
+absl::Status SetRules(const v1::Serving& serving, Program& program) {
+  for (const auto& [name, message] : serving.rules()) {
+    const std::optional<uint32_t> column = program.schema().Find(name);
+    if (!column)
+      return Invalid("it has rules for ", Quote(name), ", which is not among the model's columns");
+    ASSIGN_OR_RETURN(
+        const Rules rules,
+        At(FromMessage(message, program.schema().columns()[*column]), "rules for ", Quote(name)));
+    program.SetRules(*column, rules);
+  }
+  return absl::OkStatus();
+}
+
 ReadOptions OptionsOf(const v1::Serving& serving) {
   ReadOptions options{
       .category_columns = {serving.category_columns().begin(), serving.category_columns().end()}};
@@ -193,6 +207,7 @@ absl::StatusOr<Bundle> ReadBundle(const fs::path& path) {
     RETURN_IF_ERROR(At(AddPreprocessing(*files.preprocessing, model), name_of(kPreprocessing)));
   }
   RETURN_IF_ERROR(At(NameClasses(serving, model.facts), name_of(kServing)));
+  RETURN_IF_ERROR(At(SetRules(serving, model.program), name_of(kServing)));
   return Bundle{std::move(model), std::move(serving), Digest(files)};
 }
 

@@ -151,8 +151,9 @@ std::vector<std::string> ReadClasses(const Field& info, int outputs) {
 void CheckNoTargetStatistics(const Field& root) {
   for (const Field& ctr : root["features_info"]["ctrs"].Items()) {
     if (ctr["ctr_type"].Text() == "Counter" || ctr["ctr_type"].Text() == "FeatureFreq") continue;
-    ctr.Fail("is a statistic of one of several targets, which CatBoost's JSON does not save "
-             "correctly; train with a one_hot_max_size that covers every categorical column");
+    ctr.Fail(
+        "is a statistic of one of several targets, which CatBoost's JSON does not save "
+        "correctly; train with a one_hot_max_size that covers every categorical column");
   }
 }
 

@@ -70,7 +70,8 @@ absl::Status Unsupported(std::string_view bytes) {
         "this is CatBoost's binary .cbm format; save the model with "
         "model.save_model(\"model.json\", format=\"json\", pool=train_pool)");
   }
-  if ((bytes.size() > 1 && bytes[0] == '\x80' && bytes[1] >= 2 && bytes[1] <= 5) || bytes.starts_with("ccopy_reg\n")) {
+  if ((bytes.size() > 1 && bytes[0] == '\x80' && bytes[1] >= 2 && bytes[1] <= 5) ||
+      bytes.starts_with("ccopy_reg\n")) {
     return Invalid("this is a Python pickle, which could run code and is never opened; ",
                    kHowToSave);
   }

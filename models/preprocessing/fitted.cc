@@ -18,10 +18,11 @@ constexpr double kStdPadding = 1e-7;
 absl::StatusOr<Schema> SchemaOf(const State& state, bool absent_is_zero) {
   SchemaSpec spec{.absent_is_zero = absent_is_zero};
   for (const State::Column& fitted : state.columns()) {
-    Column& column =
-        spec.columns.emplace_back(Column{.name = fitted.name(),
-                                         .required = fitted.required(),
-                                         .float32 = fitted.width() == v1::WIDTH_FLOAT32});
+    Column& column = spec.columns.emplace_back(
+        Column{.name = fitted.name(),
+
+               .float32 = fitted.width() == v1::WIDTH_FLOAT32,
+               .rules = {fitted.required() ? Policy::kReject : Policy::kAllow}});
     if (!fitted.has_vocabulary()) continue;
     ASSIGN_OR_RETURN(Vocabulary vocabulary,
                      At(FromMessage(fitted.vocabulary()), "column ", Quote(fitted.name())));

@@ -21,7 +21,7 @@ Program Program::Direct(Schema schema) {
 
 Step Program::Reader(uint32_t column) {
   const Column& spec = schema_.columns()[column];
-  Step step{.float32 = spec.float32, .required = spec.required, .input = column};
+  Step step{.float32 = spec.float32, .input = column, .rules = spec.rules};
   if (spec.kind == Column::Kind::kHashed) step.op = Op::kReadHash;
   if (spec.vocabulary == nullptr) return step;
 
@@ -89,6 +89,11 @@ uint32_t Program::AddPlayer(Player player) {
   return players_.size() - 1;
 }
 
+void Program::SetRules(uint32_t column, const Rules& rules) {
+  schema_.SetRules(column, rules);
+  steps_[column].rules = rules;
+}
+
 bool Program::is_direct() const {
   return std::ranges::all_of(steps_, [](const Step& step) { return step.op == Op::kReadNumber; });
 }
@@ -98,7 +103,7 @@ StepList Program::Select(std::span<const uint32_t> features) const {
   for (const uint32_t feature : features) needed[features_[feature].result] = true;
   for (size_t i = steps_.size(); i-- > 0;) {
     const Step& step = steps_[i];
-    if (step.required) needed[i] = true;
+    if (step.rules.any()) needed[i] = true;
     if (!needed[i] || step.reads_column()) continue;
     if (step.op != Op::kStatistic) {
       needed[step.input] = true;
@@ -113,6 +118,10 @@ StepList Program::Select(std::span<const uint32_t> features) const {
     if (!needed[i]) continue;
     moved_to[i] = list.steps.size();
     Step& step = list.steps.emplace_back(steps_[i]);
+    if (step.rules.Uses(Policy::kFlag)) {
+      step.flag = list.flagged.size();
+      list.flagged.push_back(step.input);
+    }
     if (step.op == Op::kStatistic) {
       const uint32_t first = std::exchange(step.input, list.operands.size());
       for (uint32_t k = 0; k < step.count; ++k) {

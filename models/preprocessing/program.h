@@ -18,6 +18,7 @@ struct StepList {
   std::vector<Step> steps;
   std::vector<Operand> operands;
   std::vector<uint32_t> results;
+  std::vector<uint32_t> flagged;  // The columns whose rules flag; the same in every list.
 };
 
 // Built once by a reader, then immutable. Methods that add a step return its register.
@@ -43,9 +44,10 @@ class Program {
   uint32_t AddStatistic(std::span<const Operand> operands,
                         std::span<const std::pair<uint64_t, double>> values, double otherwise);
   uint32_t AddPlayer(Player player);
+  void SetRules(uint32_t column, const Rules& rules);
   void AddFeature(Feature feature) { features_.push_back(std::move(feature)); }
 
-  // Only the steps that these features need, and those that check a required column.
+  // Only the steps that these features need, and those that read a column that has rules.
   StepList Select(std::span<const uint32_t> features) const;
   StepList SelectAll() const;
 

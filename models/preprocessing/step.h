@@ -9,6 +9,7 @@
 
 #include "models/base/host_device.h"
 #include "models/batch/cells.h"
+#include "models/batch/rules.h"
 #include "models/preprocessing/lookup.h"
 
 namespace understory {
@@ -33,12 +34,13 @@ struct Step {
   UNDERSTORY_HOST_DEVICE bool reads_column() const { return op <= Op::kReadHash; }
 
   Op op = Op::kReadNumber;
-  bool float32 = false;   // The result is rounded to float32, which equals computing in float32.
-  bool required = false;  // Reading: a missing cell is a fault.
+  bool float32 = false;  // The result is rounded to float32, which equals computing in float32.
   uint32_t input = 0;
   uint32_t count = 0;  // Reading a category: the size of the vocabulary.
   LookupTable table;
   double constant = 0;
+  Rules rules;        // Reading: the column's,
+  uint32_t flag = 0;  // and if they flag, its place among the columns that do.
 };
 
 // One member of the combination that a kStatistic step looks up.
@@ -52,13 +54,13 @@ struct Operand {
 
 struct CellValue {
   double value = kMissing;
-  bool missing = false;
-  bool unseen = false;
+  Problem problem = Problem::kNone;
 };
 
 UNDERSTORY_HOST_DEVICE CellValue ReadCategory(const Step& step, Lookups lookups, Number number,
                                               bool is_code) {
-  if (std::isnan(number.real) || (is_code && number.real < 0)) return {.missing = true};
+  if (std::isnan(number.real) || (is_code && number.real < 0))
+    return {.problem = Problem::kMissing};
   const bool among_reals = step.op == Op::kReadRealCategory;
   double code = kMissing;
   if (is_code) {
@@ -66,7 +68,7 @@ UNDERSTORY_HOST_DEVICE CellValue ReadCategory(const Step& step, Lookups lookups,
   } else if (among_reals || number.is_integer) {
     code = LookUp(lookups, step.table, KeyOf(number, among_reals));
   }
-  return {.value = code, .unseen = std::isnan(code)};
+  return {.value = code, .problem = std::isnan(code) ? Problem::kUnseen : Problem::kNone};
 }
 
 // Runs a step that reads a column.
@@ -75,16 +77,18 @@ UNDERSTORY_HOST_DEVICE CellValue ReadCell(const Step& step, Lookups lookups, con
   if (cells.layout != Layout::kText) {
     const Number number = ReadNumber(cells, row, position);
     if (step.op != Op::kReadNumber) return ReadCategory(step, lookups, number, cells.codes);
-    return {.value = step.float32 ? RoundToFloat32(number.real) : number.real,
-            .missing = std::isnan(number.real)};
+    const double value = step.float32 ? RoundToFloat32(number.real) : number.real;
+    if (std::isnan(value)) return {.problem = Problem::kMissing};
+    const bool in_range = value >= step.rules.low && value <= step.rules.high;
+    return {.value = value, .problem = in_range ? Problem::kNone : Problem::kOutOfRange};
   }
   const Bytes text = ReadText(cells, row);
-  if (text.size == 0) return {.missing = true};
+  if (text.size == 0) return {.problem = Problem::kMissing};
   if (step.op == Op::kReadHash) {
     return {.value = static_cast<double>(CityHash(text.data, text.size) & UINT32_MAX)};
   }
   const double code = LookUp(lookups, step.table, text);
-  return {.value = code, .unseen = std::isnan(code)};
+  return {.value = code, .problem = std::isnan(code) ? Problem::kUnseen : Problem::kNone};
 }
 
 // Runs a step that reads one register.

@@ -3,10 +3,12 @@ cc_library(
     srcs = [
         "describe.cc",
         "describe.h",
+        "faults.cc",
         "repository.cc",
         "served_model.cc",
     ],
     hdrs = [
+        "faults.h",
         "repository.h",
         "served_model.h",
     ],

@@ -1,5 +1,7 @@
 #include "server/repository/describe.h"
 
+#include <algorithm>
+
 #include "absl/strings/str_cat.h"
 #include "models/base/text.h"
 #include "models/batch/wire.h"
@@ -22,7 +24,9 @@ google::protobuf::Struct PlainRecord(const Schema& schema) {
     google::protobuf::Value& value = (*record.mutable_fields())[column.name];
     const Vocabulary* vocabulary = column.vocabulary.get();
     if (vocabulary == nullptr || vocabulary->size() == 0) {
-      column.takes_text() ? value.set_string_value("text") : value.set_number_value(0);
+      column.takes_text()
+          ? value.set_string_value("text")
+          : value.set_number_value(std::clamp(0.0, column.rules.low, column.rules.high));
     } else if (column.takes_text()) {
       value.set_string_value(vocabulary->texts()[0]);
     } else {
@@ -49,7 +53,7 @@ v1::Model Describe(const Bundle& bundle, const Plan& plan) {
     v1::ColumnInfo& info = *model.add_columns();
     info.set_name(column.name);
     info.set_kind(KindOf(column));
-    info.set_required(column.required);
+    if (column.rules.any()) *info.mutable_rules() = ToMessage(column.rules);
     if (column.vocabulary != nullptr) *info.mutable_vocabulary() = ToMessage(*column.vocabulary);
   }
   model.set_positional(schema.positional());

@@ -9,6 +9,7 @@
 #include "models/batch/bind.h"
 #include "models/bundle/bundle.h"
 #include "server/repository/describe.h"
+#include "server/repository/faults.h"
 
 namespace understory {
 namespace {
@@ -36,8 +37,8 @@ absl::Status LoadOnGpu(const Device& device, const Rows& examples, ServedModel& 
 absl::StatusOr<Rows> CheckExamples(const v1::Serving& serving, const ServedModel& model) {
   if (serving.examples().empty()) return Rows();
   ASSIGN_OR_RETURN(Rows examples, Bind(model.schema(), serving.examples()));
-  ASSIGN_OR_RETURN(const Results results, model.cpu->Run({Task::kPredict}, examples));
-  RETURN_IF_ERROR(model.CheckFaults(results, 0));
+  ASSIGN_OR_RETURN(Results results, model.cpu->Run({Task::kPredict}, examples));
+  RETURN_IF_ERROR(CheckFaults(model.schema(), {&examples, 0, examples.count, &results}, 0));
   return examples;
 }
 
@@ -84,21 +85,10 @@ absl::StatusOr<std::shared_ptr<const ServedModel>> ServedModel::Load(
 }
 
 int64_t ServedModel::SliceRows(Work work) const {
-  const int64_t capacity = EngineFor(work).Capacity(work.task);
+  const int64_t capacity = EngineFor(work).Capacity(work);
   if (RunsOnGpu(work)) return capacity;
   const int64_t cost = std::ssize(plan->values) / (work.task == Task::kExplain ? 1 : 8);
   return capacity * std::clamp<int64_t>(kSliceSplits / (cost + 1), 1, kMostSliceTiles);
-}
-
-absl::Status ServedModel::CheckFaults(const Results& results, int64_t first_row) const {
-  const auto fault = std::ranges::find_if(results.faults, [](Fault f) { return f != kNoFault; });
-  if (fault == results.faults.end()) return absl::OkStatus();
-  return AtCell(
-      KindOf(*fault) == FaultKind::kMissing
-          ? Invalid("the value is missing, which it never was in training; send a value")
-          : Invalid("the value is inf, or beyond float32's 3.4e38, which XGBoost refuses; "
-                    "leave the cell empty if it is missing"),
-      first_row + (fault - results.faults.begin()), schema().columns()[ColumnOf(*fault)].name);
 }
 
 }  // namespace understory

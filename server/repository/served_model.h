@@ -35,9 +35,6 @@ struct ServedModel {
   // How many rows to run at a time: a whole pass on a GPU, and about half a millisecond on a CPU.
   int64_t SliceRows(Work work) const;
 
-  // INVALID_ARGUMENT for the first row that has a fault, numbered from `first_row`.
-  absl::Status CheckFaults(const Results& results, int64_t first_row) const;
-
   std::shared_ptr<const Plan> plan;
   std::unique_ptr<Engine> cpu;
   std::unique_ptr<Engine> gpu;  // Null if there is no GPU or the model failed on it,

@@ -8,16 +8,20 @@ cc_library(
     srcs = [
         "call.cc",
         "replies.cc",
+        "room.cc",
+        "sequences.cc",
+        "sequences.h",
         "stream.cc",
     ],
     hdrs = [
         "call.h",
         "query.h",
         "replies.h",
+        "room.h",
         "stream.h",
     ],
     deps = [
-        "//models/batch:builder",
+        "//models/batch:select",
         "//server/repository",
         "//server/scheduler",
         "//server/telemetry:metrics",

@@ -5,6 +5,8 @@
 #include "models/base/status.h"
 #include "models/base/text.h"
 #include "models/batch/bind.h"
+#include "server/rpc/room.h"
+#include "server/rpc/sequences.h"
 
 namespace understory {
 
@@ -33,16 +35,24 @@ absl::StatusOr<std::shared_ptr<const Query>> Call::AcceptAs(Parse parse) {
     return absl::FailedPreconditionError(
         absl::StrCat("this model cannot be explained: ", model_->plan->unexplainable));
   }
-  const bool as_records = !request->records().empty();
-  if (as_records && request->has_batch())
+  Query query{.model = model_,
+              .work = {task_, request->reproducible()},
+              .sequences = request->sequences(),
+              .keep_going = request->keep_going(),
+              .as_records = !request->records().empty(),
+              .first_row = rows_accepted_};
+  if constexpr (std::is_same_v<Request, v1::ExplainRequest>) query.work.sparse = request->sparse();
+  if (query.as_records && request->has_batch())
     return Invalid("the request has both records and a batch; send one");
-  ASSIGN_OR_RETURN(Rows rows, as_records
-                                  ? Bind(model_->schema(), request->records(), rows_accepted_)
-                                  : Bind(model_->schema(), request->batch(), rows_accepted_));
-  const Work work{task_, request->reproducible()};
-  const int64_t first_row = std::exchange(rows_accepted_, rows_accepted_ + rows.count);
-  return std::make_shared<const Query>(model_, std::move(request), std::move(rows), work,
-                                       as_records, first_row);
+  const BindOptions options{rows_accepted_, model_->plan->outputs(), query.keep_going};
+  ASSIGN_OR_RETURN(query.rows, query.as_records
+                                   ? Bind(model_->schema(), request->records(), options)
+                                   : Bind(model_->schema(), request->batch(), options));
+  RETURN_IF_ERROR(CheckSequenceOptions(query));
+  ASSIGN_OR_RETURN(query.room, RoomFor(query));
+  query.request = std::move(request);
+  rows_accepted_ += query.rows.count;
+  return std::make_shared<const Query>(std::move(query));
 }
 
 absl::StatusOr<std::shared_ptr<const Query>> Call::Accept(Parse parse) {
@@ -52,7 +62,7 @@ absl::StatusOr<std::shared_ptr<const Query>> Call::Accept(Parse parse) {
 
 void Call::Start(std::shared_ptr<const Query> query, int64_t first, int64_t count, Done done) {
   const ServedModel& model = *query->model;
-  auto results = std::make_unique<Results>(model.plan->shape(), task_, count);
+  auto results = std::make_unique<Results>(model.plan->shape(query->work), task_, count);
   Scheduler& scheduler =
       model.RunsOnGpu(query->work) ? backend_.gpu_scheduler : backend_.cpu_scheduler;
   Job job{.engine = &model.EngineFor(query->work),

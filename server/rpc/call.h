@@ -39,8 +39,8 @@ class Call {
   // Reads and checks the next request. The first one pins the model for those that follow.
   absl::StatusOr<std::shared_ptr<const Query>> Accept(Parse parse);
 
-  // Schedules some of a query's rows, no more than RoomFor allows. The call must live until `done`,
-  // which runs on another thread.
+  // Schedules some of a query's rows, no more than RowsInReply allows. The call must live until
+  // `done`, which runs on another thread.
   void Start(std::shared_ptr<const Query> query, int64_t first, int64_t count, Done done);
 
   void Cancel() { cancelled_ = true; }

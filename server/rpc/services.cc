@@ -45,7 +45,7 @@ class UnaryReactor final : public grpc::ServerUnaryReactor {
     ASSIGN_OR_RETURN(const std::shared_ptr<const Query> query, call_.Accept([&](auto& message) {
       return Codec::Deserialize(&request, &message).ok();
     }));
-    ASSIGN_OR_RETURN(const ReplyRoom room, RoomFor(*query));
+    const ReplyRoom& room = query->room;
     if (room.outputs < query->model->plan->outputs()) {
       return absl::OutOfRangeError("one row's reply would pass 4 MiB; use the streaming call");
     }

@@ -1,7 +1,8 @@
 #include "server/rpc/stream.h"
 
-#include <algorithm>
 #include <utility>
+
+#include "server/rpc/room.h"
 
 namespace understory {
 namespace {
@@ -25,14 +26,12 @@ void Stream::RequestArrived(Call::Parse parse) {
   accepting_ = true;
   absl::StatusOr<std::shared_ptr<const Query>> query;
   Unlocked(lock, [&] { query = call_.Accept(parse); });
-  const absl::StatusOr<ReplyRoom> room = query.ok() ? RoomFor(**query) : query.status();
   accepting_ = reading_ = false;
-  if (room.ok()) {
+  if (query.ok()) {
     query_ = *std::move(query);
     next_row_ = 0;
-    chunk_rows_ = room->rows;
   } else {
-    last_read_ = room.status();
+    last_read_ = query.status();
     reads_ended_ = true;
   }
   Advance(std::move(lock));
@@ -98,7 +97,7 @@ bool Stream::Step(Lock& lock) {
 void Stream::StartChunk(Lock& lock) {
   const std::shared_ptr<const Query> query = query_;
   const int64_t first = next_row_;
-  const int64_t count = std::min(chunk_rows_, query->rows.count - first);
+  const int64_t count = RowsInReply(*query, first);
   next_row_ += count;
   if (next_row_ == query->rows.count) query_ = nullptr;
   const std::shared_ptr<Chunk> chunk = chunks_.emplace_back(std::make_shared<Chunk>());

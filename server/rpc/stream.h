@@ -52,7 +52,6 @@ class Stream : public std::enable_shared_from_this<Stream> {
   std::mutex mutex_;
   std::shared_ptr<const Query> query_;  // The request that is being cut.
   int64_t next_row_ = 0;
-  int64_t chunk_rows_ = 0;
   std::deque<std::shared_ptr<Chunk>> chunks_;
   absl::Status last_read_;  // What to close with once the replies before it are out.
   bool advancing_ = false;

@@ -37,11 +37,17 @@ class Wire final : public Stream {
     changed_.notify_all();
   }
 
-  void Read() override { Record([&] { ++asked_.reads; }); }
-  void Write(const google::protobuf::Message& reply) override {
-    Record([&] { asked_.written.push_back(dynamic_cast<const v1::ExplainResponse&>(reply).rows().first()); });
+  void Read() override {
+    Record([&] { ++asked_.reads; });
   }
-  void Close(const absl::Status& status) override { Record([&] { asked_.closed = status; }); }
+  void Write(const google::protobuf::Message& reply) override {
+    Record([&] {
+      asked_.written.push_back(dynamic_cast<const v1::ExplainResponse&>(reply).rows().first());
+    });
+  }
+  void Close(const absl::Status& status) override {
+    Record([&] { asked_.closed = status; });
+  }
 
   std::mutex mutex_;
   std::condition_variable changed_;
@@ -70,10 +76,11 @@ class StreamTest : public ::testing::Test {
   }
 
   Metrics metrics_;
-  const Repository repository_ = Must(Repository::Open("models/demo/repository", {.cpu = cpu::OpenDevice()}));
+  const Repository repository_ =
+      Must(Repository::Open("models/demo/repository", {.cpu = cpu::OpenDevice()}));
   Scheduler scheduler_{3};
-  const std::shared_ptr<Wire> wire_ =
-      std::make_shared<Wire>(Backend{repository_, scheduler_, scheduler_, metrics_}, Task::kExplain, "ExplainStream");
+  const std::shared_ptr<Wire> wire_ = std::make_shared<Wire>(
+      Backend{repository_, scheduler_, scheduler_, metrics_}, Task::kExplain, "ExplainStream");
 };
 
 TEST_F(StreamTest, RepliesKeepTheirOrderAndTheEndWaitsForThem) {

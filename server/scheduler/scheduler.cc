@@ -7,10 +7,7 @@
 namespace understory {
 namespace {
 
-bool CanMerge(const Job& a, const Job& b) {
-  return a.engine == b.engine && a.work.task == b.work.task &&
-         a.work.reproducible == b.work.reproducible;
-}
+bool CanMerge(const Job& a, const Job& b) { return a.engine == b.engine && a.work == b.work; }
 
 absl::Status RunParts(const Job& job, std::span<const Part> parts) {
   try {

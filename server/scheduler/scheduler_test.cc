@@ -17,8 +17,8 @@ using ::testing::ElementsAreArray;
 // Notes the sizes of the parts in each pass. Meant for one thread.
 class RecordingEngine final : public Engine {
  public:
-  Shape shape() const override { return {}; }
-  int64_t Capacity(Task /*task*/) const override { return 100; }
+  Shape shape(Work /*work*/) const override { return {}; }
+  int64_t Capacity(Work /*work*/) const override { return 100; }
 
   mutable std::vector<std::vector<int64_t>> passes;
   std::function<absl::Status()> on_score = absl::OkStatus;
@@ -113,7 +113,7 @@ TEST(Scheduler, ManyThreadsGiveEachJobItsOwnAnswers) {
     for (int i = 0; i < 200; ++i) {
       const int count = random.OneIn(10) ? 500 : random.Below(5);
       auto& [rows, results] = calls.emplace_back(RandomRows(random, model, count),
-                                                 Results(engine->shape(), work.task, count));
+                                                 Results(engine->shape(work), work.task, count));
       scheduler.Submit(
           {.engine = engine.get(),
            .work = work,

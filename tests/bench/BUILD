@@ -10,3 +10,13 @@ cc_binary(
         "//models/bundle",
     ],
 )
+
+cc_binary(
+    name = "time_reading",
+    srcs = ["time_reading.cc"],
+    deps = [
+        "//client/files",
+        "//kernels/cpu",
+        "//server/repository",
+    ],
+)

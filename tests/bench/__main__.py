@@ -5,7 +5,7 @@ import os
 import tempfile
 from pathlib import Path
 
-from tests.bench import loading, speed, suite
+from tests.bench import files, loading, speed, suite
 
 
 def from_caller(path: str) -> Path:
@@ -20,7 +20,7 @@ def main() -> None:
         metavar="DIR",
         help="the suite's real tables; without it, tables of the same shapes are generated",
     )
-    parser.add_argument("--only", choices=["speed", "loading"], help="run one part")
+    parser.add_argument("--only", choices=["speed", "loading", "files"], help="run one part")
     parser.add_argument(
         "--save-suite", type=from_caller, metavar="DIR", help="only write the models and rows here"
     )
@@ -38,6 +38,8 @@ def main() -> None:
             speed.run(options.data, Path(folder))
         if options.only in (None, "loading"):
             loading.run(Path(folder))
+        if options.only in (None, "files"):
+            files.run(options.data, Path(folder))
 
 
 main()

@@ -20,6 +20,10 @@ def time_engine(model: Path, rows: Path, *timings: str) -> list[dict[str, Any]]:
     return json_lines(BUILT / "tests/bench/time_engine", "cpu", model, rows, *timings)
 
 
+def time_reading(model: Path, rows: Path) -> float:
+    return float(subprocess.check_output([BUILT / "tests/bench/time_reading", model, rows]))
+
+
 def print_row(cells: Sequence[object]) -> None:
     print("|", " | ".join(map(str, cells)), "|", flush=True)
 

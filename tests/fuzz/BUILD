@@ -9,3 +9,15 @@ fuzzer(
         "//models/formats",
     ],
 )
+
+fuzzer(
+    name = "batch_fuzzer",
+    deps = [
+        "//kernels:self_check",
+        "//kernels/cpu",
+        "//kernels/cuda:cuda_on_host",
+        "//models/batch:bind",
+        "//models/batch:select",
+        "//proto:api",
+    ],
+)

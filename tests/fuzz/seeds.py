@@ -1,7 +1,8 @@
-"""Writes tiny models of one library for its reader's fuzzer to start from."""
+"""Writes tiny models of one library, or requests, for a fuzzer to start from."""
 
 import json
 import sys
+import tempfile
 from pathlib import Path
 
 import catboost
@@ -11,6 +12,8 @@ import pandas as pd
 import treelite
 import xgboost
 from sklearn import ensemble
+
+from tests.support.api import batch_of, generate_api, numbers, text, uint32s
 
 RANDOM = np.random.default_rng(0)
 CLASSES = RANDOM.integers(0, 3, 90)
@@ -89,7 +92,47 @@ def seed_treelite(folder: Path) -> None:
         treelite.sklearn.import_model(model.fit(codes, CLASSES)).serialize(folder / f"{i}.tl")
 
 
+def seed_batch(folder: Path) -> None:
+    with tempfile.TemporaryDirectory() as code:
+        api = generate_api(Path(code))
+    table = pd.DataFrame(
+        {"a": [0.5, 2, np.nan, 1], "b": ["x", "é", "", "y"], "c": list("1271"), "d": [1, 2, 3, 4]}
+    )
+    gaps = numbers(np.int8([1, 0, 9, 1])) | {
+        "validity": b"\x0b",
+        "sentinel": b"\x09",
+        "codes": True,
+    }
+    extras = {
+        "ids": {"text": text(list("wxyz"))},
+        "base_margins": numbers(np.ones(4)),
+        "weights": numbers(np.ones(4)),
+        "labels": {"numbers": gaps},
+        "sequence_starts": uint32s([0, 2]),
+        "subsequence_starts": uint32s([0, 1, 2]),
+    }
+    hashed = {
+        "name": "d",
+        "text": text(["p", "q"]) | {"indices": np.int32([0, -1, 1, 0]).tobytes()},
+    }
+    sparse = {"offsets": uint32s([0, 2, 2, 3, 4]), "indices": uint32s([0, 2, 1, 1]), "values": gaps}
+    dense = numbers(np.ones(12, np.uint16)) | {"codes": True}
+    requests = [
+        api.ExplainRequest(batch=batch_of(table, **extras), keep_going=True),
+        api.ExplainRequest(),
+    ]
+    requests[1].records.add().update({"a": "1", "b": None, "c": True, "d": 2})
+    for cells in ({"sparse": sparse}, {"dense": dense}):
+        block = {"names": list("abc"), "width": 3, **cells}
+        requests.append(
+            api.ExplainRequest(batch={"rows": 4, "columns": [hashed], "blocks": [block]})
+        )
+    for i, request in enumerate(requests):
+        (folder / str(i)).write_bytes(request.SerializeToString())
+
+
 SEEDERS = {
+    "batch": seed_batch,
     "xgboost": seed_xgboost,
     "lightgbm": seed_lightgbm,
     "catboost": seed_catboost,

@@ -24,7 +24,9 @@ def booster():
 @pytest.fixture
 def refuse(tmp_path):
     def check(contents, *words):
-        (tmp_path / "model").write_bytes(contents.encode() if isinstance(contents, str) else contents)
+        (tmp_path / "model").write_bytes(
+            contents.encode() if isinstance(contents, str) else contents
+        )
         message = refusal("describe", tmp_path / "model")
         assert all(word in message for word in (str(tmp_path / "model"), *words)), message
 
@@ -47,11 +49,19 @@ TREE = ["gradient_booster", "model", "trees", 1]
 @pytest.mark.parametrize(
     ("path", "value", "cause"),
     [
-        ([*TREE, "left_children", 1], 0, "tree 1: node 0 is reached twice, so the nodes form a cycle"),
+        (
+            [*TREE, "left_children", 1],
+            0,
+            "tree 1: node 0 is reached twice, so the nodes form a cycle",
+        ),
         ([*TREE, "right_children", 0], 99, "tree 1: node 0: right child 99 is out of range"),
         ([*TREE, "split_indices", 0], 5, "feature 5 is out of range"),
         ([*TREE, "sum_hessian", 2], float("nan"), "node 2: its cover is nan"),
-        ([*TREE, "split_conditions"], [1.0], "trees[1].split_conditions has 1 value where 7 are expected"),
+        (
+            [*TREE, "split_conditions"],
+            [1.0],
+            "trees[1].split_conditions has 1 value where 7 are expected",
+        ),
         ([*TREE, "tree_param", "num_nodes"], "999999999999", "out of range"),
         (["gradient_booster", "model", "tree_info", 0], 1, "output 1 is out of range"),
         (["objective", "name"], "reg:\x1b[2J", r'"reg:\u001b[2J", an unknown objective'),
@@ -90,8 +100,14 @@ def test_a_pickle(booster, refuse, protocol):
 
 
 def test_other_files(booster, refuse):
-    refuse(xgboost.train({"booster": "gblinear"}, xgboost.DMatrix(TABLE, SCORE), 1).save_raw(), "gblinear")
-    refuse(struct.pack("<f132xQ", 0.5, 10) + b"reg:linear" + struct.pack("<Q", 6) + b"gbtree", "old binary format")
+    refuse(
+        xgboost.train({"booster": "gblinear"}, xgboost.DMatrix(TABLE, SCORE), 1).save_raw(),
+        "gblinear",
+    )
+    refuse(
+        struct.pack("<f132xQ", 0.5, 10) + b"reg:linear" + struct.pack("<Q", 6) + b"gbtree",
+        "old binary format",
+    )
     refuse(struct.pack("<3i", 3, 9, 1) + bytes(99), "Treelite v3", "serialize")
     refuse(gzip.compress(booster.save_raw()), "compressed")
     refuse(b"", "empty")

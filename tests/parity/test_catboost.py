@@ -9,8 +9,14 @@ from tests.parity.compare import check, labels_for, make_table, probe_rows
 from tests.support.binary import refusal
 
 SETTINGS = {
-    **{name: ("real", {"loss_function": name}) for name in ("RMSE", "MAE", "Huber:delta=1", "RMSEWithUncertainty")},
-    **{name: ("positive", {"loss_function": name}) for name in ("Poisson", "Tweedie:variance_power=1.5")},
+    **{
+        name: ("real", {"loss_function": name})
+        for name in ("RMSE", "MAE", "Huber:delta=1", "RMSEWithUncertainty")
+    },
+    **{
+        name: ("positive", {"loss_function": name})
+        for name in ("Poisson", "Tweedie:variance_power=1.5")
+    },
     **{name: ("classes", {"loss_function": name}) for name in ("MultiClass", "MultiClassOneVsAll")},
     "Logloss": ("binary", {"loss_function": "Logloss"}),
     "MultiRMSE": ("targets", {"loss_function": "MultiRMSE"}),
@@ -20,12 +26,20 @@ SETTINGS = {
     "one-hot": ("real", {"one_hot_max_size": 20}),
     "depthwise": ("real", {"grow_policy": "Depthwise"}),
     "lossguide": ("classes", {"grow_policy": "Lossguide", "loss_function": "MultiClass"}),
-    "combinations": ("binary", {"loss_function": "Logloss", "iterations": 250, "one_hot_max_size": 5, "nan_mode": "Max"}),
+    "combinations": (
+        "binary",
+        {"loss_function": "Logloss", "iterations": 250, "one_hot_max_size": 5, "nan_mode": "Max"},
+    ),
     "all-statistics": (
         "real",
         {
             "iterations": 250,
-            "simple_ctr": ["Borders:TargetBorderCount=3", "Buckets:TargetBorderCount=2", "BinarizedTargetMeanValue", "Counter"],
+            "simple_ctr": [
+                "Borders:TargetBorderCount=3",
+                "Buckets:TargetBorderCount=2",
+                "BinarizedTargetMeanValue",
+                "Counter",
+            ],
             "combinations_ctr": ["Borders", "BinarizedTargetMeanValue", "Counter"],
         },
     ),
@@ -35,7 +49,13 @@ SETTINGS = {
 def train(kind, table, score, parameters):
     classifies = kind in ("binary", "classes", "tags")
     estimator = catboost.CatBoostClassifier if classifies else catboost.CatBoostRegressor
-    common = {"iterations": 12, "depth": 4, "learning_rate": 0.2, "verbose": 0, "allow_writing_files": False}
+    common = {
+        "iterations": 12,
+        "depth": 4,
+        "learning_rate": 0.2,
+        "verbose": 0,
+        "allow_writing_files": False,
+    }
     return estimator(**common | parameters).fit(pool(table, labels_for(kind, score)))
 
 
@@ -72,21 +92,30 @@ def test_setting(seed, name, categories, tmp_path):
         assert "does not save correctly" in refusal("describe", path)
         model = train(kind, table, score, parameters | {"one_hot_max_size": 20})
         model.save_model(path, format="json")
-    thresholds = [(column, border) for column, borders in model.get_borders().items() for border in borders]
+    thresholds = [
+        (column, border) for column, borders in model.get_borders().items() for border in borders
+    ]
     rows = probe_rows(table, thresholds, gaps="numeric")
     if categories:
         rows["city"] = rows["city"].cat.add_categories("unseen").mask(rows.index % 9 == 0, "unseen")
     if categories and name == "combinations":
         statistics = json.loads(path.read_text())["features_info"]["ctrs"]
-        assert len({part["combination_element"] for each in statistics for part in each["elements"]}) == 3
+        assert (
+            len({part["combination_element"] for each in statistics for part in each["elements"]})
+            == 3
+        )
     # CatBoost's own contributions often do not add up for trees that are not symmetric, and
     # with uncertainty they leave out the second output.
-    compare(model, rows, path, explain="grow_policy" not in parameters and "Uncertainty" not in name)
+    compare(
+        model, rows, path, explain="grow_policy" not in parameters and "Uncertainty" not in name
+    )
 
 
 def test_text_of_every_length_hashes_as_in_catboost(tmp_path):
     random = np.random.default_rng(0)
-    words = ["".join(random.choice(list("abcé"), size)) for size in [*range(1, 70), 100, 110, 160, 300]]
+    words = [
+        "".join(random.choice(list("abcé"), size)) for size in [*range(1, 70), 100, 110, 160, 300]
+    ]
     table = pd.DataFrame({"word": pd.Categorical(words * 20)})
     model = train("real", table, np.tile(random.normal(size=len(words)), 20), {"iterations": 30})
     model.save_model(tmp_path / "model.json", format="json")
@@ -96,7 +125,9 @@ def test_text_of_every_length_hashes_as_in_catboost(tmp_path):
 def test_scale_bias_and_class_names(tmp_path):
     table, score = make_table(0)
     names = np.array(["low", "mid", "high"])[labels_for("classes", score)]
-    model = catboost.CatBoostClassifier(iterations=9, verbose=0, allow_writing_files=False).fit(table, names)
+    model = catboost.CatBoostClassifier(iterations=9, verbose=0, allow_writing_files=False).fit(
+        table, names
+    )
     model.set_scale_and_bias(0.5, [0.1, 0, -0.1])
     model.save_model(tmp_path / "model.json", format="json")
     ours = compare(model, table, tmp_path / "model.json", explain=False)

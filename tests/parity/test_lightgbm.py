@@ -15,7 +15,10 @@ def squared_error(predictions, data):
 
 BAGGING = {"bagging_fraction": 0.7, "bagging_freq": 1}
 SETTINGS = {
-    **{name: ("real", {"objective": name}) for name in ("regression", "regression_l1", "huber", "fair", "quantile", "mape")},
+    **{
+        name: ("real", {"objective": name})
+        for name in ("regression", "regression_l1", "huber", "fair", "quantile", "mape")
+    },
     **{name: ("positive", {"objective": name}) for name in ("poisson", "gamma", "tweedie")},
     **{name: ("share", {"objective": name}) for name in ("cross_entropy", "cross_entropy_lambda")},
     **{name: ("classes", {"objective": name}) for name in ("lambdarank", "rank_xendcg")},
@@ -26,11 +29,17 @@ SETTINGS = {
     "custom": ("real", {"objective": squared_error}),
     "dart": ("real", {"boosting": "dart", "drop_rate": 0.5, "skip_drop": 0}),
     "forest": ("binary", {"objective": "binary", "boosting": "rf"} | BAGGING),
-    "forest-of-classes": ("classes", {"objective": "multiclass", "num_class": 3, "boosting": "rf"} | BAGGING),
+    "forest-of-classes": (
+        "classes",
+        {"objective": "multiclass", "num_class": 3, "boosting": "rf"} | BAGGING,
+    ),
     "zero-as-missing": ("real", {"zero_as_missing": True}),
     "no-missing": ("real", {"use_missing": False}),
     "single-leaf": ("real", {"min_gain_to_split": 1e9}),
-    "many-leaves": ("real", {"num_leaves": 300, "min_data_in_leaf": 1, "max_bin": 1000, "min_data_in_bin": 1}),
+    "many-leaves": (
+        "real",
+        {"num_leaves": 300, "min_data_in_leaf": 1, "max_bin": 1000, "min_data_in_bin": 1},
+    ),
     "linear": ("real", {"linear_tree": True}),
 }
 
@@ -71,7 +80,9 @@ def test_setting(seed, name, tmp_path):
     model = tmp_path / "model.txt"
     model.write_text(booster.model_to_string(), newline="\r\n" if seed % 3 == 0 else "\n")
     trees = booster.dump_model()["tree_info"]
-    rows = probe_rows(table, [pair for tree in trees for pair in thresholds_of(tree["tree_structure"])])
+    rows = probe_rows(
+        table, [pair for tree in trees for pair in thresholds_of(tree["tree_structure"])]
+    )
     if name == "linear":
         rows = rows[~(rows.select_dtypes("number") > 1e29).any(axis=1)]
         assert "linear" in refusal("explain", model, "-", stdin=table.to_csv().encode())
@@ -91,7 +102,9 @@ def test_lists_of_categories_find_their_columns(tmp_path):
     table, score = make_table(0, categories=True)
     table = table.drop(columns="branch")
     table.insert(0, "constant", pd.Categorical(["same"] * len(table)))
-    table["grade"] = pd.Categorical.from_codes(labels_for("classes", score), ["low", "mid", "high"], ordered=True)
+    table["grade"] = pd.Categorical.from_codes(
+        labels_for("classes", score), ["low", "mid", "high"], ordered=True
+    )
     table["flag"] = pd.Categorical(score % 1 > 0.5)
     table["rate"] = pd.Categorical(np.where(score > 0.3, 0.25, 1.5))
     booster = train(table, score)
@@ -102,13 +115,17 @@ def test_lists_of_categories_find_their_columns(tmp_path):
 def test_doubt_about_whose_categories_they_are_is_refused_until_settled(tmp_path):
     _, score = make_table(0)
     levels = labels_for("classes", score)
-    table = pd.DataFrame({"children": levels[::-1], "grade": pd.Categorical(10 * levels, ordered=True)})
+    table = pd.DataFrame(
+        {"children": levels[::-1], "grade": pd.Categorical(10 * levels, ordered=True)}
+    )
     booster = train(table, score + table["children"])
     bundle = tmp_path / "bundle"
     bundle.mkdir()
     booster.save_model(bundle / "model.txt")
     assert "category_columns" in refusal("describe", bundle)
-    (bundle / "serving.json").write_text(json.dumps({"format_version": 1, "category_columns": ["grade"]}))
+    (bundle / "serving.json").write_text(
+        json.dumps({"format_version": 1, "category_columns": ["grade"]})
+    )
     compare(booster, table.head(50), bundle)
 
 
@@ -116,7 +133,15 @@ def test_a_file_cut_anywhere_before_its_categories_is_refused(tmp_path):
     table, score = make_table(0, categories=True)
     text = train(table, score).model_to_string()
     model = tmp_path / "model.txt"
-    marks = ["Tree=3", "shrinkage", "end of trees", "importances", "[boosting", "_categorical:", '"Oslo']
+    marks = [
+        "Tree=3",
+        "shrinkage",
+        "end of trees",
+        "importances",
+        "[boosting",
+        "_categorical:",
+        '"Oslo',
+    ]
     for end in [text.rindex(mark) for mark in marks]:
         model.write_text(text[:end])
         assert "truncated" in refusal("describe", model), text[end - 30 : end]

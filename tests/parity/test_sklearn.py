@@ -28,14 +28,20 @@ def save(model, table, folder, **options):
     for i in range(checkpoint.num_tree):
         tree = checkpoint.get_tree_accessor(i)
         numeric = tree.get_field("node_type") == 1
-        thresholds += zip(tree.get_field("split_index")[numeric], tree.get_field("threshold")[numeric], strict=True)
+        thresholds += zip(
+            tree.get_field("split_index")[numeric],
+            tree.get_field("threshold")[numeric],
+            strict=True,
+        )
     return folder / "model.tl", probe_rows(table, thresholds, **options)
 
 
 def shap_of(model, rows):
     explainer = shap.TreeExplainer(model)
     values = np.reshape(explainer.shap_values(rows), (*rows.shape, -1)).transpose(0, 2, 1)
-    baseline = np.broadcast_to(np.reshape(explainer.expected_value, (1, -1, 1)), (*values.shape[:2], 1))
+    baseline = np.broadcast_to(
+        np.reshape(explainer.expected_value, (1, -1, 1)), (*values.shape[:2], 1)
+    )
     return np.concatenate([values, baseline], axis=2)
 
 
@@ -43,7 +49,9 @@ def shap_of(model, rows):
 def test_forest(seed, name, tmp_path):
     kind, estimator = FORESTS[name]
     table, score = make_table(seed, gaps=False)
-    model = estimator(5, max_depth=None if seed % 2 else 8, random_state=seed).fit(table, labels_for(kind, score))
+    model = estimator(5, max_depth=None if seed % 2 else 8, random_state=seed).fit(
+        table, labels_for(kind, score)
+    )
     path, rows = save(model, table, tmp_path, gaps=False)
     margin = getattr(model, "predict_proba", model.predict)(rows)
     check(path, rows, margin=margin, prediction=margin, shap=shap_of(model, rows))
@@ -54,7 +62,9 @@ def test_forest(seed, name, tmp_path):
 def test_boosting(kind, histogram, tmp_path):
     table, score = make_table(1, gaps=histogram)
     name = f"{'Hist' * histogram}GradientBoosting{'Regressor' if kind == 'real' else 'Classifier'}"
-    model = getattr(ensemble, name)(**{"max_iter" if histogram else "n_estimators": 8}, random_state=0)
+    model = getattr(ensemble, name)(
+        **{"max_iter" if histogram else "n_estimators": 8}, random_state=0
+    )
     model.fit(table, labels_for(kind, score))
     path, rows = save(model, table, tmp_path, gaps=histogram)
     prediction = getattr(model, "predict_proba", model.predict)(rows)
@@ -72,7 +82,9 @@ def test_boosting(kind, histogram, tmp_path):
 def test_histogram_categories(tmp_path):
     table, score = make_table(0, categories=True)
     table = table.assign(city=table["city"].cat.codes * 1.0).drop(columns="branch")
-    model = ensemble.HistGradientBoostingRegressor(max_iter=8, categorical_features=[5]).fit(table.to_numpy(), score)
+    model = ensemble.HistGradientBoostingRegressor(max_iter=8, categorical_features=[5]).fit(
+        table.to_numpy(), score
+    )
     path, _ = save(model, table, tmp_path)
     margin = model.predict(table.to_numpy())
     check(path, table, margin=margin, prediction=margin)

@@ -39,13 +39,22 @@ NEEDS = {
 
 SETTINGS = {
     "dart": ("real", {"rate_drop": 0.4, "one_drop": True}),
-    "parallel": ("classes", {"num_parallel_tree": 3, "subsample": 0.7, "objective": "multi:softprob", "num_class": 3}),
+    "parallel": (
+        "classes",
+        {"num_parallel_tree": 3, "subsample": 0.7, "objective": "multi:softprob", "num_class": 3},
+    ),
     "targets": ("targets", {}),
     "tags": ("tags", {"objective": "binary:logistic"}),
     "vector-leaves": ("targets", {"multi_strategy": "multi_output_tree"}),
-    "vector-classes": ("classes", {"multi_strategy": "multi_output_tree", "objective": "multi:softprob", "num_class": 3}),
+    "vector-classes": (
+        "classes",
+        {"multi_strategy": "multi_output_tree", "objective": "multi:softprob", "num_class": 3},
+    ),
     "pruned": ("real", {"tree_method": "exact", "gamma": 5, "max_depth": 7}),
-    "lossguide": ("real", {"grow_policy": "lossguide", "max_depth": 0, "max_leaves": 300, "max_bin": 2000}),
+    "lossguide": (
+        "real",
+        {"grow_policy": "lossguide", "max_depth": 0, "max_leaves": 300, "max_bin": 2000},
+    ),
     "one-hot": ("real", {"max_cat_to_onehot": 20}),
     "stumps": ("real", {"gamma": 1e9}),
     "extreme-intercept": ("binary", {"objective": "binary:logistic", "base_score": 0.99999}),
@@ -67,7 +76,9 @@ def compare(booster, table, model, rounds=0):
     thresholds = [
         (feature, threshold)
         for tree in trees_of(booster)
-        for feature, threshold, left in zip(tree["split_indices"], tree["split_conditions"], tree["left_children"], strict=True)
+        for feature, threshold, left in zip(
+            tree["split_indices"], tree["split_conditions"], tree["left_children"], strict=True
+        )
         if left != -1 and feature < 5
     ]
     rows = probe_rows(table, thresholds)
@@ -109,7 +120,11 @@ def test_older_dart_layout(tmp_path):
     document = json.loads(booster.save_raw("json"))
     inner = document["learner"]["gradient_booster"]
     weights = inner["model"].pop("weight_drop")
-    document["learner"]["gradient_booster"] = {"name": "dart", "gbtree": inner, "weight_drop": weights}
+    document["learner"]["gradient_booster"] = {
+        "name": "dart",
+        "gbtree": inner,
+        "weight_drop": weights,
+    }
     (tmp_path / "model.json").write_text(json.dumps(document))
     compare(booster, table, tmp_path / "model.json")
 
@@ -120,10 +135,18 @@ def test_category_codes_outside_the_trained_ones(tmp_path):
     options = {"feature_types": ["q"] * 5 + ["c"], "enable_categorical": True}
     booster = xgboost.train({}, xgboost.DMatrix(table.to_numpy(), score, **options), 5)
     booster.save_model(tmp_path / "model.json")
-    rows = table.head(90).assign(city=np.resize([-1, -0.5, 0.5, 1.99999999, 3, 99, 2**24, 1e20, np.nan], 90))
+    rows = table.head(90).assign(
+        city=np.resize([-1, -0.5, 0.5, 1.99999999, 3, 99, 2**24, 1e20, np.nan], 90)
+    )
     data = xgboost.DMatrix(rows.to_numpy(), **options)
     margin = booster.predict(data)
-    check(tmp_path / "model.json", rows, margin=margin, prediction=margin, shap=booster.predict(data, pred_contribs=True))
+    check(
+        tmp_path / "model.json",
+        rows,
+        margin=margin,
+        prediction=margin,
+        shap=booster.predict(data, pred_contribs=True),
+    )
 
 
 def test_best_iteration_follows_the_object_that_saved_it(tmp_path):
@@ -155,5 +178,7 @@ def test_infinity_is_refused_as_xgboost_refuses_it(tmp_path):
     table.loc[16, "a"] = 1e39
     with pytest.raises(xgboost.core.XGBoostError, match="inf"):
         matrix(table)
-    message = refusal("predict", tmp_path / "model.json", "-", stdin=table.to_csv(index=False).encode())
-    assert 'row 17, column "a": the value is inf' in message
+    message = refusal(
+        "predict", tmp_path / "model.json", "-", stdin=table.to_csv(index=False).encode()
+    )
+    assert 'row 17, column "a": 1e+39 is infinite in float32' in message

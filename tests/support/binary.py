@@ -13,12 +13,23 @@ CENSUS = DEMO / "census/1"
 EXAMPLES = ROOT / "models/demo/examples.jsonl"
 
 # "cuda" is the CUDA back end's host build: the same sources, but never a GPU.
-BINARIES = {"cpu": ROOT / "bazel-bin/understory", "cuda": ROOT / "bazel-bin/understory_cuda_on_host"}
+BINARIES = {
+    "cpu": ROOT / "bazel-bin/understory",
+    "cuda": ROOT / "bazel-bin/understory_cuda_on_host",
+}
 
 
 def run(*arguments, binary="cpu", stdin=b""):
-    result = subprocess.run([BINARIES[binary], *map(str, arguments)], input=stdin, capture_output=True, timeout=120, check=False)
-    return subprocess.CompletedProcess(result.args, result.returncode, result.stdout.decode(), result.stderr.decode())
+    result = subprocess.run(
+        [BINARIES[binary], *map(str, arguments)],
+        input=stdin,
+        capture_output=True,
+        timeout=120,
+        check=False,
+    )
+    return subprocess.CompletedProcess(
+        result.args, result.returncode, result.stdout.decode(), result.stderr.decode()
+    )
 
 
 def output(*arguments, **options):
@@ -28,7 +39,9 @@ def output(*arguments, **options):
 
 
 def answers(*arguments, **options):
-    return [json.loads(line) for line in output(*arguments, "--format", "jsonl", **options).splitlines()]
+    return [
+        json.loads(line) for line in output(*arguments, "--format", "jsonl", **options).splitlines()
+    ]
 
 
 def refusal(*arguments, **options):
@@ -49,7 +62,16 @@ class Server:
 def serve(models, *arguments, device="cpu"):
     """Serves on free loopback ports, and expects a clean exit on SIGTERM."""
     ports = ["--listen", "127.0.0.1:0", "--metrics", "127.0.0.1:0"]
-    command = [BINARIES[device], "serve", "--models", models, "--device", device, *ports, *arguments]
+    command = [
+        BINARIES[device],
+        "serve",
+        "--models",
+        models,
+        "--device",
+        device,
+        *ports,
+        *arguments,
+    ]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         try:
             log = ""

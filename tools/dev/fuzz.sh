@@ -1,10 +1,14 @@
 # shellcheck shell=bash
 # Builds and runs a libFuzzer target. Sourced by ./dev.
 
-# run_fuzzer READER [SECONDS]
+# run_fuzzer WHAT [SECONDS]
 run_fuzzer() {
-  local reader=${1:-} seconds=${2:-600} clang work
-  case $reader in xgboost | lightgbm | catboost | treelite) ;; *) usage >&2 && exit 2 ;; esac
+  local what=${1:-} seconds=${2:-600} target clang work
+  case $what in
+    xgboost | lightgbm | catboost | treelite) target=model_fuzzer ;;
+    batch) target=batch_fuzzer ;;
+    *) usage >&2 && exit 2 ;;
+  esac
   use_python
   clang=$CACHE/clang-$(digest tests/fuzz/environment.yml)
   install_once "$clang" create_environment "$clang" tests/fuzz/environment.yml
@@ -13,12 +17,12 @@ run_fuzzer() {
   printf '#!/bin/sh\nexec %q --target=x86_64-conda-linux-gnu --gcc-toolchain=%q --sysroot=%q "$@"\n' \
     "$clang/bin/clang" "$UNDERSTORY_ENV" "$UNDERSTORY_ENV/x86_64-conda-linux-gnu/sysroot" >"$clang/cc.$$"
   chmod +x "$clang/cc.$$" && mv "$clang/cc.$$" "$clang/clang-cc"
-  CC=$clang/clang-cc bazel build --config=fuzz //tests/fuzz:model_fuzzer
+  CC=$clang/clang-cc bazel build --config=fuzz "//tests/fuzz:$target"
 
-  work=$CACHE/fuzz/$reader
+  work=$CACHE/fuzz/$what
   mkdir -p "$work/corpus"
-  install -T bazel-fuzz-bin/tests/fuzz/model_fuzzer "$work/fuzzer"
-  python -m tests.fuzz.seeds "$reader" "$work/corpus"
+  install -T "bazel-fuzz-bin/tests/fuzz/$target" "$work/fuzzer"
+  python -m tests.fuzz.seeds "$what" "$work/corpus"
   say "Anything found is saved in $work; run $work/fuzzer FILE to repeat it"
   ASAN_OPTIONS=detect_container_overflow=0 PATH=$clang/bin:$PATH "$work/fuzzer" -max_total_time="$seconds" \
     -max_len=16384 -timeout=60 -rss_limit_mb=6000 -artifact_prefix="$work/" "$work/corpus"

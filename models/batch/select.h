@@ -1,0 +1,32 @@
+// Copies chosen rows of a checked view into a new message. Rows may repeat and come in any order.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "models/batch/cells.h"
+#include "understory/v1/batch.pb.h"
+
+namespace understory {
+
+// A column of numbers keeps its type, and text loses its dictionary.
+void SelectRows(const Cells& cells, std::span<const uint32_t> rows, v1::Column& selected);
+
+// A whole batch, checked once so that rows can be taken from it many times. It refers to the batch.
+class BatchView {
+ public:
+  static absl::StatusOr<BatchView> Create(const v1::Batch& batch);
+
+  // With their ids, base margins, weights and labels. Sequences do not survive a selection.
+  v1::Batch Select(std::span<const uint32_t> rows) const;
+
+ private:
+  explicit BatchView(const v1::Batch& batch) : batch_(&batch) {}
+
+  const v1::Batch* batch_;
+  std::vector<Cells> views_;  // Columns, blocks, and then the extras that it has.
+};
+
+}  // namespace understory

@@ -48,8 +48,9 @@ absl::Status Serve(const cli::Command& command) {
 
 absl::Status Run(const cli::Command& command) {
   if (command.verb == cli::Verb::kServe) return Serve(command);
-  if (!command.server.empty())
+  if (!command.server.empty()) {
     return cli::Run(command, Client::Connect(command.server), command.model);
+  }
   ServerOptions options = OptionsOf(command);
   options.models = command.model;
   options.only_model = "local";

@@ -53,8 +53,9 @@ absl::Status Compare(std::string_view what, std::span<const T> checked, std::spa
     if (results.faults[i / per_row] != kNoFault || checked[i] == trusted[i]) continue;
     if (std::isnan(checked[i]) && std::isnan(trusted[i])) continue;
     // The second term is for linear leaves and links, which the scale does not bound.
-    if (std::abs(checked[i] - trusted[i]) <= tolerance * (1 + 1e-3 * std::abs(trusted[i])))
+    if (std::abs(checked[i] - trusted[i]) <= tolerance * (1 + 1e-3 * std::abs(trusted[i]))) {
       continue;
+    }
     return absl::DataLossError(absl::StrCat("on probe row ", i / per_row + 1, ", ", what, " ",
                                             i % per_row + 1, " is ", FormatNumber(checked[i]),
                                             " and should be ", FormatNumber(trusted[i])));
@@ -81,8 +82,9 @@ Rows ProbeRows(const Plan& plan, int count) {
     const uint32_t column = plan.scoring.steps[i].input;
     ColumnWriter writer(schema, column, rows);
     for (int row = 0; row < count; ++row) {
-      if (!AddProbe(schema.columns()[column], thresholds[i], random, writer).ok())
+      if (!AddProbe(schema.columns()[column], thresholds[i], random, writer).ok()) {
         writer.AddMissing();
+      }
     }
     rows.moved[column] = std::move(writer).Finish();
   }

@@ -48,8 +48,9 @@ int ReportLoads(const Repository& repository, const ServerOptions& options, Metr
       const absl::Status& failure = (*loaded)->gpu_failure;
       const v1::Model& facts = (*loaded)->description;
       metrics.RecordLoad(name, version, facts.device(), absl::IsDataLoss(failure));
-      if (!failure.ok())
+      if (!failure.ok()) {
         options.log(absl::StrCat(model, " is served from the CPU: ", failure.message()));
+      }
       if (!options.only_model.empty()) continue;
       options.log(absl::StrCat("loaded ", model, ": ", facts.library(), ", ",
                                Count(facts.trees(), "tree"), ", on ", facts.device()));
@@ -103,8 +104,9 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(const ServerOptions& optio
   // Otherwise a second server on the same port would quietly take half of the calls.
   builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
   builder.SetMaxReceiveMessageSize(options.max_request_bytes);
-  if (!options.listen.empty())
+  if (!options.listen.empty()) {
     builder.AddListeningPort(options.listen, grpc::InsecureServerCredentials(), &parts->port);
+  }
   parts->grpc = builder.RegisterService(parts->inference.get())
                     .RegisterService(parts->management.get())
                     .BuildAndStart();

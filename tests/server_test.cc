@@ -32,8 +32,9 @@ class ServerTest : public ::testing::TestWithParam<bool> {
                                  .threads = 2,
                                  .open_gpu = [] { return cuda::OpenDevice({.most_rows = 128}); },
                                  .log = [this](const std::string& line) { log_ += line; }});
-    if (server.ok()) server_ = *std::move(server);
-    return server.status();
+    if (!server.ok()) return server.status();
+    server_ = *std::move(server);
+    return absl::OkStatus();
   }
 
   Client Connect() const {
@@ -62,8 +63,9 @@ std::string ServerTest::Scrape() const {
   EXPECT_EQ(write(connection, kRequest.data(), kRequest.size()), std::ssize(kRequest));
   std::string body;
   char buffer[4096];
-  for (ssize_t got = 0; (got = read(connection, buffer, sizeof(buffer))) > 0;)
+  for (ssize_t got = 0; (got = read(connection, buffer, sizeof(buffer))) > 0;) {
     body.append(buffer, got);
+  }
   close(connection);
   return body;
 }

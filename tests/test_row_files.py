@@ -1,9 +1,10 @@
-"""Rows files as people save them give the clean file's answers, or a message that names the cause."""
+"""Rows files as people save them give the clean file's answers, or a message with the cause."""
 
 import csv
 import gzip
 
 import numpy as np
+import pandas as pd
 import pytest
 import xgboost
 
@@ -82,19 +83,23 @@ def test_several_files_each_have_their_own_layout(people, tmp_path):
 def test_a_label_without_a_header_needs_the_columns_named(people):
     rows = clean(people.assign(label=1), header=False)
     assert "with --columns" in predict(rows).stderr
-    assert (
-        predict(rows, "--columns", ",".join([*people.columns, "-"])).stdout
-        == predict(clean(people)).stdout
-    )
+    assert predict(rows, "--columns", "...,-").stdout == predict(clean(people)).stdout
 
 
-def test_a_comma_that_could_group_thousands_is_not_guessed_at(people):
+@pytest.mark.parametrize("mark", ",.")
+def test_a_mark_that_could_group_thousands_is_not_guessed_at(people, mark):
     table = people.head(3).round().convert_dtypes()
-    rows = clean(table.assign(fnlwgt="1,234"), sep=";")
-    assert '"1,234" could be a fraction or thousands; pass --decimal' in predict(rows).stderr
+    rows = clean(table.assign(fnlwgt=f"1{mark}234"), sep=";")
+    assert f'"1{mark}234" could be a fraction or thousands; pass --decimal' in predict(rows).stderr
     assert (
-        predict(rows, "--decimal", ",").stdout == predict(clean(table.assign(fnlwgt=1.234))).stdout
+        predict(rows, "--decimal", mark).stdout == predict(clean(table.assign(fnlwgt=1.234))).stdout
     )
+
+
+def test_a_spreadsheets_empty_rows_get_a_note_that_names_the_flag(people):
+    rows = clean(people) + "," * 13 + "\n"
+    assert "line 302 has only empty cells" in predict(rows).stderr
+    assert predict(rows, "--skip-empty-rows").stdout == predict(clean(people)).stdout
 
 
 def test_unseen_categories_are_counted_with_their_near_match(people):
@@ -162,11 +167,44 @@ def test_a_model_without_names_matches_by_position(unnamed, rows):
     np.testing.assert_allclose([row["margin"][0] for row in ours], expected, rtol=1e-6)
 
 
+def small_model(path, table):
+    xgboost.train(
+        {}, xgboost.DMatrix(table, np.arange(len(table)), enable_categorical=True), 2
+    ).save_model(path)
+    return path
+
+
+def test_one_column_leaves_doubts_that_are_not_passed_over(tmp_path):
+    model = small_model(tmp_path / "model.json", np.arange(9.0)[:, None])
+    assert "a fraction or two cells" in predict("id,v\n0,5\n", model=model).stderr
+    assert predict("v\n0,5\n", model=model).stdout == predict("0.5", model=model).stdout
+    assert "line 3 is empty" in predict("v\n1\n\n3\n", model=model).stderr
+    assert "pass --header" in predict("0\n5.5\n", model=model).stderr
+
+
+def test_a_row_is_not_mistaken_for_a_header_of_numbers(tmp_path):
+    model = small_model(tmp_path / "model.json", pd.DataFrame(np.eye(3)))
+    assert len(answers("predict", model, "-", stdin=b"4,5,6\n1,2,0\n1,2,3\n")) == 3
+
+
+def test_json_tells_an_empty_category_from_a_missing_one(tmp_path):
+    table = pd.DataFrame({"k": pd.Categorical([""] * 9 + ["a"] * 9 + [None] * 9)})
+    model = small_model(tmp_path / "model.json", table)
+    ours = answers(
+        "predict", model, "-", stdin=table.to_json(orient="records", lines=True).encode()
+    )
+    theirs = xgboost.Booster(model_file=model).inplace_predict(table)
+    np.testing.assert_allclose([row["margin"][0] for row in ours], theirs, rtol=1e-6)
+
+
 def test_rows_that_do_not_fit_a_model_without_names(unnamed):
     for rows, cause in {
         b"1,2\n": "have 2 cells and the model takes 3",
         b"1,2o,3\n": 'line 1: column "f1": "2o" is not a number',
         b"1 1:1 3:1\n": "line 1: index 3 is outside the model's 3 columns, which count from 0",
+        b",0,1\n0,2,3\n": "the header of pandas with an index",
+        b"1%,2%,3%\n4,5,6\n": 'line 1: column "f0": "1%" is not a number',
+        b'[{"f0": 1}]': "with no list around them",
         b"1 1:1 1:2\n": "index 1 appears twice",
     }.items():
         assert cause in refusal("predict", unnamed[0], "-", stdin=rows)

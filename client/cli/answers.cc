@@ -24,10 +24,12 @@ std::string SentBatches::CellText(int64_t row, int column) {
   // Files make batches of single columns, or of one sparse block.
   const v1::Batch& batch = batches_.front();
   if (views_.empty()) {
-    for (const v1::Column& sent : batch.columns())
+    for (const v1::Column& sent : batch.columns()) {
       views_.push_back(ViewColumn(sent, batch.rows(), 0).value());
-    for (const v1::Block& sent : batch.blocks())
+    }
+    for (const v1::Block& sent : batch.blocks()) {
       views_.push_back(ViewBlock(sent, batch.rows(), 0, false).value());
+    }
   }
   const bool sparse = !batch.blocks().empty();
   const std::string text =
@@ -38,8 +40,9 @@ std::string SentBatches::CellText(int64_t row, int column) {
 void AnswerReader::Begin(std::span<const uint32_t> sparse_columns, std::string& out) {
   if (printer_ != nullptr) return;
   for (int64_t i = 0; report_.explains && i < report_.model.columns_size(); ++i) {
-    if (!report_.sparse || std::ranges::binary_search(sparse_columns, i))
+    if (!report_.sparse || std::ranges::binary_search(sparse_columns, i)) {
       report_.columns.push_back(i);
+    }
   }
   printer_ = make_printer_(report_);
   printer_->PrintHeader(out);
@@ -67,7 +70,7 @@ bool AnswerReader::Fits(const v1::Range& rows, const v1::ResultBatch& batch,
 absl::Status AnswerReader::PrintRows(const v1::Range& rows, const v1::ResultBatch& batch,
                                      std::span<const float> contributions, std::string& out) {
   Begin(View<uint32_t>(batch.columns()), out);
-  const absl::Status misfit = absl::DataLossError("the server's reply does not fit its model");
+  absl::Status misfit = absl::DataLossError("the server's reply does not fit its model");
   if (!Fits(rows, batch, contributions.size())) return misfit;
   const size_t outputs = report_.model.outputs();
   const size_t cells = outputs * report_.columns.size();
@@ -77,17 +80,20 @@ absl::Status AnswerReader::PrintRows(const v1::Range& rows, const v1::ResultBatc
     answer.row = report_.numbered ? View<int64_t>(batch.ids().numbers().values())[i] : rows_;
     answer.is_first = rows_ == 0;
     answer.problems.clear();
-    for (; problem != problems_.end() && std::cmp_equal(problem->row(), rows_); ++problem)
+    for (; problem != problems_.end() && std::cmp_equal(problem->row(), rows_); ++problem) {
       answer.problems.push_back(&*problem);
+    }
     answer.margin = View<double>(batch.margins()).subspan(i * outputs, outputs);
     answer.prediction = View<double>(batch.predictions()).subspan(i * outputs, outputs);
-    if (report_.explains)
+    if (report_.explains) {
       answer.baseline = View<double>(batch.baselines()).subspan(i * outputs, outputs);
+    }
     answer.contributions = contributions.subspan(i * cells, cells);
     if (!batch.classes().empty() && !answer.rejected()) {
       answer.predicted_class = View<int32_t>(batch.classes())[i];
-      if (answer.predicted_class < 0 || answer.predicted_class >= report_.model.classes_size())
+      if (answer.predicted_class < 0 || answer.predicted_class >= report_.model.classes_size()) {
         return misfit;
+      }
     }
     rejected_ += answer.rejected();
     printer_->Print(answer, out);
@@ -107,8 +113,9 @@ absl::Status AnswerReader::Read(const v1::ExplainResponse& reply, std::string& o
   if (reply.outputs().count() < report_.model.outputs()) {
     if (reply.outputs().first() == 0) pieces_.clear();
     pieces_.insert(pieces_.end(), contributions.begin(), contributions.end());
-    if (reply.outputs().first() + reply.outputs().count() < report_.model.outputs())
+    if (reply.outputs().first() + reply.outputs().count() < report_.model.outputs()) {
       return absl::OkStatus();
+    }
     contributions = pieces_;
   }
   return PrintRows(reply.rows(), reply.batch(), contributions, out);

@@ -66,8 +66,10 @@ void AddFileOptions(CLI::App& app, FileOptions& files) {
          "--header,!--no-header", [&](int64_t count) { files.header = count > 0; },
          "Whether the first line is a header")
       ->group(group);
+  app.add_flag("--skip-empty-rows", files.skip_empty_rows, "Skip lines that have only delimiters")
+      ->group(group);
   app.add_option("--columns", files.columns,
-                 "The file's columns in order, with - for those to leave out")
+                 "The file's columns in order; - leaves one out, and ... stands for the model's")
       ->delimiter(',')
       ->allow_extra_args(false)
       ->type_name("A,B,...")

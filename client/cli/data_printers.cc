@@ -44,23 +44,26 @@ class JsonLinesPrinter final : public Printer {
       keys_.push_back(absl::StrCat(keys_.empty() ? "" : ",",
                                    JsonString(report.model.columns(column).name()), ":"));
     }
-    for (const std::string& name : report.model.classes())
+    for (const std::string& name : report.model.classes()) {
       classes_.push_back(",\"predicted_class\":" + JsonString(name));
+    }
   }
 
   void Print(const Answer& answer, std::string& out) const override {
     out += '{';
     if (report_.numbered) absl::StrAppend(&out, "\"row\":", answer.row + 1, ",");
-    if (answer.rejected())
+    if (answer.rejected()) {
       return absl::StrAppend(&out, "\"error\":", JsonString(ProblemsText(answer)), "}\n");
+    }
     AppendList(answer.margin, 1, out += "\"margin\":");
     AppendList(answer.prediction, 1, out += ",\"prediction\":");
     if (answer.predicted_class >= 0) out += classes_[answer.predicted_class];
     if (report_.explains) {
       AppendList(answer.baseline, 1, out += ",\"baseline\":");
       out += ",\"contributions\":{";
-      for (size_t i = 0; i < keys_.size(); ++i)
+      for (size_t i = 0; i < keys_.size(); ++i) {
         AppendList(answer.contributions.subspan(i), keys_.size(), out += keys_[i]);
+      }
       out += '}';
     }
     for (const v1::RowProblem* flag : answer.problems) {
@@ -80,8 +83,9 @@ class JsonLinesPrinter final : public Printer {
 std::string CsvCell(std::string_view text) {
   std::string cell = Printable(text);
   if (cell.find_first_of("=+-@") == cell.find_first_not_of(' ') && !cell.empty() &&
-      !ParseDouble(cell))
+      !ParseDouble(cell)) {
     cell.insert(0, "'");
+  }
   if (cell.find_first_of("\",;") == std::string::npos) return cell;
   return absl::StrCat("\"", absl::StrReplaceAll(cell, {{"\"", "\"\""}}), "\"");
 }
@@ -102,12 +106,14 @@ class CsvPrinter final : public Printer {
     if (report_.numbered) out += "row,";
     if (!classes_.empty()) out += "predicted_class,";
     for (const std::string_view name : {"prediction", "margin", "baseline"}) {
-      for (uint32_t i = 0; i < outputs && (report_.explains || name != "baseline"); ++i)
+      for (uint32_t i = 0; i < outputs && (report_.explains || name != "baseline"); ++i) {
         add(name, i);
+      }
     }
     for (uint32_t i = 0; i < outputs; ++i) {
-      for (const uint32_t column : report_.columns)
+      for (const uint32_t column : report_.columns) {
         add("contribution:" + report_.model.columns(column).name(), i);
+      }
     }
     if (report_.has_problems) out += "problems,";
     out.back() = '\n';
@@ -122,8 +128,9 @@ class CsvPrinter final : public Printer {
       }
     };
     if (report_.numbered) absl::StrAppend(&out, answer.row + 1, ",");
-    if (!classes_.empty())
+    if (!classes_.empty()) {
       absl::StrAppend(&out, rejected ? "" : classes_[answer.predicted_class], ",");
+    }
     add(answer.prediction);
     add(answer.margin);
     add(answer.baseline);

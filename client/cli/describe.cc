@@ -26,11 +26,13 @@ std::string KindOf(const v1::ColumnInfo& column) {
   if (!column.has_vocabulary()) return "category: any text";
   std::vector<std::string> categories;
   for (const std::string& text : column.vocabulary().texts()) categories.push_back(Quote(text));
-  for (const int64_t integer : column.vocabulary().integers())
+  for (const int64_t integer : column.vocabulary().integers()) {
     categories.push_back(absl::StrCat(integer));
+  }
   for (const double real : column.vocabulary().reals()) categories.push_back(FormatNumber(real));
-  for (const bool flag : column.vocabulary().booleans())
+  for (const bool flag : column.vocabulary().booleans()) {
     categories.emplace_back(flag ? "true" : "false");
+  }
   return "category: " + FirstFew(std::move(categories), 3);
 }
 
@@ -63,8 +65,9 @@ std::string DescribeModel(const v1::Model& model, bool embedded) {
   add("library", model.library());
   add("objective", absl::StrCat(model.objective(), " (", model.link(), " link, ",
                                 Count(model.outputs(), "output"), ")"));
-  if (!model.classes().empty())
+  if (!model.classes().empty()) {
     add("classes", FirstFew({model.classes().begin(), model.classes().end()}, 20));
+  }
   add("trees", absl::StrCat(model.trees(), ", with ", Count(model.splits(), "split"), ", depth ",
                             model.depth()));
   add("resident", absl::StrCat(Size(model.resident_bytes()), " on ", model.device()));
@@ -73,8 +76,9 @@ std::string DescribeModel(const v1::Model& model, bool embedded) {
   add("columns", absl::StrCat(model.columns_size(),
                               model.positional() ? ", matched by position" : ", matched by name"));
   int width = 0;
-  for (const v1::ColumnInfo& column : model.columns())
+  for (const v1::ColumnInfo& column : model.columns()) {
     width = std::max(width, WidthOf(column.name()));
+  }
   for (const v1::ColumnInfo& column : model.columns()) {
     absl::StrAppend(&out, "  ", Fit(column.name(), width), "  ", KindOf(column),
                     RulesOf(column.rules()), "\n");

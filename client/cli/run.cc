@@ -119,8 +119,9 @@ absl::Status Score(const Command& command, const Client& client, const v1::Model
   const absl::Status status = command.verb == Verb::kExplain ? client.ExplainStream(source, sink)
                                                              : client.PredictStream(source, sink);
   NoteUnseen(model, answers, files);
-  if (answers.rejected() > 0)
+  if (answers.rejected() > 0) {
     Say(absl::StrCat(answers.rejected(), " of ", answers.rows(), " rows were rejected"));
+  }
   if (absl::IsInvalidArgument(status) && command.sample > 0 &&
       status.message().starts_with("row ")) {
     return At(status, "in the sample");

@@ -33,8 +33,9 @@ bool PredictsProbabilities(const v1::Model& model) {
 class PredictionTablePrinter final : public Printer {
  public:
   explicit PredictionTablePrinter(const v1::Model& model) : model_(model) {
-    for (const std::string& name : model.classes())
+    for (const std::string& name : model.classes()) {
       class_width_ = std::max({class_width_, WidthOf(name), 5});
+    }
     for (uint32_t i = 0; i < model.outputs(); ++i) {
       headings_.push_back(PredictsProbabilities(model)
                               ? absl::StrCat("P(", OutputName(model, i), ")")
@@ -97,12 +98,14 @@ class ChartPrinter final : public Printer {
   // A classifier gets one chart, for the class that it predicts.
   void Print(const Answer& answer, std::string& out) const override {
     if (!answer.is_first) out += '\n';
-    if (answer.rejected())
+    if (answer.rejected()) {
       return absl::StrAppend(&out, "Row ", answer.row + 1, ": ", ProblemsText(answer), "\n");
+    }
     for (int output = 0; output < std::ssize(answer.margin); ++output) {
       if (answer.margin.size() > 1 && answer.predicted_class >= 0 &&
-          output != answer.predicted_class)
+          output != answer.predicted_class) {
         continue;
+      }
       if (output > 0 && answer.predicted_class < 0) out += '\n';
       absl::StrAppend(&out, Paint("1", Headline(answer, output)), "\n\n");
       const std::vector<Bar> bars = Largest(answer, output);
@@ -137,9 +140,10 @@ class ChartPrinter final : public Printer {
     std::string line = absl::StrCat("Row ", answer.row + 1, ": ",
                                     Printable(model_.classes(answer.predicted_class)));
     const bool is_other_class = answer.margin.size() == 1 && answer.predicted_class == 0;
-    if (PredictsProbabilities(model_))
+    if (PredictsProbabilities(model_)) {
       absl::StrAppendFormat(&line, ", probability %.3f",
                             is_other_class ? 1 - prediction : prediction);
+    }
     return line;
   }
 
@@ -191,10 +195,12 @@ class ChartPrinter final : public Printer {
       absl::StrAppendFormat(&out, "  %s  %s  %+*.*f  ", Fit(bar.name, name_width),
                             Fit(bar.cell, cell_width), number_width, decimals, bar.value);
       out.append((halves(low) + 1) / 2 - (bar.value < 0 ? (size + 1) / 2 : 0), ' ');
-      if (bar.value < 0)
+      if (bar.value < 0) {
         absl::StrAppend(&out, Paint("34", (size % 2 == 1 ? "▐" : "") + blocks), "│\n");
-      if (bar.value >= 0)
+      }
+      if (bar.value >= 0) {
         absl::StrAppend(&out, "│", Paint("31", blocks + (size % 2 == 1 ? "▌" : "")), "\n");
+      }
     }
   }
 

@@ -23,9 +23,8 @@ std::vector<std::pair<std::string_view, int>> Characters(std::string_view text) 
   std::vector<std::pair<std::string_view, int>> characters;
   for (std::mbstate_t state{}; !text.empty(); text.remove_prefix(characters.back().first.size())) {
     wchar_t wide = L'?';
-    const size_t size =
-        std::mbrtowc(&wide, text.data(), text.size(),
-                     &state);  // NOLINT(concurrency-mt-unsafe): it has its own state.
+    // NOLINTNEXTLINE(concurrency-mt-unsafe): it is given its own state.
+    const size_t size = std::mbrtowc(&wide, text.data(), text.size(), &state);
     characters.emplace_back(text.substr(0, size >= 1 && size <= 4 ? size : 1),
                             std::abs(wcwidth(wide)));
   }
@@ -58,8 +57,8 @@ std::string Fit(std::string_view text, int width) {
 Terminal Terminal::OfStandardOutput() {
   winsize size{};
   if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) != 0) return {};
-  const char* no_colour =
-      std::getenv("NO_COLOR");  // NOLINT(concurrency-mt-unsafe): nothing sets variables.
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): nothing sets variables.
+  const char* no_colour = std::getenv("NO_COLOR");
   return {.width = size.ws_col > 0 ? size.ws_col : Terminal().width,
           .colour = no_colour == nullptr || *no_colour == '\0'};
 }

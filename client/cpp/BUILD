@@ -4,7 +4,7 @@ cc_library(
     name = "client",
     srcs = ["client.cc"],
     hdrs = ["client.h"],
-    visibility = ["//visibility:public"],
+    visibility = ["//tools/bazel:may_use_client"],
     deps = [
         "//models/base:status",
         "//models/batch:builder",
@@ -22,7 +22,7 @@ cc_library(
         "row_source.h",
         "sampler.h",
     ],
-    visibility = ["//visibility:public"],
+    visibility = ["//tools/bazel:may_use_client"],
     deps = ["//models/batch:select"],
 )
 

@@ -20,8 +20,9 @@ absl::Status FromGrpc(const grpc::Status& status) {
 }
 
 void SetTimeout(absl::Duration timeout, grpc::ClientContext& context) {
-  if (timeout != absl::InfiniteDuration())
+  if (timeout != absl::InfiniteDuration()) {
     context.set_deadline(absl::ToChronoTime(absl::Now() + timeout));
+  }
 }
 
 template <typename Stub, typename Request, typename Reply>

@@ -3,7 +3,7 @@
 //   const Client client = Client::Connect("localhost:50051");
 //   v1::ExplainRequest request;
 //   request.set_model("credit");
-//   AddColumn(*request.mutable_batch(), "age", std::vector<float>{39, 50});  //
+//   AddColumn(*request.mutable_batch(), "age", std::vector<float>{39, 50});
 //   absl::StatusOr<v1::ExplainResponse> reply = client.Explain(request);
 //   std::span<const float> phi = View<float>(reply->batch().contributions());
 #pragma once

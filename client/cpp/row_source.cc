@@ -16,8 +16,9 @@ uint64_t RandomAt(uint64_t seed, uint64_t position) {
 }
 
 absl::StatusOr<RowSource> RowSource::Create(v1::Batch rows, RowOrder order) {
-  if (!rows.sequence_starts().empty())
+  if (!rows.sequence_starts().empty()) {
     return Invalid("a row source would cut the batch's sequences");
+  }
   if (order.draws < 0 || (order.draws > 0 && rows.rows() == 0)) {
     return Invalid("cannot draw ", order.draws, " rows from ", rows.rows());
   }

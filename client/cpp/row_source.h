@@ -74,8 +74,9 @@ template <typename Offsets, typename Indices, std::ranges::contiguous_range Valu
 v1::Batch SparseRows(const Offsets& offsets, const Indices& indices, const Values& values,
                      uint32_t width) {
   const auto narrow = [](const auto& wide, std::string& bytes) {
-    for (const auto value : wide)
+    for (const auto value : wide) {
       AppendBytes<uint32_t>(std::in_range<uint32_t>(value) ? value : UINT32_MAX, bytes);
+    }
   };
   v1::Batch batch;
   batch.set_rows(std::ranges::empty(offsets) ? 0 : std::ranges::size(offsets) - 1);

@@ -80,6 +80,12 @@ TEST(RowSource, CutsSparseRowsOfEitherWidth) {
       "is outside");
 }
 
+TEST(RowSource, RefusesASizeThatWouldOverflow) {
+  v1::Batch rows = DenseRows(std::vector<double>(), 1 << 30);
+  rows.set_rows(1u << 31);
+  EXPECT_REFUSED(RowSource::Create(rows), "values holds 0 bytes");
+}
+
 TEST(RowSource, KeepsTextAndGaps) {
   v1::Batch rows;
   AddTextColumn(rows, "text", {"a", "bc"}).set_indices(AsBytes(std::vector<int32_t>{0, 1, -1}));
@@ -89,6 +95,7 @@ TEST(RowSource, KeepsTextAndGaps) {
   ASSERT_TRUE(source.Next(1, batch) && source.Next(2, batch));
   EXPECT_EQ(batch.columns(0).text().values(), "bc");
   EXPECT_THAT(View<uint32_t>(batch.columns(0).text().offsets()), ElementsAre(0, 2, 2));
+  EXPECT_THAT(View<int32_t>(batch.columns(0).text().indices()), ElementsAre(0, -1));
   EXPECT_EQ(batch.columns(1).numbers().validity(), "\x02");
 }
 

@@ -34,15 +34,17 @@ absl::Status Sampler::Keep(const v1::Batch& batch) {
 void Sampler::Prune() {
   std::vector<uint64_t> numbers;
   for (const v1::Batch& batch : kept_) {
-    for (const int64_t position : View<int64_t>(batch.ids().numbers().values()))
+    for (const int64_t position : View<int64_t>(batch.ids().numbers().values())) {
       numbers.push_back(RandomAt(seed_, position));
+    }
   }
   // No two positions get the same number, so this leaves exactly `size_`.
   std::ranges::nth_element(numbers, numbers.begin() + size_ - 1);
   limit_ = numbers[size_ - 1];
   held_ = 0;
-  for (const v1::Batch& batch : std::exchange(kept_, {}))
+  for (const v1::Batch& batch : std::exchange(kept_, {})) {
     Keep(batch).IgnoreError();  // Checked before.
+  }
 }
 
 std::deque<v1::Batch> Sampler::Take() && {

@@ -18,8 +18,8 @@ constexpr size_t kLongestUnreadable = 100;
 
 }  // namespace
 
-BatchWriter::BatchWriter(const v1::Model& model, bool keep_going)
-    : model_(model), keep_going_(keep_going) {}
+BatchWriter::BatchWriter(const v1::Model& model, bool keep_going, Note note)
+    : model_(model), keep_going_(keep_going), note_(std::move(note)) {}
 
 void BatchWriter::Prepare() {
   columns_.resize(model_.columns_size());
@@ -74,35 +74,67 @@ absl::Status BatchWriter::Add(int column, std::string_view text, char decimal) {
         Quote(text),
         " is not a number; the model does not store its categories, so give the category's code"));
   } else {
-    const bool has_mark = text.find_first_not_of("0123456789-+., '") == std::string_view::npos;
+    const bool has_mark = std::ranges::any_of(text, absl::ascii_isdigit) &&
+                          std::ranges::none_of(text, absl::ascii_isalpha);
     return at_column(Invalid(
         Quote(text), " is not a number; ",
-        has_mark ? "remove any thousands separators, and set the decimal mark with --decimal"
-                 : "leave the cell empty if it is missing"));
+        has_mark
+            ? "remove any symbols or thousands separators, and set the decimal mark with --decimal"
+            : "leave the cell empty if it is missing"));
   }
   return absl::OkStatus();
+}
+
+absl::Status BatchWriter::AddEmptyText(int column) {
+  RETURN_IF_ERROR(Add(column, ""));
+  ColumnState& state = columns_[column];
+  if (!state.known.contains("")) return absl::OkStatus();
+  AppendText("", state.dictionary);
+  state.indices.back() = state.dictionary.offsets().size() / 4 - 2;
+  return absl::OkStatus();
+}
+
+absl::Status BatchWriter::AddBool(int column, bool value) {
+  const v1::ColumnInfo& info = model_.columns(column);
+  if (info.vocabulary().texts().empty()) return Add(column, value ? "1" : "0");
+  return Add(column, value ? "true" : "false");
+}
+
+// Without a vocabulary, nothing else would show that a category has matched no level.
+void BatchWriter::NoteSpelling(int column, std::string_view text) {
+  const bool is_bool = ParseBool(text).has_value();
+  if (!is_bool && text == absl::StripAsciiWhitespace(text)) return;
+  if (std::exchange(columns_[column].spelling_noted, true)) return;
+  note_(absl::StrCat(
+      "column ", Quote(model_.columns(column).name()), ": ", Quote(text),
+      " goes to the model as typed",
+      is_bool ? "; if it was trained on booleans, write 1 and 0" : ", spaces and all"));
 }
 
 absl::StatusOr<int32_t> BatchWriter::AddToDictionary(int column, std::string_view text,
                                                      char decimal) {
   ColumnState& state = columns_[column];
   const v1::ColumnInfo& info = model_.columns(column);
+  if (text.empty()) return -1;
   RETURN_IF_ERROR(CheckTextSize(text.size()));
-  if (!IsUtf8(text))
+  if (!IsUtf8(text)) {
     return Invalid(Quote(text), " is not valid UTF-8; name the file's encoding with --encoding");
+  }
   text_bytes_ += std::ssize(text) + 4;
   // Without a vocabulary any text could be a category, "NA" and " x" too, so it goes as typed.
   if (info.has_vocabulary() && !state.known.contains(text)) {
     text = absl::StripAsciiWhitespace(text);
     if (!state.known.contains(text) && IsMissingWord(text)) return -1;
   }
+  if (!info.has_vocabulary()) NoteSpelling(column, text);
   std::string value(text);
   if (!state.known.empty() && !state.known.contains(text) && !state.near_match_found) {
     const auto near = state.known_loosely.find(LooseName(text));
     state.near_match_found = near != state.known_loosely.end();
-    if (state.near_match_found)
+    if (state.near_match_found) {
       state.unseen_example =
           absl::StrCat(Quote(text), " (the model has ", Quote(near->second), ")");
+    }
     if (state.unseen_example.empty()) state.unseen_example = Quote(text);
   } else if (state.known.empty() && info.has_vocabulary() && decimal == ',') {
     std::ranges::replace(value, ',', '.');

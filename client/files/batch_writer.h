@@ -9,6 +9,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "absl/status/statusor.h"
+#include "client/files/options.h"
 #include "understory/v1/models.pb.h"
 
 namespace understory {
@@ -21,10 +22,13 @@ inline constexpr int64_t kBatchBytes = 1 << 20;
 class BatchWriter {
  public:
   // With `keep_going`, a column with a cell that is not a number goes as text.
-  BatchWriter(const v1::Model& model, bool keep_going);
+  BatchWriter(const v1::Model& model, bool keep_going, Note note);
 
   // Give each column one cell, and then end the row. An error names column, value and remedy.
   absl::Status Add(int column, std::string_view text, char decimal = '.');
+  // For formats with types, in which empty text is not missing and a boolean is not its spelling.
+  absl::Status AddEmptyText(int column);
+  absl::Status AddBool(int column, bool value);
   void EndRow() { ++rows_; }
 
   bool full() const;
@@ -39,6 +43,7 @@ class BatchWriter {
   struct ColumnState {
     bool is_category = false;
     bool near_match_found = false;
+    bool spelling_noted = false;
     std::vector<double> numbers;
     std::vector<std::pair<size_t, std::string>> unreadable;  // By row.
     std::vector<int32_t> indices;
@@ -50,11 +55,13 @@ class BatchWriter {
   };
 
   void Prepare();
+  void NoteSpelling(int column, std::string_view text);
   static v1::Text AsText(const ColumnState& state, size_t rows);
   absl::StatusOr<int32_t> AddToDictionary(int column, std::string_view text, char decimal);
 
   const v1::Model& model_;
   const bool keep_going_;
+  const Note note_;
   std::vector<ColumnState> columns_;  // Made at the first cell: LIBSVM rows have no use for them.
   int64_t rows_ = 0;
   int64_t text_bytes_ = 0;

@@ -16,8 +16,9 @@ std::string_view SkipSpaces(std::string_view text) {
 CsvRecord::State CsvRecord::AddLine(std::string_view line) {
   cells_.clear();
   blank_ = state_ != State::kInsideQuotes && SkipSpaces(line).empty();
-  if (state_ == State::kInsideQuotes || absl::StrContains(line, '"'))
+  if (state_ == State::kInsideQuotes || absl::StrContains(line, '"')) {
     return state_ = AddQuotedLine(line);
+  }
   const char* start = line.data();
   for (const char& character : line) {
     if (character != delimiter_) continue;

@@ -1,5 +1,6 @@
 // JSON Lines: one flat object on each line. Numbers are kept as text, so wide ids stay exact.
 
+#include <variant>
 #include <vector>
 
 #include "absl/strings/ascii.h"
@@ -16,13 +17,15 @@ namespace {
 
 // The members of one object, as text. What is nested is passed over, and leaves no value.
 struct Members : rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Members> {
-  bool Set(std::string_view text) {
-    if (depth == 1) values.back() = text;
+  using Value = std::variant<std::monostate, std::nullptr_t, bool, std::string>;
+
+  bool Set(Value value) {
+    if (depth == 1) values.back() = std::move(value);
     return depth > 0;
   }
-  bool Null() { return Set(""); }
-  bool Bool(bool flag) { return Set(flag ? "true" : "false"); }
-  bool String(const char* text, size_t size, bool /*copy*/) { return Set({text, size}); }
+  bool Null() { return Set(nullptr); }
+  bool Bool(bool flag) { return Set(flag); }
+  bool String(const char* text, size_t size, bool /*copy*/) { return Set(std::string(text, size)); }
   bool Key(const char* text, size_t size, bool /*copy*/) {
     if (depth != 1) return true;
     keys.emplace_back(text, size);
@@ -36,7 +39,7 @@ struct Members : rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Members> {
 
   int depth = 0;
   std::vector<std::string> keys;
-  std::vector<std::optional<std::string>> values;
+  std::vector<Value> values;
 };
 
 class JsonLinesReader final : public RowReader {
@@ -48,8 +51,9 @@ class JsonLinesReader final : public RowReader {
     for (std::string_view line; !writer_.full();) {
       ASSIGN_OR_RETURN(const bool more, input_.ReadLine(line));
       if (!more) return false;
-      if (!absl::StripAsciiWhitespace(line).empty())
+      if (!absl::StripAsciiWhitespace(line).empty()) {
         RETURN_IF_ERROR(At(AddRow(line), "line ", input_.line_number()));
+      }
     }
     return true;
   }
@@ -57,6 +61,16 @@ class JsonLinesReader final : public RowReader {
   v1::Batch Take() override { return writer_.Take(); }
 
  private:
+  absl::Status AddCell(int column, const Members::Value& value) {
+    if (const auto* text = std::get_if<std::string>(&value)) {
+      return text->empty() ? writer_.AddEmptyText(column) : writer_.Add(column, *text);
+    }
+    if (const bool* flag = std::get_if<bool>(&value)) return writer_.AddBool(column, *flag);
+    if (std::holds_alternative<std::nullptr_t>(value)) return writer_.Add(column, "");
+    return Invalid("column ", Quote(model_.columns(column).name()),
+                   ": a cell cannot be a list or an object");
+  }
+
   absl::Status AddRow(std::string_view line) {
     constexpr unsigned kFlags = rapidjson::kParseIterativeFlag | rapidjson::kParseNanAndInfFlag |
                                 rapidjson::kParseNumbersAsStringsFlag;
@@ -64,9 +78,10 @@ class JsonLinesReader final : public RowReader {
     rapidjson::MemoryStream stream(line.data(), line.size());
     if (const rapidjson::ParseResult result = rapidjson::Reader().Parse<kFlags>(stream, members);
         result.IsError()) {
-      if (result.Code() == rapidjson::kParseErrorTermination)
-        return Invalid("each line must be one JSON object");
-      return Invalid("it is not one whole JSON object: ",
+      if (result.Code() == rapidjson::kParseErrorTermination) {
+        return Invalid("each line must be one JSON object, with no list around them");
+      }
+      return Invalid("each object must be whole on one line: ",
                      rapidjson::GetParseError_En(result.Code()));
     }
     if (members.keys != keys_ || member_of_.empty()) {
@@ -74,11 +89,7 @@ class JsonLinesReader final : public RowReader {
       keys_ = members.keys;
     }
     for (size_t i = 0; i < member_of_.size(); ++i) {
-      const std::optional<std::string>& value = members.values[member_of_[i]];
-      if (!value)
-        return Invalid("column ", Quote(model_.columns(i).name()),
-                       ": a cell cannot be a list or an object");
-      RETURN_IF_ERROR(writer_.Add(i, *value));
+      RETURN_IF_ERROR(AddCell(i, members.values[member_of_[i]]));
     }
     writer_.EndRow();
     return absl::OkStatus();

@@ -53,8 +53,9 @@ class LibsvmReader final : public RowReader {
       if (is_label || word.starts_with("qid:")) continue;
       const std::optional<int64_t> index = ParseInteger(word.substr(0, colon));
       const std::optional<double> value = ParseDouble(word.substr(colon + 1));
-      if (colon == std::string_view::npos || !index || !value)
+      if (colon == std::string_view::npos || !index || !value) {
         return Invalid(Quote(word), " is not index:value");
+      }
       if (*index < 0 || *index >= width_) {
         return Invalid("index ", *index, " is outside the model's ", Count(width_, "column"),
                        ", which count from 0");

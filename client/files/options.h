@@ -17,7 +17,8 @@ struct FileOptions {
   std::optional<char> delimiter;
   std::optional<char> decimal;
   std::optional<bool> header;
-  bool keep_going = false;  // A cell that is not a number is left for the server to report.
+  bool skip_empty_rows = false;  // A line of delimiters alone is not a row of missing values.
+  bool keep_going = false;       // A cell that is not a number is left for the server to report.
   std::vector<std::string> columns;  // Names for a table's columns, in place of its header's.
 };
 

@@ -40,7 +40,10 @@ bool IsLibsvm(std::string_view sample) {
 }
 
 RowsFormat Recognise(std::string_view path, std::string_view sample) {
-  if (absl::StripLeadingAsciiWhitespace(sample).starts_with('{')) return RowsFormat::kJsonl;
+  const std::string_view start = absl::StripLeadingAsciiWhitespace(sample);
+  if (start.starts_with('{') || start.starts_with("[{") || start.starts_with("[\n")) {
+    return RowsFormat::kJsonl;
+  }
   return path.ends_with(".libsvm") || IsLibsvm(sample) ? RowsFormat::kLibsvm : RowsFormat::kCsv;
 }
 
@@ -52,7 +55,7 @@ RowFiles::RowFiles(std::vector<std::string> paths, const v1::Model& model, FileO
       model_(model),
       options_(std::move(options)),
       note_(std::move(note)),
-      writer_(model, options_.keep_going) {}
+      writer_(model, options_.keep_going, note_) {}
 
 std::string RowFiles::Name() const {
   return paths_[current_] == "-" ? "standard input" : Printable(paths_[current_]);
@@ -75,7 +78,9 @@ std::optional<double> RowFiles::ShareRead() const {
 absl::Status RowFiles::Open() {
   ASSIGN_OR_RETURN(input_, TextInput::Open(paths_[current_], options_.encoding));
   ASSIGN_OR_RETURN(const std::string_view sample, Sample(*input_));
-  const Note note = [&](const std::string& remark) { note_(absl::StrCat(Name(), ": ", remark)); };
+  const Note note = [this](const std::string& remark) {
+    note_(absl::StrCat(Name(), ": ", remark));
+  };
   RowsFormat format =
       options_.format == RowsFormat::kAuto ? Recognise(paths_[current_], sample) : options_.format;
   if (absl::StripAsciiWhitespace(sample).empty()) {

@@ -49,15 +49,16 @@ bool IsNumeric(const v1::ColumnInfo& column) {
   return column.kind() != v1::ColumnInfo::KIND_CATEGORY;
 }
 
-// How many of the model's columns the record names. A number counts only if all of them are named,
-// since a row's values could be the names of columns called 0, 1 and 2.
-size_t NamesIn(const Record& record, const absl::flat_hash_set<std::string>& wanted) {
+// How many of the model's columns the record names. A row's values could be the names of columns
+// called 0, 1 and 2, so numbers count only in a first record that has all of the names.
+size_t NamesIn(const Record& record, bool is_first,
+               const absl::flat_hash_set<std::string>& wanted) {
   absl::flat_hash_set<std::string> found;
   for (const std::string& cell : record.cells) {
     if (std::string name = LooseName(cell); wanted.contains(name)) found.insert(std::move(name));
   }
-  return found.size() == wanted.size() ? found.size()
-                                       : found.size() - std::ranges::count_if(found, IsNumber);
+  if (is_first && found.size() == wanted.size()) return found.size();
+  return found.size() - std::ranges::count_if(found, IsNumber);
 }
 
 size_t UsualWidth(const Records& records) {
@@ -96,64 +97,90 @@ Candidate ChooseDelimiter(std::string_view sample, const v1::Model& model,
     Candidate candidate{delimiter, Cut(sample, delimiter, kTopRecords)};
     candidate.width = UsualWidth(candidate.top);
     for (size_t i = 0; i < candidate.top.size() && options.header != false; ++i) {
-      const size_t names = NamesIn(candidate.top[i], wanted);
-      if (names > candidate.names)
+      const size_t names = NamesIn(candidate.top[i], i == 0, wanted);
+      if (names > candidate.names) {
         std::tie(candidate.names, candidate.header) = std::pair(names, i);
+      }
     }
     if (best.top.empty() || merit(candidate) > merit(best)) best = std::move(candidate);
   }
   return best;
 }
 
+// Whether the cells from `first` on are the 0,1,2 that pandas writes over unnamed columns.
+bool CountsUp(const Record& record, size_t first) {
+  for (size_t i = first; i < record.cells.size(); ++i) {
+    if (record.cells[i] != absl::StrCat(i - first)) return false;
+  }
+  return true;
+}
+
 enum class Look : uint8_t { kRow, kHeader, kOther };
 
-// A header has words where rows have numbers.
+// A header has words where rows have numbers. "5%" is a bad number rather than a word.
 Look LookOf(const Record& record, const TableLayout& layout, const v1::Model& model) {
   if (record.cells.size() != layout.width) return Look::kOther;
   int numbers = 0;
   int words = 0;
   int empty = 0;
-  bool counts_up = layout.width >= 3;  // The 0,1,2 that pandas writes for unnamed columns.
   for (int i = 0; i < model.columns_size(); ++i) {
-    const std::string& cell = record.cells[layout.cell_of[i]];
-    counts_up = counts_up && cell == absl::StrCat(layout.cell_of[i]);
     if (!IsNumeric(model.columns(i))) continue;
-    ++(!IsNumber(cell) ? words : IsMissingWord(absl::StripAsciiWhitespace(cell)) ? empty : numbers);
+    const std::string_view cell = absl::StripAsciiWhitespace(record.cells[layout.cell_of[i]]);
+    ++(IsMissingWord(cell)                              ? empty
+       : IsNumber(cell) || absl::ascii_isdigit(cell[0]) ? numbers
+                                                        : words);
   }
-  if (counts_up || (words > 0 && numbers + empty == 0)) return Look::kHeader;
-  return numbers > 0 ? Look::kRow : Look::kOther;
+  return numbers > 0 ? Look::kRow : words > 0 && empty == 0 ? Look::kHeader : Look::kOther;
 }
 
-// For a file in which no record names the model's columns. Returns the header's index, if any.
-absl::StatusOr<std::optional<size_t>> PlaceWithoutNames(const Candidate& file,
-                                                        const v1::Model& model,
-                                                        const FileOptions& options,
-                                                        TableLayout& layout) {
-  layout.width = options.columns.empty() ? file.width : options.columns.size();
-  const bool by_name = !model.positional() && !options.columns.empty();
-  if (by_name) {
-    ASSIGN_OR_RETURN(layout.cell_of, At(MatchNames(options.columns, model), "--columns"));
-  } else {
-    // A model without names takes the columns that --columns does not call "-".
-    for (size_t i = 0; i < layout.width; ++i) {
-      if (options.columns.empty() || options.columns[i] != "-") layout.cell_of.push_back(i);
-    }
-    if (std::ssize(layout.cell_of) != model.columns_size()) {
-      return Invalid("its rows have ", Count(layout.cell_of.size(), "cell"),
-                     " and the model takes ", model.columns_size(),
-                     model.positional() ? ", which match by position"
-                                        : absl::StrCat(", and no header names them (the first is ",
-                                                       Quote(model.columns(0).name()), ")"),
-                     "; list the file's columns with --columns, with - for those to leave out");
-    }
+// For a file in which no record names the model's columns.
+absl::Status PlaceWithoutNames(const Candidate& file, const v1::Model& model,
+                               const std::vector<std::string>& columns, TableLayout& layout) {
+  layout.width = columns.empty() ? file.width : columns.size();
+  if (!model.positional() && !columns.empty()) {
+    ASSIGN_OR_RETURN(layout.cell_of, At(MatchNames(columns, model), "--columns"));
+    return absl::OkStatus();
   }
-  if (options.header) return *options.header ? std::optional<size_t>(0) : std::nullopt;
+  for (size_t i = 0; i < layout.width; ++i) {
+    if (columns.empty() || columns[i] != "-") layout.cell_of.push_back(i);
+  }
+  if (std::ssize(layout.cell_of) == model.columns_size()) return absl::OkStatus();
+  return Invalid("its rows have ", Count(layout.cell_of.size(), "cell"), " and the model takes ",
+                 model.columns_size(),
+                 model.positional() ? ", which match by position"
+                                    : absl::StrCat(", and no header names them (the first is ",
+                                                   Quote(model.columns(0).name()), ")"),
+                 layout.width == 1 ? "; check --delimiter and --rows-format"
+                                   : "; list the file's columns with --columns, such as ...,- for "
+                                     "the model's and then one to leave out");
+}
+
+// For the same files. Returns the header's index, if there is one.
+absl::StatusOr<std::optional<size_t>> GuessHeader(const Candidate& file, const v1::Model& model,
+                                                  const FileOptions& options,
+                                                  const TableLayout& layout) {
+  if (options.header == false) return std::nullopt;
+  const Record& first = file.top[0];
+  if (!options.header && options.columns.empty() && first.cells.size() > 1 &&
+      first.cells[0].empty() && CountsUp(first, 1)) {
+    return Invalid(
+        "its first line looks like the header of pandas with an index; pass --no-header if it is a "
+        "row, "
+        "or else leave the index out with --header --columns=-,...");
+  }
+  if (first.cells.size() == layout.width && layout.width >= 3 && CountsUp(first, 0)) return 0;
   for (size_t i = 0; i < file.top.size(); ++i) {
     const Look look = LookOf(file.top[i], layout, model);
     if (look == Look::kRow) break;
     if (look != Look::kHeader) continue;
-    if (!model.positional() && !by_name) return MatchNames(file.top[i].cells, model).status();
+    if (!model.positional() && options.columns.empty() && !options.header) {
+      RETURN_IF_ERROR(MatchNames(file.top[i].cells, model).status());
+    }
     return i;
+  }
+  if (options.header ||
+      (2 * file.names > layout.width && !IsNumber(file.top[file.header].cells[0]))) {
+    return file.header;
   }
   if (options.columns.empty() && std::ranges::none_of(model.columns(), IsNumeric)) {
     return Invalid(
@@ -162,32 +189,55 @@ absl::StatusOr<std::optional<size_t>> PlaceWithoutNames(const Candidate& file,
   return std::nullopt;
 }
 
-// "1,234" might be either; "1,5", "0,123" and "1234,567" are fractions.
+// "1,234" and "1.234" might be either; "1,5", "0,123" and "1234.567" are fractions.
 bool MightGroupThousands(std::string_view number) {
   number = absl::StripPrefix(absl::StripAsciiWhitespace(number), "-");
-  const size_t mark = number.find(',');
+  const size_t mark = number.find_first_of(",.");
   return mark >= 1 && mark <= 3 && number[0] != '0' && number.size() == mark + 4;
 }
 
+// Points group thousands only where commas are decimal, and such files have semicolons. In a file
+// of one column, a comma could also be a delimiter, unless the header shows that it is not.
 absl::StatusOr<char> FindDecimal(std::string_view sample, const TableLayout& layout,
                                  const v1::Model& model) {
-  std::string doubtful;
+  absl::Status doubt;
+  bool comma_may_delimit = layout.width == 1;
   for (const Record& record : Cut(sample, layout.delimiter, kSampledRecords)) {
-    if (record.last_line <= layout.lines_before_rows || record.cells.size() != layout.width)
+    if (record.last_line == layout.lines_before_rows && !absl::StrContains(record.cells[0], ',')) {
+      comma_may_delimit = false;
+    }
+    if (record.last_line <= layout.lines_before_rows || record.cells.size() != layout.width) {
       continue;
+    }
     for (int i = 0; i < model.columns_size(); ++i) {
       const std::string& cell = record.cells[layout.cell_of[i]];
-      if (!IsNumeric(model.columns(i)) || !IsNumber(cell)) continue;
-      if (absl::StrContains(cell, '.')) return '.';
-      if (!absl::StrContains(cell, ',')) continue;
-      if (!MightGroupThousands(cell)) return ',';
-      doubtful = absl::StrCat("line ", record.last_line, ": ", Quote(cell));
+      const size_t at = cell.find_first_of(",.");
+      if (!IsNumeric(model.columns(i)) || at == std::string::npos || !IsNumber(cell)) continue;
+      const char mark = cell[at];
+      if (mark == ',' && comma_may_delimit) {
+        return Invalid("line ", record.last_line, ": ", Quote(cell),
+                       " could be a fraction or two cells; pass --decimal , or --delimiter ,");
+      }
+      if (!MightGroupThousands(cell) || (mark == '.' && layout.delimiter != ';')) return mark;
+      doubt.Update(Invalid("line ", record.last_line, ": ", Quote(cell),
+                           " could be a fraction or thousands; pass --decimal ", cell.substr(at, 1),
+                           " or save the file without thousands separators"));
     }
   }
-  if (doubtful.empty()) return '.';
-  return Invalid(doubtful,
-                 " could be a fraction or thousands; pass --decimal , or save the file without "
-                 "thousands separators");
+  RETURN_IF_ERROR(doubt);
+  return '.';
+}
+
+// With "..." replaced by all of the model's columns.
+std::vector<std::string> SpellOut(const std::vector<std::string>& columns, const v1::Model& model) {
+  std::vector<std::string> names;
+  for (const std::string& name : columns) {
+    if (name != "...") names.push_back(name);
+    for (int i = 0; name == "..." && i < model.columns_size(); ++i) {
+      names.push_back(model.columns(i).name());
+    }
+  }
+  return names;
 }
 
 }  // namespace
@@ -219,26 +269,34 @@ absl::StatusOr<std::vector<size_t>> MatchNames(std::span<const std::string> name
 }
 
 absl::StatusOr<TableLayout> FindLayout(std::string_view sample, const v1::Model& model,
-                                       const FileOptions& options, const Note& note) {
+                                       FileOptions options, const Note& note) {
+  options.columns = SpellOut(options.columns, model);
   const Candidate file = ChooseDelimiter(sample, model, options);
   if (file.top.empty()) return Invalid("line 1: a quote is never closed, or has text after it");
   TableLayout layout{.delimiter = file.delimiter};
   std::optional<size_t> header = file.header;
-  if (file.names > 0 && options.columns.empty()) {
+  const bool named = file.names > 0 && options.columns.empty();
+  if (named) {
     const Record& names = file.top[file.header];
     layout.width = names.cells.size();
     ASSIGN_OR_RETURN(layout.cell_of, At(MatchNames(names.cells, model), "line ", names.last_line));
   } else {
-    ASSIGN_OR_RETURN(header, PlaceWithoutNames(file, model, options, layout));
-    if (2 * file.names > layout.width) header = file.header;  // It repeats --columns.
-    if (!header && !model.positional() && options.columns.empty()) {
-      note("it has no header, so its cells are taken in the model's order");
-    }
+    RETURN_IF_ERROR(PlaceWithoutNames(file, model, options.columns, layout));
+    ASSIGN_OR_RETURN(header, GuessHeader(file, model, options, layout));
   }
   if (header) layout.lines_before_rows = file.top[*header].last_line;
-  if (header > 0u)
-    note(absl::StrCat("the header is on line ", layout.lines_before_rows,
-                      "; the lines above it are skipped"));
+  if (!header && !model.positional() && options.columns.empty()) {
+    note("it has no header, so its cells are taken in the model's order");
+  } else if (header && !named && !options.header) {
+    note(absl::StrCat("line ", layout.lines_before_rows,
+                      " is taken as a header, and its names are not used"));
+  } else if (!header && !options.header && layout.width < 3 && CountsUp(file.top[0], 0)) {
+    note("its first line is taken as a row; pass --header if it is not");
+  }
+  if (header > 0u) {
+    note(absl::StrCat("the lines above the header on line ", layout.lines_before_rows,
+                      " are skipped"));
+  }
   ASSIGN_OR_RETURN(layout.decimal,
                    options.decimal ? *options.decimal : FindDecimal(sample, layout, model));
   return layout;

@@ -23,7 +23,7 @@ struct TableLayout {
 
 // `sample` is whole lines. Where it is ambiguous, the error names the flag that settles it.
 absl::StatusOr<TableLayout> FindLayout(std::string_view sample, const v1::Model& model,
-                                       const FileOptions& options, const Note& note);
+                                       FileOptions options, const Note& note);
 
 // For each of the model's columns, which of `names` it is. Exact matches come first; then case,
 // spaces, dashes and underscores are ignored.

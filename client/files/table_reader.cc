@@ -1,6 +1,7 @@
 // CSV, TSV and their kin.
 
 #include <algorithm>
+#include <utility>
 
 #include "client/files/csv_record.h"
 #include "client/files/row_readers.h"
@@ -13,14 +14,20 @@ namespace {
 
 class TableReader final : public RowReader {
  public:
-  TableReader(TextInput& input, TableLayout layout, BatchWriter& writer)
-      : input_(input), layout_(std::move(layout)), writer_(writer), record_(layout_.delimiter) {}
+  TableReader(TextInput& input, TableLayout layout, BatchWriter& writer, bool skip_empty_rows,
+              Note note)
+      : input_(input),
+        layout_(std::move(layout)),
+        writer_(writer),
+        skip_empty_rows_(skip_empty_rows),
+        note_(std::move(note)),
+        record_(layout_.delimiter) {}
 
   absl::StatusOr<bool> Fill() override {
     while (!writer_.full()) {
       ASSIGN_OR_RETURN(const bool more, ReadRecord());
       if (!more) return false;
-      if (!record_.blank()) RETURN_IF_ERROR(At(AddRow(), "line ", input_.line_number()));
+      if (IsRow()) RETURN_IF_ERROR(At(AddRow(), "line ", input_.line_number()));
     }
     return true;
   }
@@ -34,8 +41,9 @@ class TableReader final : public RowReader {
     for (size_t bytes = 0;; bytes += line.size() + 1) {
       ASSIGN_OR_RETURN(const bool more, input_.ReadLine(line));
       if (!more && first_line == 0) return false;
-      if (!more || bytes > TextInput::kLongestLine)
+      if (!more || bytes > TextInput::kLongestLine) {
         return Invalid("line ", first_line, ": a quote is never closed");
+      }
       if (input_.line_number() <= layout_.lines_before_rows) continue;
       if (first_line == 0) first_line = input_.line_number();
       const CsvRecord::State state = record_.AddLine(line);
@@ -45,6 +53,24 @@ class TableReader final : public RowReader {
                        ": text follows a closing quote; write a quote within a cell as \"\"");
       }
     }
+  }
+
+  // An empty line or row can be meant either way, and the wrong one shifts every answer after it.
+  bool IsRow() {
+    if (record_.blank()) {
+      if (layout_.width == 1)
+        NoteOnce(" is empty, and such lines are skipped; write NA for missing");
+      return false;
+    }
+    if (!std::ranges::all_of(record_.cells(), &std::string_view::empty)) return true;
+    if (skip_empty_rows_) return false;
+    NoteOnce(" has only empty cells, and such lines are scored; --skip-empty-rows leaves them out");
+    return true;
+  }
+
+  void NoteOnce(std::string_view remark) {
+    if (note_ != nullptr)
+      std::exchange(note_, nullptr)(absl::StrCat("line ", input_.line_number(), remark));
   }
 
   absl::Status AddRow() {
@@ -65,6 +91,8 @@ class TableReader final : public RowReader {
   TextInput& input_;
   const TableLayout layout_;
   BatchWriter& writer_;
+  const bool skip_empty_rows_;
+  Note note_;  // Emptied once it has been used.
   CsvRecord record_;
 };
 
@@ -74,7 +102,8 @@ absl::StatusOr<std::unique_ptr<RowReader>> OpenTable(TextInput& input, std::stri
                                                      const v1::Model& model, BatchWriter& writer,
                                                      const FileOptions& options, const Note& note) {
   ASSIGN_OR_RETURN(TableLayout layout, FindLayout(sample, model, options, note));
-  return std::make_unique<TableReader>(input, std::move(layout), writer);
+  return std::make_unique<TableReader>(input, std::move(layout), writer, options.skip_empty_rows,
+                                       note);
 }
 
 }  // namespace understory

@@ -123,8 +123,9 @@ absl::StatusOr<bool> TextInput::ReadLine(std::string_view& line) {
     // A CR at the very end may yet be followed by its LF.
     if (!ended_ && end + (end < next_feed_ ? 1 : 0) >= text.size()) {
       searched = end - position_;
-      if (searched > kLongestLine)
+      if (searched > kLongestLine) {
         return Invalid("line ", line_number_ + 1, " is longer than the limit of 64 MiB");
+      }
       RETURN_IF_ERROR(Fill());
       continue;
     }

@@ -61,8 +61,9 @@ class CpuEngine final : public Engine {
             continue;
           }
           double* margins = results.margins.data() + row * shape.outputs;
-          for (int64_t i = 0; i < shape.outputs; ++i)
+          for (int64_t i = 0; i < shape.outputs; ++i) {
             margins[i] = tile_.margins[i * kTileRows + lane];
+          }
           if (const std::optional<Cells>& base = part.rows->extras.base_margins) {
             Rebase(*base, part.first + row - part.at, plan_.intercepts.data(), margins);
           }

@@ -51,10 +51,12 @@ void ReadColumn(const Step& step, Lookups lookups, const Part& part, int64_t fla
       if (cell.problem == Problem::kNone) continue;
       counts.Note(cell.problem);
       const Policy policy = step.rules.For(cell.problem);
-      if (policy == Policy::kFlag)
+      if (policy == Policy::kFlag) {
         part.results->flags[(part.at + i) * flags + step.flag] = cell.problem;
-      if (policy == Policy::kReject)
+      }
+      if (policy == Policy::kReject) {
         faults[i] = std::min(faults[i], MakeFault(step.input, cell.problem));
+      }
     }
   }
   if (counts != ColumnCounts{}) part.results->AddCounts(step.input, counts);
@@ -132,8 +134,9 @@ void BinOnTarget(const Plan& plan, Tile& tile) {
     if (reading.finite) NoteInfinities(axis, reading, values, tile);
     for (int row = 0; row < rows; ++row) keys[row] = KeyOn(axis, reading, values[row]);
     CountEachBelow(cuts, axis.cuts, keys, rows, ranks);
-    for (int row = 0; row < rows; ++row)
+    for (int row = 0; row < rows; ++row) {
       ranks[row] = Rank(axis, cuts, values[row], keys[row], ranks[row]);
+    }
     for (size_t i = axis.first_slot; i < axis.first_slot + axis.slots; ++i) {
       const Slot slot = binning.slots[i];
       const int8_t* tables = binning.tables.data();

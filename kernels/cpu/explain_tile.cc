@@ -155,8 +155,9 @@ HWY_INLINE void FindWays(const Pass& pass, const Split& split) {
 template <int kPoints>
 HWY_NOINLINE void ExplainTree(const Pass pass) {  // NOLINT(performance-unnecessary-value-param): a
                                                   // copy cannot alias the stack.
-  for (int q = 0; q < kPoints; ++q)
+  for (int q = 0; q < kPoints; ++q) {
     std::fill_n(pass.stack + q * kTileRows, pass.rows, pass.weights->at[q]);
+  }
   const Split* open[kMaxDepth];
   const Split* const end = pass.splits + pass.count;
   for (const Split* split = pass.splits; split != end; ++split) {

@@ -45,6 +45,12 @@ unit_test(
     ],
 )
 
+unit_test(
+    name = "with_thrust_test",
+    local_defines = ["THRUST_DEVICE_SYSTEM=THRUST_DEVICE_SYSTEM_CPP"],
+    deps = [":cuda_on_host"],
+)
+
 # Skips itself where there is no GPU. `./dev gpu-bundle` takes it to one.
 unit_test(
     name = "gpu_test",

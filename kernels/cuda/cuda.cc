@@ -76,7 +76,8 @@ class CudaEngine final : public Engine {
   int64_t Capacity(Work work) const override {
     int64_t bytes = InputBytes(work.task, 1) + OutputBytes(work, 1);
     for (const auto& [buffer, each] : RowBytes(*plan_, work.task)) bytes += each;
-    return std::clamp<int64_t>(options_.pass_bytes / bytes, 1, options_.most_rows);
+    const int64_t rows = std::clamp<int64_t>(options_.pass_bytes / bytes, 1, options_.most_rows);
+    return rows < kPitchMultiple ? rows : rows / kPitchMultiple * kPitchMultiple;
   }
 
  private:
@@ -142,8 +143,9 @@ class CudaEngine final : public Engine {
       Results& results = *part.results;
       copy(pass_.faults, 1, results.faults.data());
       copy(pass_.flags, shape.flags, results.flags.data());
-      if (pass_.task == Task::kTransform)
+      if (pass_.task == Task::kTransform) {
         return copy(pass_.features, shape.features, results.features.data());
+      }
       copy(pass_.margins, shape.outputs, results.margins.data());
       copy(pass_.predictions, shape.outputs, results.predictions.data());
       if (pass_.task == Task::kExplain) {
@@ -180,6 +182,9 @@ class CudaEngine final : public Engine {
   absl::Status Reserve(Work work, Lane& lane) const {
     const int64_t rows = Capacity(work);
     for (const auto& [buffer, each] : RowBytes(*plan_, work.task)) {
+      if (each * kPitchMultiple > 4 * options_.pass_bytes) {
+        return absl::ResourceExhaustedError("the model's smallest pass needs too much GPU memory");
+      }
       RETURN_IF_ERROR((lane.*buffer).Reserve(std::max<int64_t>(each, 1) * PitchOf(rows)));
     }
     RETURN_IF_ERROR(lane.input.Reserve(InputBytes(work.task, rows)));

@@ -42,8 +42,9 @@ TEST_F(CudaOnHost, APassAllocatesNothingAndCrossesTheBusOnceEachWay) {
   const auto engine = Must(Must(OpenSmall()).load(plan_));
   const int64_t allocations = emulator::TotalAllocations();
   const int64_t copies = emulator::TotalCopies();
-  for (const Task task : {Task::kTransform, Task::kPredict, Task::kExplain})
+  for (const Task task : {Task::kTransform, Task::kPredict, Task::kExplain}) {
     Must(engine->Run({task}, rows_));
+  }
   EXPECT_EQ(emulator::TotalAllocations(), allocations);
   EXPECT_EQ(emulator::TotalCopies() - copies, 3 * 2 * 2);  // Tasks, passes, directions.
 }
@@ -76,6 +77,11 @@ TEST_F(CudaOnHost, EachFailedCallInAPassIsReportedAndTheNextPassIsRight) {
     EXPECT_THAT(after.contributions.span(), ElementsAreArray(expected.contributions.span()));
   }
   EXPECT_GT(failures, 15);
+}
+
+TEST_F(CudaOnHost, AModelWhoseSmallestPassIsTooLargeIsRefused) {
+  EXPECT_REFUSED(Must(OpenDevice({.pass_bytes = 100})).load(plan_),
+                 "RESOURCE_EXHAUSTED: the model's smallest pass");
 }
 
 TEST_F(CudaOnHost, QueuedWorkWaitsForItsStream) {

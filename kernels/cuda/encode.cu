@@ -20,8 +20,9 @@ struct ReadColumns {
     if (cell.problem == Problem::kMissing) AtomicIncrement(counts[0]);
     if (cell.problem == Problem::kUnseen) AtomicIncrement(counts[1]);
     const Policy policy = step.rules.For(cell.problem);
-    if (policy == Policy::kReject)
+    if (policy == Policy::kReject) {
       AtomicLower(pass.faults[thread.row], MakeFault(step.input, cell.problem));
+    }
     if (step.rules.Uses(Policy::kFlag)) {
       pass.flags[thread.row * pass.shape.flags + step.flag] =
           policy == Policy::kFlag ? cell.problem : Problem::kNone;

@@ -24,8 +24,9 @@ Cells PackCells(Cells cells, int64_t begin, int64_t end, Packer& packer) {
     begin = LoadAt<uint32_t>(offsets, begin);
     end = LoadAt<uint32_t>(offsets, end);
   }
-  if (cells.layout == Layout::kSparse)
+  if (cells.layout == Layout::kSparse) {
     cells.indices = packer.AddRange(cells.indices, 4 * begin, 4 * end);
+  }
   const int size = cells.layout == Layout::kText ? 1 : SizeOf(cells.type);
   cells.values = packer.AddRange(cells.values, size * begin, size * end);
   cells.validity = packer.AddRange(cells.validity, begin / 8, (end + 7) / 8);

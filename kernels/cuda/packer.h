@@ -52,8 +52,9 @@ class Packer {
   template <typename T>
   const T* Add(const T* data, size_t count) {
     T* on_device = Skip<T>(count);
-    if (transfer_ != nullptr && count > 0)
+    if (transfer_ != nullptr && count > 0) {
       std::memcpy(transfer_->OnHost(on_device), data, count * sizeof(T));
+    }
     return on_device;
   }
 

@@ -9,8 +9,9 @@ namespace {
 // For calls made while cleaning up, whose failure has nobody to go to.
 void Log(cudaError_t result, const char* action) {
   if (result == cudaErrorCudartUnloading) return;  // The process is ending.
-  if (const absl::Status status = Check(result, action); !status.ok())
+  if (const absl::Status status = Check(result, action); !status.ok()) {
     LOG(WARNING) << status.message();
+  }
 }
 
 }  // namespace

@@ -62,8 +62,9 @@ absl::Status Binner::BuildCategorical(const Draft& draft, Binning& binning) {
     return Invalid("the model's category sets would take more than the limit of 1 GiB");
   }
   binning.tables.resize(first + slots * table_size);
-  for (size_t i = 0; i < slots; ++i)
+  for (size_t i = 0; i < slots; ++i) {
     binning.slots.push_back({static_cast<int32_t>(first + i * table_size)});
+  }
   for (const auto& [set, number] : draft.sets) {
     int8_t* table = &binning.tables[first + number / kSetsPerSlot * table_size];
     const auto bit = static_cast<int8_t>(1 << number % kSetsPerSlot);

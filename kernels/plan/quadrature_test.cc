@@ -12,8 +12,9 @@ TEST(GaussLegendre, IsExactUpToItsDegree) {
     const std::vector<QuadraturePoint> rule = GaussLegendre(count);
     for (const int degree : {0, count, 2 * count - 1}) {
       double integral = 0;
-      for (const QuadraturePoint& point : rule)
+      for (const QuadraturePoint& point : rule) {
         integral += point.weight * std::pow(point.t, degree);
+      }
       EXPECT_NEAR(integral, 1.0 / (degree + 1), 1e-13) << count << " points, degree " << degree;
     }
   }

@@ -43,8 +43,9 @@ class ReferenceEngine final : public Engine {
           part.results->AddCounts(step.input,
                                   {problem == Problem::kMissing, problem == Problem::kUnseen});
           if (step.rules.For(problem) == Policy::kReject) Note(step.input, problem);
-          if (step.rules.For(problem) == Policy::kFlag)
+          if (step.rules.For(problem) == Policy::kFlag) {
             part.results->flags[part.at * list_.flagged.size() + step.flag] = problem;
+          }
         }
       }
       features_.clear();
@@ -86,8 +87,9 @@ class ReferenceEngine final : public Engine {
       std::vector<double> sums(margins_.size() * columns);
       for (size_t i = 0; i < shapley_.size(); ++i) {
         const Program::Player& player = players[i % players.size()];
-        for (const uint32_t column : player)
+        for (const uint32_t column : player) {
           sums[i / players.size() * columns + column] += shapley_[i] / player.size();
+        }
       }
       std::ranges::copy(sums, results.contributions.data() + row * sums.size());
       return absl::OkStatus();

@@ -22,8 +22,9 @@ std::vector<double> PathShapley(const std::vector<Condition>& path) {
   const size_t n = path.size();
   // after[i][k]: the weighted sum over coalitions of players past i, when k others are known too.
   std::vector after(n, std::vector<double>(n));
-  for (size_t k = 0; k < n; ++k)
+  for (size_t k = 0; k < n; ++k) {
     after[n - 1][k] = k == 0 ? 1.0 / n : after[n - 1][k - 1] * k / (n - k);
+  }
   for (size_t i = n - 1; i > 0 && i < n; --i) {
     for (size_t k = 0; k < i; ++k) {
       after[i - 1][k] = path[i].share * after[i][k] + path[i].follows * after[i][k + 1];
@@ -32,11 +33,13 @@ std::vector<double> PathShapley(const std::vector<Condition>& path) {
   std::vector<double> values(n);
   std::vector<double> before = {1};
   for (size_t i = 0; i < n; ++i) {
-    for (size_t k = 0; k <= i; ++k)
+    for (size_t k = 0; k <= i; ++k) {
       values[i] += before[k] * after[i][k] * (path[i].follows - path[i].share);
+    }
     before.push_back(0);
-    for (size_t k = i + 1; k > 0; --k)
+    for (size_t k = i + 1; k > 0; --k) {
       before[k] = before[k] * path[i].share + before[k - 1] * path[i].follows;
+    }
     before[0] *= path[i].share;
   }
   return values;
@@ -131,8 +134,9 @@ std::vector<double> Shapley(const Model& model, std::span<const double> features
                        ++output) {
                     const double value =
                         model.forest.Weight(tree, output) * tree.value(leaf, output);
-                    for (size_t i = 0; i < path.size(); ++i)
+                    for (size_t i = 0; i < path.size(); ++i) {
                       values[output * players + path[i].player] += value * unit[i];
+                    }
                   }
                 });
   }

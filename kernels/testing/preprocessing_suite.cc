@@ -88,6 +88,13 @@ TEST_P(EngineSuite, TextIsTheSamePlainOrByDictionaryOrByCode) {
   }
 }
 
+TEST_P(EngineSuite, EmptyTextCanBeACategoryAndStillDifferFromMissing) {
+  const Model model = Categorified(R"({"texts": ["x", ""]})");
+  v1::Batch batch;
+  AddTextColumn(batch, "a", {"", "x"}).set_indices(AsBytes(std::vector<int32_t>{0, -1}));
+  EXPECT_THAT(Transform(*Load(model), model, batch).features.span(), ElementsAre(2, 0));
+}
+
 TEST_P(EngineSuite, FillFlagsAndNormalizeChain) {
   const Model model = Fitted(R"({"columns": [{"name": "a"}], "features": [
       {"name": "a_na", "column": "a", "steps": [{"flag_missing": {}}]},
@@ -100,11 +107,11 @@ TEST_P(EngineSuite, AFloat32ColumnComputesInFloat32) {
   const Model model = Fitted(R"({"columns": [{"name": "a", "width": "WIDTH_FLOAT32"}], "features": [
       {"name": "a", "column": "a", "steps": [{"normalize": {"mean": 0.3, "std": 0.7}}]}]})");
   Random random(2);
-  std::vector<double> values;
-  std::vector<double> expected;
+  std::vector<double> values(100);
+  std::vector<double> expected(100);
   for (int row = 0; row < 100; ++row) {
-    expected.push_back((static_cast<float>(values.emplace_back(random.Signed())) - 0.3f) /
-                       (0.7f + 1e-7f));
+    values[row] = random.Signed();
+    expected[row] = (static_cast<float>(values[row]) - 0.3f) / (0.7f + 1e-7f);
   }
   EXPECT_THAT(Transform(*Load(model), model, BatchOf(values)).features.span(),
               ElementsAreArray(expected));
@@ -198,7 +205,7 @@ TEST_P(EngineSuite, AStatisticLooksUpHashedText) {
   v1::Batch batch;
   AddTextColumn(batch, "a", {"a", "b", ""});
   EXPECT_THAT(Transform(*Load(model), model, batch).features.span(),
-              ElementsAre(kHash, 7, ::testing::Ne(kHash), -1, ::testing::IsNan(), -1));
+              ElementsAre(kHash, 7, ::testing::Ne(kHash), -1, ::testing::Ne(kHash), -1));
 }
 
 }  // namespace

@@ -77,8 +77,9 @@ TEST_P(EngineSuite, DeepTrees) {
     Random random(depth + features);
     const Model model = RandomPaths(random, {.features = features, .trees = 1, .depth = depth});
     const auto engine = Load(model);
-    for (const int count : {1, 3})
+    for (const int count : {1, 3}) {
       ExpectAgreement(*engine, model, RandomRows(random, model, count));
+    }
   }
 }
 
@@ -141,8 +142,9 @@ TEST_P(EngineSuite, MergedPartsGetTheirOwnAnswers) {
     answers.emplace_back(engine->shape({}), Task::kExplain, count);
   }
   parts.reserve(requests.size());
-  for (size_t i = 0; i < requests.size(); ++i)
+  for (size_t i = 0; i < requests.size(); ++i) {
     parts.push_back({&requests[i], 0, requests[i].count, &answers[i]});
+  }
   Must(engine->Run({Task::kExplain}, parts));
   for (size_t i = 0; i < requests.size(); ++i) {
     const Results alone = Must(engine->Run({Task::kExplain}, requests[i]));

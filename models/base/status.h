@@ -1,6 +1,7 @@
 // Making and passing on absl::Status.
 #pragma once
 
+#include <new>
 #include <string_view>
 #include <utility>
 
@@ -32,6 +33,16 @@ namespace understory {
 template <typename... Pieces>
 absl::Status Invalid(const Pieces&... pieces) {
   return absl::InvalidArgumentError(absl::StrCat(pieces...));
+}
+
+// What `make` returns, or RESOURCE_EXHAUSTED if it runs out of memory.
+template <typename Make>
+auto UnlessOutOfMemory(const Make& make) -> decltype(make()) {
+  try {
+    return make();
+  } catch (const std::bad_alloc&) {
+    return absl::ResourceExhaustedError("there is not enough memory");
+  }
 }
 
 // Puts "place: " in front of an error's message. An OK status passes through.

@@ -19,8 +19,8 @@ using google::protobuf::Value;
 
 constexpr uint32_t kNowhere = std::numeric_limits<uint32_t>::max();
 
-// A small request must not be able to ask for a great deal of memory.
-constexpr int64_t kMaxConvertedCells = 1 << 26;
+// A small request must not be able to ask for a great deal of memory or time.
+constexpr int64_t kMaxConvertedBytes = 1 << 29;  // Eight for each cell, and its text.
 constexpr size_t kMaxUnreadableCells = 1 << 16;
 
 absl::Status ViewSources(const Schema& schema, const v1::Batch& batch, int64_t first_row,
@@ -88,16 +88,18 @@ absl::Status PlaceByName(const Schema& schema, const v1::Batch& batch, Rows& row
     return absl::OkStatus();
   };
   uint32_t source = 0;
-  for (const v1::Column& column : batch.columns())
+  for (const v1::Column& column : batch.columns()) {
     RETURN_IF_ERROR(place(column.name(), {source++, 0}));
+  }
   for (const v1::Block& block : batch.blocks()) {
     if (static_cast<uint32_t>(block.names_size()) != block.width()) {
       return Invalid("block ", source - batch.columns_size() + 1, " has ",
                      Count(block.width(), "column"), " but ", Count(block.names_size(), "name"),
                      "; name all of a batch's columns, or none");
     }
-    for (uint32_t i = 0; i < block.width(); ++i)
+    for (uint32_t i = 0; i < block.width(); ++i) {
       RETURN_IF_ERROR(place(block.names(i), {source, i}));
+    }
     ++source;
   }
   return CheckAllPlaced(schema, rows);
@@ -107,7 +109,7 @@ absl::Status PlaceByName(const Schema& schema, const v1::Batch& batch, Rows& row
 absl::Status Settle(const absl::Status& added, const Schema& schema, Rows::Cell cell,
                     const BindOptions& options, ColumnWriter& writer, Rows& rows) {
   if (added.ok()) return added;
-  const absl::Status error =
+  absl::Status error =
       AtCell(added, options.first_row + cell.first, schema.columns()[cell.second].name);
   if (!options.keep_going) return error;
   if (rows.unreadable.size() == kMaxUnreadableCells) {
@@ -119,7 +121,8 @@ absl::Status Settle(const absl::Status& added, const Schema& schema, Rows::Cell 
 }
 
 // Rewrites the column if the kernels do not read its layout for its kind.
-absl::Status Convert(const Schema& schema, uint32_t index, const BindOptions& options, Rows& rows) {
+absl::Status Convert(const Schema& schema, uint32_t index, const BindOptions& options,
+                     int64_t& converted_bytes, Rows& rows) {
   const Column& column = schema.columns()[index];
   const Place place = rows.place(index);
   const Cells cells = rows.sources[place.source];
@@ -129,9 +132,13 @@ absl::Status Convert(const Schema& schema, uint32_t index, const BindOptions& op
   if (cells.codes && column.kind == Column::Kind::kHashed) {
     return Invalid("column ", Quote(column.name), ": CatBoost has no codes; send the categories");
   }
-  if ((std::ssize(rows.moved) + 1) * rows.count > kMaxConvertedCells) {
-    return Invalid("more than ", kMaxConvertedCells,
-                   " cells need converting between text and numbers; send fewer rows");
+  converted_bytes += 8 * rows.count;
+  for (int64_t row = 0; is_text && row < rows.count; ++row) {
+    converted_bytes += ReadText(cells, row).size;
+  }
+  if (converted_bytes > kMaxConvertedBytes) {
+    return Invalid(
+        "more than 512 MiB of cells need converting between text and numbers; send fewer rows");
   }
   ColumnWriter writer(schema, index, rows);
   for (int64_t row = 0; row < rows.count; ++row) {
@@ -161,7 +168,7 @@ absl::Status AddValue(const Column& column, const Value& value, ColumnWriter& wr
     case Value::kNullValue:
       return writer.AddNumber({});
     case Value::kBoolValue:
-      if (column.takes_text()) {
+      if (column.takes_text() && column.kind != Column::Kind::kHashed) {
         return Invalid(value.bool_value() ? "true" : "false",
                        " is a boolean, but the column's categories are text; send it as text");
       }
@@ -191,19 +198,22 @@ absl::StatusOr<Rows> Bind(const Schema& schema, const v1::Batch& batch,
   }
   Rows rows;
   rows.count = batch.rows();
-  if (rows.count == 0 && HoldsCells(batch))
+  if (rows.count == 0 && HoldsCells(batch)) {
     return Invalid("the batch holds cells but says it has 0 rows; set rows");
+  }
   if (rows.count == 0) return rows;
   RETURN_IF_ERROR(ViewSources(schema, batch, options.first_row, rows));
   RETURN_IF_ERROR(schema.positional() || !HasNames(batch) ? PlaceByPosition(schema, rows)
                                                           : PlaceByName(schema, batch, rows));
   // Only text, or a column that takes text, can need converting.
+  int64_t converted_bytes = 0;
   for (const Rows::Run& run : rows.runs) {
     if (rows.sources[run.place.source].layout != Layout::kText) continue;
-    RETURN_IF_ERROR(Convert(schema, run.first_column, options, rows));
+    RETURN_IF_ERROR(Convert(schema, run.first_column, options, converted_bytes, rows));
   }
-  for (const uint32_t column : schema.text_columns())
-    RETURN_IF_ERROR(Convert(schema, column, options, rows));
+  for (const uint32_t column : schema.text_columns()) {
+    RETURN_IF_ERROR(Convert(schema, column, options, converted_bytes, rows));
+  }
   ASSIGN_OR_RETURN(rows.extras, ViewExtras(batch, options.outputs, options.first_row));
   return rows;
 }
@@ -231,8 +241,9 @@ absl::StatusOr<Rows> Bind(const Schema& schema, const Records& records,
           schema, {row, i}, options, writers[i], rows));
     }
   }
-  for (uint32_t i = 0; i < schema.size(); ++i)
+  for (uint32_t i = 0; i < schema.size(); ++i) {
     rows.runs.push_back({i, std::move(writers[i]).Finish()});
+  }
   return rows;
 }
 

@@ -146,10 +146,19 @@ TEST(Bind, KeepsGoingPastUnreadableCellsUpToALimit) {
   EXPECT_THAT(rows.unreadable.at({0, 0}), ::testing::StartsWith(R"("4o" is not a number)"));
 
   batch.Clear();
-  for (const char* name : {"a", "b"})
+  for (const char* name : {"a", "b"}) {
     AddTextColumn(batch, name, std::vector<std::string>(40000, "x"));
+  }
   EXPECT_REFUSED(Bind(TwoNumbers(), batch, {.keep_going = true}),
                  "more than 65536 unreadable cells");
+}
+
+TEST(Bind, ASmallDictionaryCannotAskForEndlessParsing) {
+  v1::Batch batch;
+  AddTextColumn(batch, "a", {std::string(65536, ' ')})
+      .set_indices(AsBytes(std::vector<int32_t>(10000)));
+  AddColumn(batch, "b", std::vector<float>(10000));
+  EXPECT_REFUSED(Bind(TwoNumbers(), batch), "more than 512 MiB of cells need converting");
 }
 
 TEST(Bind, ChecksWhatComesWithTheRows) {

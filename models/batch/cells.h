@@ -51,7 +51,7 @@ UNDERSTORY_HOST_DEVICE uint64_t KeyOf(Number number, bool among_reals) {
   return among_reals ? BitCast<uint64_t>(number.real + 0.0) : number.integer;
 }
 
-// One text cell; empty if it is missing.
+// One text cell. Its data is null if a dictionary marks it as missing.
 struct Bytes {
   const char* data = nullptr;
   uint32_t size = 0;
@@ -140,8 +140,9 @@ UNDERSTORY_HOST_DEVICE Number ReadNumber(const Cells& cells, int64_t row, uint32
 // Puts a row's base margins in place of the intercepts that its margins include.
 UNDERSTORY_HOST_DEVICE void Rebase(const Cells& base_margins, int64_t row, const double* intercepts,
                                    double* margins) {
-  for (uint32_t i = 0; i < base_margins.width; ++i)
+  for (uint32_t i = 0; i < base_margins.width; ++i) {
     margins[i] += ReadNumber(base_margins, row, i).real - intercepts[i];
+  }
 }
 
 // A cell of a text view.

@@ -36,13 +36,14 @@ void ColumnWriter::AppendCode(int32_t code, std::string_view as_sent) {
 }
 
 void ColumnWriter::AppendText(std::string_view text) {
+  AppendBytes<int32_t>(offsets_.size() / 4 - 1, indices_);
   values_ += text;
   AppendBytes<uint32_t>(values_.size(), offsets_);
 }
 
 void ColumnWriter::AddMissing() {
   if (column_.takes_text()) {
-    AppendText("");
+    AppendBytes<int32_t>(-1, indices_);
   } else if (column_.kind == Column::Kind::kCategory) {
     AppendBytes<int32_t>(-1, values_);
   } else {
@@ -90,6 +91,8 @@ Place ColumnWriter::Finish() && {
   cells.values = rows_.converted.emplace_front(std::move(values_)).data();
   if (column_.takes_text()) {
     cells.layout = Layout::kText;
+    cells.dictionary_size = offsets_.size() / 4 - 1;
+    cells.indices = rows_.converted.emplace_front(std::move(indices_)).data();
     cells.offsets = rows_.converted.emplace_front(std::move(offsets_)).data();
   } else if (column_.kind == Column::Kind::kCategory) {
     cells.type = DataType::kInt32;

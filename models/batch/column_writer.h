@@ -32,7 +32,8 @@ class ColumnWriter {
   const uint32_t index_;
   Rows& rows_;
   std::string values_;   // Text, int32 codes or float64 numbers.
-  std::string offsets_;  // Text only.
+  std::string offsets_;  // Text only, with
+  std::string indices_;  // indices that tell missing from empty.
 };
 
 }  // namespace understory

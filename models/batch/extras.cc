@@ -25,22 +25,24 @@ absl::StatusOr<Cells> ViewFinite(const v1::Numbers& numbers, int64_t rows, int64
 
 absl::Status ViewIds(const v1::Column& ids, int64_t rows, int64_t first_row, Extras& extras) {
   ASSIGN_OR_RETURN(extras.ids, ViewColumn(ids, rows, first_row));
-  // At worst one byte of validity, or four of offset, goes with each.
+  // At worst one byte of validity, or eight of offset and index, goes with each.
   extras.longest_id = 9;
   for (int64_t row = 0; ids.has_text() && row < rows; ++row) {
-    extras.longest_id = std::max<int64_t>(extras.longest_id, ReadText(*extras.ids, row).size + 8);
+    extras.longest_id = std::max<int64_t>(extras.longest_id, ReadText(*extras.ids, row).size + 12);
   }
   return absl::OkStatus();
 }
 
 absl::StatusOr<std::vector<uint32_t>> ReadStarts(std::string_view bytes, int64_t rows) {
-  if (bytes.size() % 4 != 0)
+  if (bytes.size() % 4 != 0) {
     return Invalid("it holds ", Count(bytes.size(), "byte"), ", which is not whole uint32s");
+  }
   std::vector<uint32_t> starts(bytes.size() / 4);
   for (size_t i = 0; i < starts.size(); ++i) {
     starts[i] = LoadAt<uint32_t>(bytes.data(), i);
-    if (i == 0 && starts[i] != 0)
+    if (i == 0 && starts[i] != 0) {
       return Invalid("the first start is ", starts[i], ", but must be 0");
+    }
     if (i > 0 && starts[i] <= starts[i - 1]) {
       return Invalid("start ", i, " is ", starts[i], ", which does not rise from ", starts[i - 1]);
     }
@@ -58,8 +60,9 @@ absl::Status ReadSequences(const v1::Batch& batch, Extras& extras) {
   ASSIGN_OR_RETURN(extras.subsequence_starts,
                    At(ReadStarts(batch.subsequence_starts(), batch.rows()), "subsequence_starts"));
   if (extras.subsequence_starts.empty()) return absl::OkStatus();
-  if (extras.sequence_starts.empty())
+  if (extras.sequence_starts.empty()) {
     return Invalid("subsequence_starts is set without sequence_starts");
+  }
   for (const uint32_t start : extras.sequence_starts) {
     if (std::ranges::binary_search(extras.subsequence_starts, start)) continue;
     return Invalid("subsequence_starts lacks ", start,

@@ -27,8 +27,9 @@ class NumberCopier {
     std::string& validity = *numbers_.mutable_validity();
     for (int64_t i = begin; i < end; ++i, ++copied_) {
       if (copied_ % 8 == 0) validity += '\0';
-      if (!std::isnan(ReadNumber(flat, i, 0).real))
+      if (!std::isnan(ReadNumber(flat, i, 0).real)) {
         validity.back() |= static_cast<char>(1 << copied_ % 8);
+      }
     }
   }
 
@@ -74,6 +75,10 @@ void SelectRows(const Cells& cells, std::span<const uint32_t> rows, v1::Column& 
   AppendBytes<uint32_t>(0, *selected.mutable_text()->mutable_offsets());
   for (const uint32_t row : rows) {
     const Bytes text = ReadText(cells, row);
+    if (cells.indices != nullptr) {
+      std::string& indices = *selected.mutable_text()->mutable_indices();
+      AppendBytes<int32_t>(text.data == nullptr ? -1 : indices.size() / 4, indices);
+    }
     AppendText({text.data, text.size}, *selected.mutable_text());
   }
 }
@@ -85,13 +90,16 @@ absl::StatusOr<BatchView> BatchView::Create(const v1::Batch& batch) {
     if (cells.ok()) view.views_.push_back(*cells);
     return At(cells.status(), place);
   };
-  for (const v1::Column& column : batch.columns())
+  for (const v1::Column& column : batch.columns()) {
     RETURN_IF_ERROR(add(ViewColumn(column, rows, 0), column.name()));
-  for (const v1::Block& block : batch.blocks())
+  }
+  for (const v1::Block& block : batch.blocks()) {
     RETURN_IF_ERROR(add(ViewBlock(block, rows, 0, false), "block"));
+  }
   if (batch.has_ids()) RETURN_IF_ERROR(add(ViewColumn(batch.ids(), rows, 0), "ids"));
-  if (batch.has_base_margins())
+  if (batch.has_base_margins()) {
     RETURN_IF_ERROR(add(ViewPerRow(batch.base_margins(), rows), "base_margins"));
+  }
   if (batch.has_weights()) RETURN_IF_ERROR(add(ViewNumbers(batch.weights(), rows), "weights"));
   if (const v1::Column& labels = batch.labels(); batch.has_labels()) {
     RETURN_IF_ERROR(

@@ -11,7 +11,7 @@
 
 namespace understory {
 
-// A column of numbers keeps its type, and text loses its dictionary.
+// A column of numbers keeps its type, and text gets one string for each row.
 void SelectRows(const Cells& cells, std::span<const uint32_t> rows, v1::Column& selected);
 
 // A whole batch, checked once so that rows can be taken from it many times. It refers to the batch.

@@ -1,7 +1,9 @@
 #include "models/batch/wire.h"
 
+#include <algorithm>
 #include <bit>
 #include <string_view>
+#include <utility>
 
 #include "models/base/status.h"
 #include "models/base/text.h"
@@ -13,9 +15,12 @@ static_assert(std::endian::native == std::endian::little);
 static_assert(static_cast<int>(DataType::kUint64) == v1::DataType_MAX);
 
 absl::Status CheckSize(std::string_view field, std::string_view buffer, int64_t count, int size) {
-  if (std::ssize(buffer) == count * size) return absl::OkStatus();
-  return Invalid(field, " holds ", Count(buffer.size(), "byte"), ", but ", Count(count, "value"),
-                 " of ", Count(size, "byte"), " would take ", count * size);
+  // Dividing, because the product could overflow.
+  if (buffer.size() % size == 0 && std::cmp_equal(buffer.size() / size, count)) {
+    return absl::OkStatus();
+  }
+  return Invalid(field, " holds ", Count(buffer.size(), "byte"), ", where ", Count(count, "value"),
+                 " of ", Count(size, "byte"), " are expected");
 }
 
 // Checks the `count` + 1 offsets of `count` items, which must rise to `end`.
@@ -142,9 +147,12 @@ absl::StatusOr<Cells> ViewColumn(const v1::Column& column, int64_t rows, int64_t
 
 absl::StatusOr<Cells> ViewBlock(const v1::Block& block, int64_t rows, int64_t first_row,
                                 bool absent_is_zero) {
-  if (!block.has_dense() && !block.has_sparse())
+  const int64_t cells_in_all =
+      std::min<uint64_t>(static_cast<uint64_t>(rows) * block.width(), INT64_MAX);
+  if (!block.has_dense() && !block.has_sparse()) {
     return Invalid("it has no cells; set dense or sparse");
-  ASSIGN_OR_RETURN(Cells cells, block.has_dense() ? ViewNumbers(block.dense(), rows * block.width())
+  }
+  ASSIGN_OR_RETURN(Cells cells, block.has_dense() ? ViewNumbers(block.dense(), cells_in_all)
                                                   : ViewSparse(block.sparse(), rows, first_row,
                                                                block.width(), absent_is_zero));
   cells.width = block.width();
@@ -154,8 +162,9 @@ absl::StatusOr<Cells> ViewBlock(const v1::Block& block, int64_t rows, int64_t fi
 absl::StatusOr<Vocabulary> FromMessage(const v1::Vocabulary& message) {
   const int lists = !message.texts().empty() + !message.integers().empty() +
                     !message.reals().empty() + !message.booleans().empty();
-  if (lists > 1)
+  if (lists > 1) {
     return Invalid("a vocabulary holds only one of texts, integers, reals and booleans");
+  }
   if (lists == 0 || !message.texts().empty()) {
     return Vocabulary::OfTexts({message.texts().begin(), message.texts().end()});
   }
@@ -196,14 +205,16 @@ absl::StatusOr<Rules> FromMessage(const v1::ColumnRules& message, const Column& 
       !(rules.low <= rules.high)) {
     return Invalid("a range needs out_of_range, and min or max, with min no more than max");
   }
-  if (has_range && (column.takes_text() || column.vocabulary != nullptr))
+  if (has_range && (column.takes_text() || column.vocabulary != nullptr)) {
     return Invalid("categories have no range");
+  }
   if (rules.unseen != Policy::kAllow && column.vocabulary == nullptr) {
     return Invalid("the column has no vocabulary, so nothing in it can be told to be unseen");
   }
-  if (column.float32)
+  if (column.float32) {
     std::tie(rules.low, rules.high) =
         std::pair(RoundToFloat32(rules.low), RoundToFloat32(rules.high));
+  }
   return rules;
 }
 

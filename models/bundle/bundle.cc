@@ -39,8 +39,9 @@ absl::StatusOr<std::string> ReadFile(const fs::path& path) {
   std::error_code error;
   const uint64_t size = fs::file_size(path, error);
   if (error) return Invalid(name, ": ", error.message());
-  if (size > kMaxFileBytes)
+  if (size > kMaxFileBytes) {
     return Invalid(name, ": it has ", size, " bytes, and the limit is 4 GiB");
+  }
   std::string bytes(size, '\0');
   if (!std::ifstream(path, std::ios::binary).read(bytes.data(), size)) {
     return Invalid(name, ": it cannot be read: ", std::generic_category().message(errno));
@@ -126,8 +127,9 @@ absl::StatusOr<Message> ParseVersioned(std::string_view json) {
                    ", and this release reads up to ", kFormatVersion, "; upgrade Understory");
   }
   RETURN_IF_ERROR(readable);
-  if (message.format_version() == 0)
+  if (message.format_version() == 0) {
     return Invalid("it needs \"format_version\": ", kFormatVersion);
+  }
   RETURN_IF_ERROR(parse(false));
   return message;
 }
@@ -173,8 +175,9 @@ absl::Status NameClasses(const v1::Serving& serving, ModelFacts& facts) {
 absl::Status SetRules(const v1::Serving& serving, Program& program) {
   for (const auto& [name, message] : serving.rules()) {
     const std::optional<uint32_t> column = program.schema().Find(name);
-    if (!column)
+    if (!column) {
       return Invalid("it has rules for ", Quote(name), ", which is not among the model's columns");
+    }
     ASSIGN_OR_RETURN(
         const Rules rules,
         At(FromMessage(message, program.schema().columns()[*column]), "rules for ", Quote(name)));

@@ -96,8 +96,9 @@ absl::Status CheckShape(const ForestSpec& spec) {
   if (outputs < 1 || outputs > kMaxOutputs) {
     return Invalid("the model has ", outputs, " outputs, but must have 1 to ", kMaxOutputs);
   }
-  for (const double intercept : spec.intercepts)
+  for (const double intercept : spec.intercepts) {
     RETURN_IF_ERROR(CheckValue("the intercept", intercept));
+  }
   RETURN_IF_ERROR(CheckValue("the link's scale", spec.link.scale));
   int64_t nodes = 0;
   for (size_t i = 0; i < spec.trees.size(); ++i) {

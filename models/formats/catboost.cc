@@ -76,8 +76,9 @@ void Join(Node split, int32_t if_false, int32_t if_true, int32_t index, Tree& tr
 Tree ReadSymmetricTree(const Field& field, const CatboostFeatures& features, int outputs) {
   Tree tree{.outputs = outputs};
   const size_t depth = field["splits"].size();
-  if (depth > kMaxSymmetricDepth)
+  if (depth > kMaxSymmetricDepth) {
     field.Fail("is deeper than the limit of ", kMaxSymmetricDepth, " levels");
+  }
   if (!field.ok()) return tree;
   const int32_t leaves = 1 << depth;
   tree.values = field["leaf_values"].Reals(static_cast<size_t>(leaves) * outputs);
@@ -178,8 +179,9 @@ void ReadLoss(const Field& root, ForestSpec& spec, ModelFacts& facts) {
   const bool custom_classifier =
       loss->name == "PythonUserDefinedPerObject" && info["class_params"].exists();
   if (custom_classifier) spec.link.kind = spec.intercepts.size() == 1 ? kSigmoid : kSoftmax;
-  if (loss->classifies || custom_classifier)
+  if (loss->classifies || custom_classifier) {
     facts.classes = ReadClasses(info, spec.intercepts.size());
+  }
   if (const Field threshold = info["binclass_probability_threshold"]; threshold.exists()) {
     facts.threshold = threshold.Real();
   }
@@ -191,8 +193,9 @@ absl::StatusOr<Model> ReadCatboost(const Json& document) {
   ASSIGN_OR_RETURN(CatboostFeatures features, CatboostFeatures::Read(document));
   absl::Status status;
   const Field root(document, status);
-  if (!root["oblivious_trees"].exists() && !root["trees"].exists())
+  if (!root["oblivious_trees"].exists() && !root["trees"].exists()) {
     root["trees"].Fail("is missing");
+  }
   const int outputs = CountOutputs(root);
   ForestSpec spec{.features = std::ssize(features.program().features()),
                   .intercepts = std::vector<double>(outputs),

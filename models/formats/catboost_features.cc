@@ -44,8 +44,9 @@ absl::StatusOr<Schema> ReadSchema(const Field& info) {
 // The counts of one combination of categories, as a statistic's numerator and denominator.
 std::pair<float, float> Ratio(std::string_view type, std::span<const double> counts, size_t target,
                               double denominator) {
-  if (type == "Counter" || type == "FeatureFreq")
+  if (type == "Counter" || type == "FeatureFreq") {
     return {counts.empty() ? 0 : counts[0], denominator};
+  }
   if (counts.size() < 2) return {0, 0};
   if (type.ends_with("MeanValue")) return {counts[0], counts[1]};
   const double total = std::accumulate(counts.begin(), counts.end(), 0.0);
@@ -97,8 +98,9 @@ absl::StatusOr<CatboostFeatures> CatboostFeatures::Read(const Json& document) {
   const Field info = root["features_info"];
   for (const std::string_view kind :
        {"text_features", "embedding_features", "estimated_features"}) {
-    if (info[kind].size() > 0)
+    if (info[kind].size() > 0) {
       return Invalid("the model has ", kind, ", which its JSON cannot reproduce");
+    }
   }
   absl::StatusOr<Schema> schema = ReadSchema(info);
   RETURN_IF_ERROR(status);
@@ -173,8 +175,9 @@ void CatboostFeatures::ReadStatistics(const Field& root) {
     const Field data = root["ctr_data"][ctr["identifier"].Text()];
     program_.AddFeature({absl::StrCat("ctr", feature - program_.schema().size()),
                          AddStatistic(ctr, data, operands, program_), players[columns]});
-    for (const double border : ctr["borders"].Reals())
+    for (const double border : ctr["borders"].Reals()) {
       statistic_splits_.emplace_back(feature, border);
+    }
   }
 }
 
@@ -198,8 +201,9 @@ Node CatboostFeatures::ReadSplit(const Field& split, Tree& tree) const {
     const auto [feature, border] = statistic_splits_[index - first_statistic_split_];
     node.feature = feature;
     node.threshold = RoundToFloat32(border);
-    if (split["border"].Real() != border)
+    if (split["border"].Real() != border) {
       split.Fail("does not have the border that its split_index names");
+    }
   } else {
     split.Fail("is of an unknown type, ", Quote(type));
   }

@@ -89,8 +89,9 @@ int64_t Field::Integer(int64_t low, int64_t high) const {
     integer = ParseInteger(Text());
   }
   if (integer && *integer >= low && *integer <= high) return *integer;
-  if (integer)
+  if (integer) {
     Fail("is ", *integer, ", which is out of range: it must be from ", low, " to ", high);
+  }
   FailType("a whole number");
   return std::clamp<int64_t>(0, low, std::max(low, high));
 }

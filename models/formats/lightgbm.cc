@@ -60,8 +60,9 @@ absl::Status ReadObjective(const LightgbmBlock& header, ForestSpec& spec, ModelF
   facts.objective = objective->name;
   spec.link.kind = objective->link;
   if (objective->classifies) facts.classes = NumberedClasses(spec.intercepts.size());
-  if (objective->name == "custom")
+  if (objective->name == "custom") {
     facts.notes.emplace_back("has a custom objective, so it predicts its margins");
+  }
   for (std::string_view word : words) {
     if (word == "sqrt" && objective->link == kIdentity) spec.link.kind = kSignedSquare;
     if (absl::ConsumePrefix(&word, "sigmoid:") && objective->link == kSigmoid) {

@@ -92,7 +92,7 @@ absl::StatusOr<std::vector<Vocabulary>> ReadLevels(std::string_view json) {
 absl::StatusOr<std::vector<uint32_t>> AssignLevels(std::span<const Vocabulary> lists,
                                                    std::span<const ColumnEvidence> columns) {
   if (lists.empty()) return std::vector<uint32_t>();
-  const absl::Status in_doubt =
+  absl::Status in_doubt =
       Invalid("the file does not tell which columns its ", Count(lists.size(), "list"),
               " of categories belong to; name them as \"category_columns\" in serving.json: "
               "list(X.select_dtypes(\"category\"))");
@@ -108,7 +108,7 @@ absl::StatusOr<std::vector<uint32_t>> AssignLevels(std::span<const Vocabulary> l
     needed.push_back(LevelsNeeded(column));
     prices.push_back(column.categorical ? 0 : 1);
   }
-  const std::vector<uint32_t> earliest = Earliest(sizes, needed, prices);
+  std::vector<uint32_t> earliest = Earliest(sizes, needed, prices);
   if (earliest.empty()) return in_doubt;
   std::ranges::reverse(sizes);
   std::ranges::reverse(needed);
@@ -117,8 +117,9 @@ absl::StatusOr<std::vector<uint32_t>> AssignLevels(std::span<const Vocabulary> l
   for (size_t list = 0; list < lists.size(); ++list) {
     const size_t latest = columns.size() - 1 - mirrored[lists.size() - 1 - list];
     for (size_t column = earliest[list]; latest != earliest[list] && column <= latest; ++column) {
-      if (columns[column].used && LevelsNeeded(columns[column]) <= lists[list].size())
+      if (columns[column].used && LevelsNeeded(columns[column]) <= lists[list].size()) {
         return in_doubt;
+      }
     }
   }
   return earliest;

@@ -58,6 +58,7 @@ absl::StatusOr<Model> ReadDocument(const absl::StatusOr<Json>& document,
 // The format began without a signature: an intercept, small counts, and 29 reserved words of zero.
 bool IsOldXgboost(std::string_view bytes) {
   if (bytes.starts_with("binf") || bytes.starts_with("bs64")) return true;
+  if (!absl::StrContains(bytes.substr(0, 136), '\0')) return false;
   const std::string_view after_header = bytes.substr(std::min<size_t>(bytes.size(), 136), 128);
   return absl::StrContains(after_header, "gbtree") || absl::StrContains(after_header, "dart") ||
          absl::StrContains(after_header, "gblinear");

@@ -263,8 +263,9 @@ absl::StatusOr<Model> ReadTreelite(std::string_view bytes, const ReadOptions& op
                                     "isolation forest"};
   ModelFacts facts{.library = absl::StrCat("Treelite 4.", version[1], ".", version[2]),
                    .objective = kTasks[task]};
-  if ((task == kBinary || task == kMulticlass) && targets == 1)
+  if ((task == kBinary || task == kMulticlass) && targets == 1) {
     facts.classes = NumberedClasses(classes);
+  }
   ASSIGN_OR_RETURN(spec.link, LinkOf(postprocessor, alpha, ratio, targets));
 
   const bool float32 = leaf_type == kFloat32;

@@ -90,8 +90,9 @@ std::vector<double> ReadBaseScores(const Field& field, size_t outputs) {
 absl::StatusOr<Vocabulary> ReadVocabulary(const Field& field) {
   if (!field["offsets"].exists()) {
     std::vector<Number> numbers;
-    for (const Field& value : field["values"].Items())
+    for (const Field& value : field["values"].Items()) {
       numbers.push_back(FromInteger(value.Integer()));
+    }
     return Vocabulary::OfNumbers(Vocabulary::Type::kInteger, std::move(numbers));
   }
   const std::vector<int32_t> offsets = field["offsets"].Integers();
@@ -231,8 +232,9 @@ void ReadOutputs(const Field& learner, Version version, ForestSpec& spec, ModelF
   const int64_t targets =
       parameters["num_target"].exists() ? parameters["num_target"].Integer(0, kMaxOutputs) : 1;
   const size_t outputs = std::max<int64_t>({classes, targets, 1});
-  if (outputs == 1 && (spec.link.kind == kSorted || spec.link.kind == kRising))
+  if (outputs == 1 && (spec.link.kind == kSorted || spec.link.kind == kRising)) {
     spec.link.kind = kIdentity;
+  }
   if (objective->classifies && targets <= 1) facts.classes = NumberedClasses(outputs);
   spec.intercepts = ReadBaseScores(parameters["base_score"], outputs);
   const bool raw = objective->name == "binary:logitraw";
@@ -254,8 +256,9 @@ absl::StatusOr<Model> ReadXgboost(const Json& document, const ReadOptions& optio
         "this is a gblinear model, which is linear and has no trees; train with "
         "booster=\"gbtree\"");
   }
-  if (kind != "gbtree" && kind != "dart")
+  if (kind != "gbtree" && kind != "dart") {
     return Invalid("the booster ", Quote(kind), " is unknown");
+  }
   const Field model = booster["gbtree"].exists() ? booster["gbtree"]["model"] : booster["model"];
 
   Version version;

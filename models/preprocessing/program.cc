@@ -30,9 +30,11 @@ Step Program::Reader(uint32_t column) {
   step.op = reals ? Op::kReadRealCategory : Op::kReadCategory;
   step.count = vocabulary.size();
   step.table = AddTable(step.count);
+  step.constant = kMissing;
   for (uint32_t code = 0; code < step.count; ++code) {
     if (vocabulary.type() == Vocabulary::Type::kText) {
-      Insert(step.table, vocabulary.texts()[code], code);
+      if (vocabulary.texts()[code].empty()) step.constant = code;
+      if (!vocabulary.texts()[code].empty()) Insert(step.table, vocabulary.texts()[code], code);
     } else {
       Insert(step.table, KeyOf(vocabulary.numbers()[code], reals), code);
     }
@@ -132,8 +134,9 @@ StepList Program::Select(std::span<const uint32_t> features) const {
       step.input = moved_to[step.input];
     }
   }
-  for (const uint32_t feature : features)
+  for (const uint32_t feature : features) {
     list.results.push_back(moved_to[features_[feature].result]);
+  }
   return list;
 }
 

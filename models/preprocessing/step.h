@@ -38,9 +38,9 @@ struct Step {
   uint32_t input = 0;
   uint32_t count = 0;  // Reading a category: the size of the vocabulary.
   LookupTable table;
-  double constant = 0;
-  Rules rules;        // Reading: the column's,
-  uint32_t flag = 0;  // and if they flag, its place among the columns that do.
+  double constant = 0;  // Reading a category: the code of the empty text, or NaN.
+  Rules rules;          // Reading: the column's,
+  uint32_t flag = 0;    // and if they flag, its place among the columns that do.
 };
 
 // One member of the combination that a kStatistic step looks up.
@@ -59,8 +59,9 @@ struct CellValue {
 
 UNDERSTORY_HOST_DEVICE CellValue ReadCategory(const Step& step, Lookups lookups, Number number,
                                               bool is_code) {
-  if (std::isnan(number.real) || (is_code && number.real < 0))
+  if (std::isnan(number.real) || (is_code && number.real < 0)) {
     return {.problem = Problem::kMissing};
+  }
   const bool among_reals = step.op == Op::kReadRealCategory;
   double code = kMissing;
   if (is_code) {
@@ -83,9 +84,14 @@ UNDERSTORY_HOST_DEVICE CellValue ReadCell(const Step& step, Lookups lookups, con
     return {.value = value, .problem = in_range ? Problem::kNone : Problem::kOutOfRange};
   }
   const Bytes text = ReadText(cells, row);
-  if (text.size == 0) return {.problem = Problem::kMissing};
   if (step.op == Op::kReadHash) {
-    return {.value = static_cast<double>(CityHash(text.data, text.size) & UINT32_MAX)};
+    // CatBoost takes no missing category, and its users write one as empty text.
+    return {.value = static_cast<double>(CityHash(text.data, text.size) & UINT32_MAX),
+            .problem = text.size == 0 ? Problem::kMissing : Problem::kNone};
+  }
+  if (text.size == 0) {
+    const double code = text.data == nullptr ? kMissing : step.constant;
+    return {.value = code, .problem = std::isnan(code) ? Problem::kMissing : Problem::kNone};
   }
   const double code = LookUp(lookups, step.table, text);
   return {.value = code, .problem = std::isnan(code) ? Problem::kUnseen : Problem::kNone};
@@ -125,8 +131,7 @@ UNDERSTORY_HOST_DEVICE double Statistic(const Step& step, const Operand* operand
     int64_t member = operand.kind == Operand::Kind::kEquals ? x == operand.constant
                                                             : RoundToFloat32(x) > operand.constant;
     if (operand.kind == Operand::Kind::kAboveOrMissing && std::isnan(x)) member = 1;
-    if (operand.kind == Operand::Kind::kHash) {
-      if (std::isnan(x)) return step.constant;
+    if (operand.kind == Operand::Kind::kHash && !std::isnan(x)) {
       member = static_cast<int32_t>(static_cast<uint32_t>(x));
     }
     key = kMultiplier * (key + kMultiplier * member);

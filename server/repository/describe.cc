@@ -64,8 +64,9 @@ v1::Model Describe(const Bundle& bundle, const Plan& plan) {
   model.set_depth(forest.depth());
   model.set_resident_bytes(plan.Bytes());
   model.mutable_notes()->Assign(facts.notes.begin(), facts.notes.end());
-  if (!plan.unexplainable.empty())
+  if (!plan.unexplainable.empty()) {
     model.add_notes(absl::StrCat("cannot be explained: ", plan.unexplainable));
+  }
   if (schema.size() <= kMostExampleColumns) {
     *model.mutable_example_request()->add_records() =
         bundle.serving.examples().empty() ? PlainRecord(schema) : bundle.serving.examples(0);

@@ -1,7 +1,6 @@
 #include "server/repository/served_model.h"
 
 #include <algorithm>
-#include <new>
 
 #include "kernels/self_check.h"
 #include "models/base/status.h"
@@ -71,16 +70,12 @@ absl::StatusOr<std::shared_ptr<const ServedModel>> ServedModel::Load(
     const std::filesystem::path& path, const std::string& name, uint32_t version,
     const Devices& devices) {
   auto model = std::make_shared<ServedModel>();
-  try {
-    RETURN_IF_ERROR(Fill(path, devices, *model));
-  } catch (const std::bad_alloc&) {
-    return absl::ResourceExhaustedError(
-        absl::StrCat(Printable(path.string()), ": there is not enough memory to load it"));
-  }
+  RETURN_IF_ERROR(UnlessOutOfMemory([&] { return Fill(path, devices, *model); }));
   model->description.mutable_id()->set_name(name);
   model->description.mutable_id()->set_version(version);
-  if (model->description.has_example_request())
+  if (model->description.has_example_request()) {
     model->description.mutable_example_request()->set_model(name);
+  }
   return model;
 }
 

@@ -42,8 +42,9 @@ absl::StatusOr<std::shared_ptr<const Query>> Call::AcceptAs(Parse parse) {
               .as_records = !request->records().empty(),
               .first_row = rows_accepted_};
   if constexpr (std::is_same_v<Request, v1::ExplainRequest>) query.work.sparse = request->sparse();
-  if (query.as_records && request->has_batch())
+  if (query.as_records && request->has_batch()) {
     return Invalid("the request has both records and a batch; send one");
+  }
   const BindOptions options{rows_accepted_, model_->plan->outputs(), query.keep_going};
   ASSIGN_OR_RETURN(query.rows, query.as_records
                                    ? Bind(model_->schema(), request->records(), options)
@@ -56,13 +57,19 @@ absl::StatusOr<std::shared_ptr<const Query>> Call::AcceptAs(Parse parse) {
 }
 
 absl::StatusOr<std::shared_ptr<const Query>> Call::Accept(Parse parse) {
-  return task_ == Task::kExplain ? AcceptAs<v1::ExplainRequest>(parse)
-                                 : AcceptAs<v1::PredictRequest>(parse);
+  return UnlessOutOfMemory([&] {
+    return task_ == Task::kExplain ? AcceptAs<v1::ExplainRequest>(parse)
+                                   : AcceptAs<v1::PredictRequest>(parse);
+  });
 }
 
 void Call::Start(std::shared_ptr<const Query> query, int64_t first, int64_t count, Done done) {
   const ServedModel& model = *query->model;
-  auto results = std::make_unique<Results>(model.plan->shape(query->work), task_, count);
+  auto room = UnlessOutOfMemory([&]() -> absl::StatusOr<std::unique_ptr<Results>> {
+    return std::make_unique<Results>(model.plan->shape(query->work), task_, count);
+  });
+  if (!room.ok()) return std::move(done)(room.status());
+  std::unique_ptr<Results> results = *std::move(room);
   Scheduler& scheduler =
       model.RunsOnGpu(query->work) ? backend_.gpu_scheduler : backend_.cpu_scheduler;
   Job job{.engine = &model.EngineFor(query->work),
@@ -72,8 +79,9 @@ void Call::Start(std::shared_ptr<const Query> query, int64_t first, int64_t coun
           .cancelled = &cancelled_};
   job.done = [this, first, count, query = std::move(query), results = std::move(results),
               done = std::move(done)](const absl::Status& status) mutable {
-    absl::StatusOr<Replies> replies =
-        status.ok() ? MakeReplies(*query, first, std::move(*results)) : status;
+    absl::StatusOr<Replies> replies = !status.ok() ? status : UnlessOutOfMemory([&] {
+      return MakeReplies(*query, first, std::move(*results));
+    });
     if (replies.ok()) backend_.metrics.RecordRows(query->model->id().name(), method_, count);
     std::move(done)(std::move(replies));
   };

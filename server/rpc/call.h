@@ -40,7 +40,7 @@ class Call {
   absl::StatusOr<std::shared_ptr<const Query>> Accept(Parse parse);
 
   // Schedules some of a query's rows, no more than RowsInReply allows. The call must live until
-  // `done`, which runs on another thread.
+  // `done`, which may run on another thread.
   void Start(std::shared_ptr<const Query> query, int64_t first, int64_t count, Done done);
 
   void Cancel() { cancelled_ = true; }

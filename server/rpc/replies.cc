@@ -124,10 +124,12 @@ class ReplyWriter {
   void FillRecord(int64_t row, const v1::Range& outputs, v1::Result& record) const {
     if (Rejected(row)) return;
     for (const double margin : RowOf(results_.margins, row)) record.add_margin(margin);
-    for (const double prediction : RowOf(results_.predictions, row))
+    for (const double prediction : RowOf(results_.predictions, row)) {
       record.add_prediction(prediction);
-    if (!model_.description.classes().empty())
+    }
+    if (!model_.description.classes().empty()) {
       record.set_predicted_class(model_.description.classes(ClassOf(row)));
+    }
     if (outputs.count() == 0) return;
     record.mutable_baseline()->Assign(plan_.baseline.begin(), plan_.baseline.end());
     const auto values = results_.contributions.span().subspan(
@@ -135,16 +137,18 @@ class ReplyWriter {
     for (int64_t column = 0; column < shape_.columns; ++column) {
       v1::Contribution& contribution = *record.add_contributions();
       contribution.set_column(NameOf(query_.work.sparse ? plan_.credited_columns[column] : column));
-      for (uint64_t i = 0; i < outputs.count(); ++i)
+      for (uint64_t i = 0; i < outputs.count(); ++i) {
         contribution.add_values(values[i * shape_.columns + column]);
+      }
     }
   }
 
   // Takes the contributions out of the results if it is given all of them.
   void FillContributions(const v1::Range& outputs, v1::ResultBatch& batch) {
     WireArray<double> baselines(count_ * shape_.outputs);
-    for (int64_t row = 0; row < count_; ++row)
+    for (int64_t row = 0; row < count_; ++row) {
       FillBaseline(row, baselines.data() + row * shape_.outputs);
+    }
     batch.set_baselines(std::move(baselines).Release());
     if (query_.work.sparse) batch.set_columns(AsBytes(plan_.credited_columns));
     if (std::cmp_equal(outputs.count(), shape_.outputs)) {

@@ -52,8 +52,9 @@ std::string Totals(std::span<const T> values, std::span<const double> weights,
     double weight = 0;
     for (size_t row = bounds[group]; row < bounds[group + 1]; ++row) {
       weight += weights[row];
-      for (size_t i = 0; i < width && weights[row] > 0; ++i)
+      for (size_t i = 0; i < width && weights[row] > 0; ++i) {
         sums[i] += weights[row] * values[row * width + i];
+      }
     }
     for (const double sum : sums) AppendBytes<T>(mean ? sum / weight : sum, totals);
   }
@@ -83,8 +84,9 @@ absl::Status CheckSequenceOptions(const Query& query) {
   const Options& options = query.sequences;
   const bool totals = options.totals() != Options::LEVEL_UNSPECIFIED;
   if (!Options::Level_IsValid(options.totals())) return Invalid("sequences.totals is not a Level");
-  if (options.mean() && !totals)
+  if (options.mean() && !totals) {
     return Invalid("sequences.mean needs sequences.totals, to say over what");
+  }
   if (query.rows.count == 0) return absl::OkStatus();
   if ((options.ranks() || totals) && query.rows.extras.sequence_starts.empty()) {
     return Invalid("ranks and totals need a batch with sequence_starts");

@@ -84,7 +84,9 @@ bool Stream::Step(Lock& lock) {
     return true;
   }
   if (query_ != nullptr) {
-    if (chunks_.size() == kMostChunks) return false;
+    // A row that is cut by outputs is a chunk of many replies.
+    const bool is_large = query_->room.outputs < query_->model->plan->outputs();
+    if (chunks_.size() >= (is_large ? 1 : kMostChunks)) return false;
     StartChunk(lock);
     return true;
   }

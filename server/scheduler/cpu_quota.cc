@@ -40,8 +40,9 @@ std::optional<double> CpuQuota(const fs::path& root) {
     if (!fields[1].empty() && std::ranges::count(controllers, "cpu") == 0) continue;
     const fs::path mount = root / "sys/fs/cgroup" / (fields[1].empty() ? "" : "cpu");
     for (fs::path group = fs::path(fields[2]).relative_path();; group = group.parent_path()) {
-      if (const auto quota = QuotaOf(mount / group))
+      if (const auto quota = QuotaOf(mount / group)) {
         tightest = std::min(*quota, tightest.value_or(*quota));
+      }
       if (group.empty()) break;
     }
   }

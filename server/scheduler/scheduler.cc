@@ -1,8 +1,9 @@
 #include "server/scheduler/scheduler.h"
 
 #include <algorithm>
-#include <new>
 #include <utility>
+
+#include "models/base/status.h"
 
 namespace understory {
 namespace {
@@ -10,11 +11,8 @@ namespace {
 bool CanMerge(const Job& a, const Job& b) { return a.engine == b.engine && a.work == b.work; }
 
 absl::Status RunParts(const Job& job, std::span<const Part> parts) {
-  try {
-    return parts.empty() ? absl::OkStatus() : job.engine->Run(job.work, parts);
-  } catch (const std::bad_alloc&) {
-    return absl::ResourceExhaustedError("the server ran out of memory");
-  }
+  if (parts.empty()) return absl::OkStatus();
+  return UnlessOutOfMemory([&] { return job.engine->Run(job.work, parts); });
 }
 
 }  // namespace
@@ -48,8 +46,9 @@ void Scheduler::TakeBatch(Batch& batch) {
     batch.jobs.push_back(std::move(queue_.front()));
     queue_.pop_front();
     ++next.running;
-    if (job.cancelled != nullptr && *job.cancelled)
+    if (job.cancelled != nullptr && *job.cancelled) {
       next.status.Update(absl::CancelledError("the call was cancelled"));
+    }
     if (!next.status.ok()) {
       next.started = job.part.count;
       continue;

@@ -46,7 +46,7 @@ def largest_error(booster: xgboost.Booster, rows: Matrix, model: Path) -> float:
 
 
 def time_xgboost(booster: xgboost.Booster, rows: Matrix) -> list[float]:
-    booster.set_param("nthread", 1)
+    booster.set_param({"nthread": 1})
 
     def explain(some: Matrix) -> object:
         return booster.predict(xgboost.DMatrix(some, nthread=1), pred_contribs=True)

@@ -50,12 +50,13 @@ SUITE = [
 def read_table(table: Table, folder: Path) -> tuple[Matrix, Matrix]:
     """Features, with text as ordinal codes, and labels."""
     frame = pd.read_csv(folder / table.file, header=0 if table.has_header else None)
-    label = frame.pop(table.label)
+    label = frame[table.label]
+    frame = frame.drop(columns=[table.label])
     for name in frame.select_dtypes(exclude="number"):
         codes = frame[name].astype("category").cat.codes
         frame[name] = codes.where(codes >= 0)
     labels = label.astype("category").cat.codes if table.classes else label / 1e5
-    return frame.to_numpy(np.float32), labels.to_numpy(np.float32)
+    return np.asarray(frame, np.float32), np.asarray(labels, np.float32)
 
 
 def generate_table(table: Table) -> tuple[Matrix, Matrix]:

@@ -70,8 +70,9 @@ absl::StatusOr<double> Time(const Plan& plan, const Engine& engine, Task task,
 }
 
 absl::Status Run(const std::vector<std::string>& arguments) {
-  if (arguments.size() < 3)
+  if (arguments.size() < 3) {
     return Invalid("usage: time_engine cpu|cuda MODEL ROWS [TASK:COUNT]...");
+  }
   ASSIGN_OR_RETURN(const Device device,
                    arguments[0] == "cuda" ? cuda::OpenDevice() : cpu::OpenDevice());
   const auto start = Clock::now();

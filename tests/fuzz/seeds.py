@@ -98,7 +98,7 @@ def seed_batch(folder: Path) -> None:
     table = pd.DataFrame(
         {"a": [0.5, 2, np.nan, 1], "b": ["x", "é", "", "y"], "c": list("1271"), "d": [1, 2, 3, 4]}
     )
-    gaps = numbers(np.int8([1, 0, 9, 1])) | {
+    gaps = numbers(np.array([1, 0, 9, 1], np.int8)) | {
         "validity": b"\x0b",
         "sentinel": b"\x09",
         "codes": True,
@@ -113,7 +113,7 @@ def seed_batch(folder: Path) -> None:
     }
     hashed = {
         "name": "d",
-        "text": text(["p", "q"]) | {"indices": np.int32([0, -1, 1, 0]).tobytes()},
+        "text": text(["p", "q"]) | {"indices": np.array([0, -1, 1, 0], np.int32).tobytes()},
     }
     sparse = {"offsets": uint32s([0, 2, 2, 3, 4]), "indices": uint32s([0, 2, 1, 1]), "values": gaps}
     dense = numbers(np.ones(12, np.uint16)) | {"codes": True}

@@ -99,6 +99,7 @@ def test_a_pickle(booster, refuse, protocol):
     refuse(pickle.dumps(booster, protocol), "pickle", "save_model")
 
 
+@pytest.mark.filterwarnings("ignore:.*gblinear")
 def test_other_files(booster, refuse):
     refuse(
         xgboost.train({"booster": "gblinear"}, xgboost.DMatrix(TABLE, SCORE), 1).save_raw(),

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from tests.parity.compare import check, labels_for, make_table, probe_rows
-from tests.support.binary import refusal
+from tests.support.binary import answers, refusal, run
 
 SETTINGS = {
     **{
@@ -85,13 +85,11 @@ def compare(model, rows, path, *, explain):
 def test_setting(seed, name, categories, tmp_path):
     kind, parameters = SETTINGS[name]
     table, score = make_table(seed, categories=categories)
+    if kind in ("targets", "tags"):
+        parameters = parameters | {"one_hot_max_size": 20}
     model = train(kind, table, score, parameters)
     path = tmp_path / "model.json"
     model.save_model(path, format="json")  # Without the pool, so the file has hashes and no text.
-    if categories and kind in ("targets", "tags"):
-        assert "does not save correctly" in refusal("describe", path)
-        model = train(kind, table, score, parameters | {"one_hot_max_size": 20})
-        model.save_model(path, format="json")
     thresholds = [
         (column, border) for column, borders in model.get_borders().items() for border in borders
     ]
@@ -120,6 +118,33 @@ def test_text_of_every_length_hashes_as_in_catboost(tmp_path):
     model = train("real", table, np.tile(random.normal(size=len(words)), 20), {"iterations": 30})
     model.save_model(tmp_path / "model.json", format="json")
     compare(model, table.head(len(words)), tmp_path / "model.json", explain=True)
+
+
+def test_statistics_of_several_targets_are_refused_because_the_file_loses_them(tmp_path):
+    table, score = make_table(10, categories=True)
+    model = train("tags", table, score, {"loss_function": "MultiLogloss"})
+    model.save_model(tmp_path / "model.json", format="json")
+    reloaded = catboost.CatBoostClassifier().load_model(tmp_path / "model.json", format="json")
+    assert not np.allclose(reloaded.predict_proba(pool(table)), model.predict_proba(pool(table)))
+    assert "does not save correctly" in refusal("describe", tmp_path / "model.json")
+
+
+def test_booleans_and_empty_text_as_categories(tmp_path):
+    table = pd.DataFrame({"flag": [True, False, False] * 50, "word": ["", "a", "b", "", "c"] * 30})
+    model = catboost.CatBoostRegressor(iterations=20, verbose=0, allow_writing_files=False)
+    model.fit(table, table["flag"] + 2.0 * (table["word"] == ""), cat_features=list(table))
+    model.save_model(tmp_path / "model.json", format="json")
+    ours = answers(
+        "predict",
+        tmp_path / "model.json",
+        "-",
+        stdin=table.to_json(orient="records", lines=True).encode(),
+    )
+    np.testing.assert_allclose([row["margin"][0] for row in ours], model.predict(table))
+    assert (
+        "write 1 and 0"
+        in run("predict", tmp_path / "model.json", "-", stdin=table.to_csv().encode()).stderr
+    )
 
 
 def test_scale_bias_and_class_names(tmp_path):

@@ -129,6 +129,23 @@ def test_older_dart_layout(tmp_path):
     compare(booster, table, tmp_path / "model.json")
 
 
+def test_what_a_1_x_wrapper_saved(tmp_path):
+    """No list of rounds, no number of parallel trees, and the wrapper's own mark for missing."""
+    table, score = make_table(0)
+    booster = xgboost.train({"num_parallel_tree": 2, "subsample": 0.7}, matrix(table, score), 5)
+    document = json.loads(booster.save_raw("json"))
+    model = document["learner"]["gradient_booster"]["model"]
+    del model["iteration_indptr"], model["gbtree_model_param"]["num_parallel_tree"]
+    document["learner"]["attributes"] = {
+        "best_iteration": "2",
+        "best_ntree_limit": "6",
+        "scikit_learn": '{"missing": 999}',
+    }
+    (tmp_path / "model.json").write_text(json.dumps(document))
+    margin = booster.predict(matrix(table), iteration_range=(0, 3))
+    check(tmp_path / "model.json", table.fillna(999), margin=margin, prediction=margin)
+
+
 def test_category_codes_outside_the_trained_ones(tmp_path):
     table, score = make_table(0, categories=True)
     table = table.assign(city=table["city"].cat.codes * 1.0).drop(columns="branch")

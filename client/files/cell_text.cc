@@ -1,6 +1,7 @@
 #include "client/files/cell_text.h"
 
 #include <algorithm>
+#include <charconv>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
@@ -19,6 +20,13 @@ bool IsMissingWord(std::string_view text) {
 }
 
 std::optional<double> ParseCell(std::string_view text, char decimal) {
+  // Most cells are a few digits.
+  uint32_t whole = 0;
+  const char* end = text.data() + text.size();
+  if (const auto read = std::from_chars(text.data(), end, whole);
+      read.ec == std::errc() && read.ptr == end) {
+    return whole;
+  }
   text = absl::StripAsciiWhitespace(text);
   if (decimal == ',' && text.find_first_of(",.") != std::string_view::npos) {
     if (absl::StrContains(text, '.')) return std::nullopt;

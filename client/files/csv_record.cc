@@ -19,13 +19,18 @@ CsvRecord::State CsvRecord::AddLine(std::string_view line) {
   if (state_ == State::kInsideQuotes || absl::StrContains(line, '"')) {
     return state_ = AddQuotedLine(line);
   }
-  const char* start = line.data();
-  for (const char& character : line) {
-    if (character != delimiter_) continue;
-    cells_.emplace_back(start, &character);
-    start = &character + 1;
+  // Cells' lengths cannot be predicted, so their ends are found without a branch.
+  ends_.resize(line.size() + 1);
+  size_t count = 0;
+  for (size_t i = 0; i < line.size(); ++i) {
+    ends_[count] = i;
+    count += line[i] == delimiter_;
   }
-  cells_.emplace_back(start, line.data() + line.size());
+  ends_[count] = line.size();
+  cells_.resize(count + 1);
+  for (size_t i = 0, start = 0; i <= count; start = ends_[i++] + 1) {
+    cells_[i] = {line.data() + start, ends_[i] - start};
+  }
   return state_ = State::kComplete;
 }
 

@@ -58,8 +58,9 @@ class TableReader final : public RowReader {
   // An empty line or row can be meant either way, and the wrong one shifts every answer after it.
   bool IsRow() {
     if (record_.blank()) {
-      if (layout_.width == 1)
+      if (layout_.width == 1) {
         NoteOnce(" is empty, and such lines are skipped; write NA for missing");
+      }
       return false;
     }
     if (!std::ranges::all_of(record_.cells(), &std::string_view::empty)) return true;
@@ -69,8 +70,9 @@ class TableReader final : public RowReader {
   }
 
   void NoteOnce(std::string_view remark) {
-    if (note_ != nullptr)
+    if (note_ != nullptr) {
       std::exchange(note_, nullptr)(absl::StrCat("line ", input_.line_number(), remark));
+    }
   }
 
   absl::Status AddRow() {

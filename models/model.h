@@ -14,9 +14,10 @@ struct ModelFacts {
   std::string library;
   std::string objective;
   std::vector<std::string> classes;  // Empty unless it is a classifier.
+  ValueType class_type = ValueType::kInteger;
   double threshold = 0.5;          // With one output, a prediction above this is the second class.
   std::string unexplainable;       // Why it cannot be explained, if it cannot.
-  bool class_shares = false;       // Its margins are a forest's mean votes.
+  bool class_shares = false;       // Its predictions stand for probabilities, whatever its link.
   std::vector<std::string> notes;  // Choices made in reading it that affect its answers.
 };
 
@@ -31,8 +32,7 @@ struct Model {
 inline bool GivesProbabilities(const Model& model) {
   const Link::Kind link = model.forest.link().kind;
   return !model.facts.classes.empty() &&
-         (link == Link::Kind::kSigmoid || link == Link::Kind::kSoftmax ||
-          (link == Link::Kind::kIdentity && model.facts.class_shares));
+         (link == Link::Kind::kSigmoid || link == Link::Kind::kSoftmax || model.facts.class_shares);
 }
 
 }  // namespace understory

@@ -95,6 +95,10 @@ struct Server::Parts {
       return log(Level::kError, "model_failed",
                  absl::StrCat(model, " failed to load: ", WithoutValues(failure.message())));
     }
+    if (event.kind == LoadEvent::Kind::kHeldBack) {
+      return log(Level::kWarning, "model_held_back",
+                 absl::StrCat(model, " is not the default: ", failure.message()));
+    }
     if (event.kind == LoadEvent::Kind::kLabelled) {
       return options.log(
           {Level::kInfo, "label_moved", absl::StrCat(event.name, " is version ", event.version)});

@@ -225,7 +225,7 @@ TEST_P(ServerTest, AGpuThatDisagreesIsLeftOrRefused) {
   EXPECT_THAT(log_, HasSubstr("census:1 is served from the CPU: the GPU failed its check against "
                               "the CPU: on probe row"));
   EXPECT_THAT(Must(Connect().GetModel("census")).model().device(), StartsWith("cpu"));
-  EXPECT_EQ(Must(Connect().Explain(Example(1))).results(0).predicted_class(), ">50K");
+  EXPECT_EQ(Must(Connect().Explain(Example(1))).results(0).predicted_class(), "<=50K");
   EXPECT_THAT(Scrape(), HasSubstr("understory_self_check_mismatches_total{model=\"census\"} 1"));
 }
 

@@ -158,3 +158,9 @@ def test_a_misspelt_file_is_not_passed_over(bundle):
     assert len(answers("predict", bundle, EXAMPLES)) == 2
     (bundle / "preprocessing.json").rename(bundle / "preprocess.json")
     assert "it holds README.md, model.json, preprocess.json" in refusal("describe", bundle)
+
+
+def test_naming_the_model_file_uses_the_files_beside_it():
+    assert answers("explain", CENSUS / "model.json", EXAMPLES) == answers(
+        "explain", CENSUS, EXAMPLES
+    )

@@ -12,7 +12,7 @@ import termios
 
 import pytest
 
-from tests.support.binary import BINARIES, CENSUS, EXAMPLES, answers, output, run
+from tests.support.binary import BINARIES, CENSUS, EXAMPLES, answers, output, refusal, run
 
 COMMANDS = [
     ["explain"],
@@ -140,3 +140,15 @@ def test_reasons_for_another_outcome_or_against_one(flags, outcome, sign):
     row = answers("explain", CENSUS, EXAMPLES, "--reasons", *flags)[0]
     assert row["outcome"] == outcome
     assert row["reasons"][0]["name"] == max(contributions, key=lambda n: sign * contributions[n][0])
+
+
+def test_a_sampled_background_is_judged_by_its_sampled_size(tmp_path, people):
+    background = tmp_path / "background.csv"
+    background.write_text(people[:0].to_csv() + people.to_csv(header=False) * 3000)
+    flags = ["explain", CENSUS, EXAMPLES, "--background", background]
+    assert "ask for fewer with --background-sample" in refusal(*flags)
+    [whole, _] = answers(
+        "explain", CENSUS, EXAMPLES, "--background", "-", stdin=people.to_csv().encode()
+    )
+    [sampled, _] = answers(*flags, "--background-sample", 3000)
+    assert sampled["baseline"] == pytest.approx(whole["baseline"], abs=0.15)

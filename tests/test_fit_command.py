@@ -118,8 +118,30 @@ def test_every_number_and_text_in_the_state_reads_back_exactly(tmp_path):
 )
 def test_a_failed_fit_leaves_the_old_file(tmp_path, rows, flags, message):
     (state := tmp_path / "preprocessing.json").write_text("old")
-    assert message in refusal("fit", "-", "--out", state, *flags, stdin=rows.encode())
+    assert message in refusal("fit", "-", "--force", "--out", state, *flags, stdin=rows.encode())
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+def test_out_replaces_only_preprocessing_that_no_model_rests_on(tmp_path):
+    state, model = fit(tmp_path, "x\n1.5\n2\n"), tmp_path / "model.json"
+    state.chmod(0o600)
+    before = fit(tmp_path, SMALL).read_text()
+    assert (state.stat().st_mode & 0o777, "price" in before) == (0o600, True)
+    model.write_text('{"learner": {}}')
+    for out, cause in [(state, 'stands beside "model.json"'), (model, "not fitted preprocessing")]:
+        assert cause in refusal("fit", "-", "--out", out, stdin=b"x\n1.5\n2\n")
+    assert (state.read_text(), model.read_text()) == (before, '{"learner": {}}')
+    assert "price" not in fit(tmp_path, "x\n1.5\n2\n", "--force").read_text()
+
+
+@pytest.mark.parametrize(
+    "cell", ["12.5%", "$12.5", "(12.5)", "12,5 €", "\u221212.5", "12.5-", "n.a."]
+)
+@pytest.mark.parametrize("role", [[], ["--label", "x"]])
+def test_numbers_are_never_made_categories(tmp_path, cell, role):
+    rows = f"id\tx\n1\t1.5\n2\t{cell}\n3\t2.5\n"
+    message = refusal("fit", "-", "--out", tmp_path / "state.json", *role, stdin=rows.encode())
+    assert f'row 2, column "x": "{cell}"' in message
 
 
 def test_a_newer_state_and_a_bad_row_are_refused(tmp_path):
@@ -142,7 +164,8 @@ def test_a_newer_state_and_a_bad_row_are_refused(tmp_path):
         ("a-b\nx\ny\n", ["--order", "a_b=y,x"], [{"a-b": 2}, {"a-b": 1}], ""),
         ("n\nnone\nmild\n", [], [{"n": 0}, {"n": 1}], '"none" is taken as missing'),
         ("n\nnone\nmild\n", ["--order", "n=none,mild"], [{"n": 1}, {"n": 2}], ""),
-        ("n\n7\n-\n8\n", [], [{"n": 2}, {"n": 1}, {"n": 3}], 'because of "-" in row 2'),
+        ("n\n4\n5+\n3\n", [], [{"n": 2}, {"n": 3}, {"n": 1}], ""),
+        ("n\n5%\n9%\n", ["--categorical", "n"], [{"n": 1}, {"n": 2}], ""),
     ],
 )
 def test_transform_reads_a_file_as_fit_did(tmp_path, rows, flags, expected, note):

@@ -66,6 +66,30 @@ def test_what_the_model_saw_and_said(people, device):
         assert total(server, "watched_explanations_total") == len(rows)
 
 
+def test_no_label_or_example_shows_a_value_that_few_training_rows_had(tmp_path):
+    random = np.random.default_rng(0)
+    table = pd.DataFrame(
+        {"pay": random.lognormal(10, 1, 600).round(2), "children": np.arange(600) % 3}
+    )
+    table["clinic"] = ["Alder"] * 19 + ["Birch"] * 20 + ["Cedar"] * 561
+    (bundle := tmp_path / "m/1").mkdir(parents=True)
+    columns = ["--categorical", "clinic", "--continuous", "pay,children"]
+    output(
+        "fit", "-", *columns, "--out", bundle / "preprocessing.json", stdin=table.to_csv().encode()
+    )
+    data = xgboost.DMatrix(features := random.normal(size=(99, 3)), features.sum(axis=1))
+    xgboost.train({}, data, 2).save_model(bundle / "model.json")
+    serving = {"format_version": 1, "examples": table[:1].to_dict("records")}
+    (bundle / "serving.json").write_text(json.dumps(serving))
+    with serve(tmp_path) as server, connect(server.address) as calls:
+        bins = by(server, "column_bin_training_share", "column", "bin")
+        example = dict(calls.GetModel(model="m").model.example_request.records[0])
+    assert set(bins["clinic"].index) == {"=Birch", "=Cedar", "other", "missing"}
+    assert set(bins["pay"].index) == {*(f"<=p{rank}0" for rank in range(1, 10)), ">p90", "missing"}
+    assert {"<=0", "<=1"} < set(bins["children"].index)
+    assert example == {"pay": round(table["pay"].median(), -3), "children": 1, "clinic": "Cedar"}
+
+
 def test_a_sample_stands_for_its_batch(people):
     rows = pd.concat([people] * 200, ignore_index=True)
     rows["sex"] = np.where(rows.index < 15_000, "Female", "Male")

@@ -8,6 +8,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+import xgboost
 
 from tests.support.api import connect, fails
 from tests.support.binary import BINARIES, CENSUS, EXAMPLES, eventually, output, serve
@@ -49,6 +50,38 @@ def test_a_new_version_is_taken_up_and_the_old_can_be_pinned(models, way):
         assert "version    1, labelled stable" in output(
             "describe", "m", "--server", server.address
         )
+
+
+@pytest.mark.parametrize("way", ["the file arrives", "the owner lists the files"])
+def test_a_version_that_lacks_its_predecessors_file_is_held_back(tmp_path, way):
+    first, second = tmp_path / "m/1", tmp_path / "m/2"
+    for folder in (first, second):
+        folder.mkdir(parents=True)
+        xgboost.train({}, xgboost.DMatrix([[1], [2]], [1, 2]), 1).save_model(folder / "model.json")
+    output("fit", "-", "--out", first / "preprocessing.json", stdin=b"f0\n1.5\n2.5\n")
+    with serve(tmp_path, "--poll", 0.02) as server, connect(server.address) as calls:
+
+        def answering(name="m"):
+            return calls.Predict(model=name, records=[{"f0": 1}]).model.version
+
+        assert (answering(), answering("m:2")) == (1, 2)
+        assert len(server.events("model_held_back")) == 1
+        reasons = [each.held_back for each in calls.ListModels().models]
+        assert any("lacks the preprocessing.json that version 1 had" in each for each in reasons)
+        if way == "the file arrives":
+            shutil.copy(first / "preprocessing.json", second)
+        else:
+            (second / "serving.json").write_text(
+                '{"format_version": 1, "files": {"model.json": ""}}'
+            )
+        eventually(lambda: answering() == 2)
+
+
+def test_a_served_version_that_loses_a_file_keeps_its_answers(models):
+    with serve(models, "--poll", 0.02) as server, connect(server.address) as calls:
+        (models / "m/1/serving.json").unlink()
+        eventually(lambda: server.events("model_failed"))
+        assert served(calls) == "one"
 
 
 def test_kubernetes_swap_of_links_is_seen(tmp_path):

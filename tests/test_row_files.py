@@ -2,6 +2,8 @@
 
 import csv
 import gzip
+import io
+import zipfile
 
 import numpy as np
 import pandas as pd
@@ -18,7 +20,10 @@ def clean(table, **options):
 FORMS = {
     "byte-order mark": lambda t: clean(t).encode("utf-8-sig"),
     "utf-16": lambda t: clean(t, sep="\t").encode("utf-16"),
-    "windows-1252": lambda t: clean(t.assign(note="café")).encode("cp1252"),
+    "utf-32": lambda t: clean(t).encode("utf-32"),
+    "empty rows": lambda t: clean(t).replace("\n", "\n" + "," * 13 + "\n"),
+    "json array": lambda t: t.to_json(orient="records"),
+    "indented json array": lambda t: t.to_json(orient="records", indent=2),
     "crlf": lambda t: clean(t, lineterminator="\r\n"),
     "cr": lambda t: clean(t, lineterminator="\r"),
     "no last line end": lambda t: clean(t).rstrip(),
@@ -96,10 +101,32 @@ def test_a_mark_that_could_group_thousands_is_not_guessed_at(people, mark):
     )
 
 
-def test_a_spreadsheets_empty_rows_get_a_note_that_names_the_flag(people):
-    rows = clean(people) + "," * 13 + "\n"
-    assert "line 302 has only empty cells" in predict(rows).stderr
-    assert predict(rows, "--skip-empty-rows").stdout == predict(clean(people)).stdout
+@pytest.mark.parametrize(("mark", "delimiter"), [(",", ";"), (".", ";"), (",", ","), (",", "\t")])
+def test_nor_is_one_far_down_the_file(many, mark, delimiter):
+    table = many[0].round().convert_dtypes().astype({"fnlwgt": object})
+    table.iloc[-1, table.columns.get_loc("fnlwgt")] = f"4{mark}200"
+    result = predict(clean(table, sep=delimiter))
+    assert result.returncode == 1
+    assert "line 12001: " in result.stderr
+    assert f'"4{mark}200"' in result.stderr
+
+
+def test_a_spreadsheets_empty_rows_are_scored_only_if_asked_for(people):
+    rows = clean(people.reindex([0, -1, 1]))
+    assert "line 3 is an empty row" in predict(rows).stderr
+    assert predict(rows).stdout == predict(clean(people[:2])).stdout
+    assert len(predict(rows, "--keep-empty-rows", "--keep-going").stdout.splitlines()) == 4
+
+
+def test_text_that_is_not_utf_8_is_refused_until_its_encoding_is_named(many):
+    table, expected = many
+    rows = clean(table.assign(note=["plain"] * 11_000 + ["café"] * 1000)).encode("cp1252")
+    result = predict(rows)
+    assert result.returncode == 1
+    assert (
+        "line 11002 is not valid UTF-8; name the file's encoding, as in --encoding" in result.stderr
+    )
+    assert predict(rows, "--encoding", "Windows-1252").stdout == expected
 
 
 def test_unseen_categories_are_counted_with_their_near_match(people):
@@ -125,12 +152,23 @@ def test_a_bad_line_stops_the_run_after_the_rows_before_it(people, line, cause):
     assert f"standard input: {cause}" in result.stderr
 
 
+def zipped(*names):
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
+        for name in names:
+            archive.writestr(name, "a,b")
+    return buffer.getvalue()
+
+
 def test_files_that_cannot_be_read(people):
     for contents, cause in {
         clean(people.drop(columns="race")): 'lacks 1 column that the model needs: "race"',
         clean(people.assign(x=1)).replace(",x\n", ",age\n"): 'column "age" appears twice',
         gzip.compress(clean(people).encode())[:-20]: "gzip data is truncated",
-        b"PAR1\0\0\0": "it is not text",
+        b"\1\0\0\0": "it is not text",
+        people.to_parquet(): "it is a Parquet file",
+        zipped("rows.csv"): "it is a zip archive",
+        zipped("[Content_Types].xml", "xl/workbook.xml"): "it is an Excel workbook",
+        people.to_json(orient="records")[:-1]: "its array is never closed",
         '{"age": 1}': "line 1: it lacks 13 columns",
         people.head(1)
         .assign(age=[[1]])
@@ -157,13 +195,14 @@ def unnamed(tmp_path_factory):
         "1,,0\n,,",
         "x,y,z\n1,,0\n,,",
         "0,1,2\n1,,0\n,,",
+        "f2,f0,f1\n0,1,\n,,",
         "Title,,\nx,y,z\n1,,0\n,,",
         "1 qid:3 2:0 0:1 # note\n0",
     ],
 )
 def test_a_model_without_names_matches_by_position(unnamed, rows):
     model, expected = unnamed
-    ours = answers("predict", model, "-", stdin=rows.encode())
+    ours = answers("predict", model, "-", "--keep-empty-rows", stdin=rows.encode())
     np.testing.assert_allclose([row["margin"][0] for row in ours], expected, rtol=1e-6)
 
 
@@ -178,13 +217,22 @@ def test_one_column_leaves_doubts_that_are_not_passed_over(tmp_path):
     model = small_model(tmp_path / "model.json", np.arange(9.0)[:, None])
     assert "a fraction or two cells" in predict("id,v\n0,5\n", model=model).stderr
     assert predict("v\n0,5\n", model=model).stdout == predict("0.5", model=model).stdout
-    assert "line 3 is empty" in predict("v\n1\n\n3\n", model=model).stderr
+    assert "line 3 is an empty row" in predict("v\n1\n\n3\n", model=model).stderr
     assert "pass --header" in predict("0\n5.5\n", model=model).stderr
 
 
 def test_a_row_is_not_mistaken_for_a_header_of_numbers(tmp_path):
     model = small_model(tmp_path / "model.json", pd.DataFrame(np.eye(3)))
     assert len(answers("predict", model, "-", stdin=b"4,5,6\n1,2,0\n1,2,3\n")) == 3
+
+
+@pytest.mark.parametrize("labels", [[2019, 2020, 2021], [30, 10, 20], ["a", 1, 2.5]])
+def test_a_header_of_numbers_matches_by_name(tmp_path, labels):
+    table = pd.DataFrame(np.eye(3), columns=labels)
+    model = small_model(tmp_path / "model.json", table)
+    ours = answers("predict", model, "-", stdin=clean(table.iloc[:, ::-1]).encode())
+    theirs = xgboost.Booster(model_file=model).inplace_predict(table)
+    np.testing.assert_allclose([row["margin"][0] for row in ours], theirs, rtol=1e-6)
 
 
 def test_json_tells_an_empty_category_from_a_missing_one(tmp_path):
@@ -204,7 +252,9 @@ def test_rows_that_do_not_fit_a_model_without_names(unnamed):
         b"1 1:1 3:1\n": "line 1: index 3 is outside the model's 3 columns, which count from 0",
         b",0,1\n0,2,3\n": "the header of pandas with an index",
         b"1%,2%,3%\n4,5,6\n": 'line 1: column "f0": "1%" is not a number',
-        b'[{"f0": 1}]': "with no list around them",
+        b"[[1, 2, 3]]": "each row must be a JSON object",
+        b"2019,2020,2021\n1,0,1\n": "a row, or a header of numbers",
+        b"30,10,20\n0.5,1.5,2.5\n": "a row, or a header of numbers",
         b"1 1:1 1:2\n": "index 1 appears twice",
     }.items():
         assert cause in refusal("predict", unnamed[0], "-", stdin=rows)

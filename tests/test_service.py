@@ -219,7 +219,10 @@ def test_get_model_tells_a_stranger_how_to_call(service, api):
     assert model.device.startswith(service.device)
     [sex] = [column for column in model.columns if column.name == "sex"]
     assert list(sex.vocabulary.texts) == ["Female", "Male"]
-    assert service.inference.Explain(model.example_request).results[0].predicted_class == ">50K"
+    assert service.inference.Explain(model.example_request).results[0].predicted_class == "<=50K"
+    # Medians to two digits and commonest categories, and not the bundle's own example.
+    example = model.example_request.records[0]
+    assert (example["age"], example["fnlwgt"], example["sex"]) == (37, 180_000, "Male")
 
 
 def test_health_and_reflection(service):

@@ -168,7 +168,7 @@ void AddModel(CLI::App& app, Command& command) {
 
 void AddRows(CLI::App& app, Command& command) {
   app.add_option("ROWS", command.rows,
-                 "CSV, TSV, JSON Lines or LIBSVM files, gzipped or not; - is standard input")
+                 "CSV, TSV, JSON, JSON Lines or LIBSVM files, gzipped or not; - is standard input")
       ->required();
 }
 
@@ -184,7 +184,8 @@ void AddFileOptions(CLI::App& app, FileOptions& files) {
       app, "--rows-format",
       {{"csv", RowsFormat::kCsv}, {"jsonl", RowsFormat::kJsonl}, {"libsvm", RowsFormat::kLibsvm}},
       files.format, "The files' format");
-  app.add_option("--encoding", files.encoding, "Their encoding, such as ISO-8859-2");
+  app.add_option("--encoding", files.encoding,
+                 "Their encoding if it is not UTF-8, such as Windows-1252");
   AddChoice<std::optional<char>>(
       app, "--delimiter", {{",", ','}, {";", ';'}, {"|", '|'}, {"tab", '\t'}, {"space", ' '}},
       files.delimiter, "What stands between cells");
@@ -193,7 +194,10 @@ void AddFileOptions(CLI::App& app, FileOptions& files) {
   app.add_flag_function(
       "--header,!--no-header", [&](int64_t count) { files.header = count > 0; },
       "Whether the first line is a header");
-  app.add_flag("--skip-empty-rows", files.skip_empty_rows, "Skip lines that have only delimiters");
+  app.add_flag("--keep-empty-rows,!--skip-empty-rows", files.keep_empty_rows,
+               "Score a line of delimiters alone as missing values; by default it is skipped");
+  AddChoice(app, "--spaces", {{"keep", Spaces::kKeep}, {"drop", Spaces::kDrop}}, files.spaces,
+            "What to do with spaces around a CatBoost category");
   AddList(app, "--columns", files.columns,
           "The file's columns in order; - leaves one out, and ... stands for the model's");
 }
@@ -260,6 +264,7 @@ void AddFit(CLI::App& app, Command& command) {
   AddRows(app, command);
   AddText(app, "--out", flags.out, "FILE", "Where to write the state, such as preprocessing.json")
       ->required();
+  app.add_flag("--force", flags.force, "Replace a file of another kind, or one beside a model");
   AddList(app, "--categorical", flags.categorical,
           "Without this and --continuous, all types are inferred");
   AddList(app, "--continuous", flags.continuous, "The columns of numbers");

@@ -88,6 +88,7 @@ struct FitFlags {
   uint64_t min_count = 0;
   std::string training;
   std::string out;
+  bool force = false;
 };
 
 struct LoadFlags {

@@ -24,7 +24,11 @@ std::string KindOf(const v1::ColumnInfo& column) {
   if (column.kind() == v1::ColumnInfo::KIND_NUMBER) return "number";
   if (column.kind() == v1::ColumnInfo::KIND_CODE) return "category code";
   if (column.kind() == v1::ColumnInfo::KIND_DATE) return "date";
-  if (!column.has_vocabulary()) return "category: any text";
+  if (!column.has_vocabulary()) {
+    if (column.type() == v1::VALUE_TYPE_BOOLEAN) return "category: true or false";
+    return column.type() == v1::VALUE_TYPE_INTEGER ? "category: any whole number"
+                                                   : "category: any text";
+  }
   return "category: " + FirstCategories(column.vocabulary(), 3);
 }
 
@@ -71,10 +75,12 @@ std::string DescribeModel(const v1::GetModelResponse& described, bool embedded) 
         (described.versions_size() == 1 && version.error().empty() && version.labels().empty())) {
       continue;
     }
-    add("version", absl::StrCat(version.model().version(), version.serving() ? "" : ", not served",
-                                version.labels().empty() ? "" : ", labelled ",
-                                absl::StrJoin(version.labels(), ", "),
-                                version.error().empty() ? "" : "; ", version.error()));
+    add("version",
+        absl::StrCat(
+            version.model().version(), version.serving() ? "" : ", not served",
+            version.labels().empty() ? "" : ", labelled ", absl::StrJoin(version.labels(), ", "),
+            version.error().empty() ? "" : "; ", version.error(),
+            version.held_back().empty() ? "" : "; not the default: ", version.held_back()));
   }
   add("library", model.library());
   add("objective", absl::StrCat(model.objective(), " (", model.link(), " link, ",
@@ -88,7 +94,9 @@ std::string DescribeModel(const v1::GetModelResponse& described, bool embedded) 
   add("resident", absl::StrCat(Size(model.resident_bytes()), " of host memory"));
   add("sha256", model.id().sha256());
   for (int i = 2; i < model.groupings_size(); ++i) add("grouping", model.groupings(i).name());
-  for (const std::string& name : model.backgrounds()) add("background", name);
+  for (const std::string& name : model.backgrounds()) {
+    add("background", name + (name == model.default_background() ? " (the default)" : ""));
+  }
   if (model.has_threshold() && model.threshold() != 0.5) {
     add("threshold", FormatNumber(model.threshold()));
   }

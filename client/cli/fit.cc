@@ -1,12 +1,12 @@
 // `understory fit`.
 #include <algorithm>
-#include <filesystem>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "client/cli/input.h"
+#include "client/cli/out_file.h"
 #include "client/cli/printer.h"
 #include "client/cli/run.h"
 #include "client/cli/verbs.h"
@@ -175,22 +175,10 @@ std::string ReportOf(const State& state) {
   return out;
 }
 
-absl::Status CheckOut(const Command& command) {
-  namespace fs = std::filesystem;
-  const fs::path out = command.fit.out;
-  std::error_code error;
-  if (out.has_parent_path() && !fs::is_directory(out.parent_path(), error)) {
-    return Invalid(Printable(out.parent_path().string()), ": there is no such folder");
-  }
-  const auto is_out = [&](const std::string& rows) { return fs::equivalent(rows, out, error); };
-  return std::ranges::any_of(command.rows, is_out) ? Invalid("--out would overwrite the rows")
-                                                   : absl::OkStatus();
-}
-
 }  // namespace
 
 absl::Status Fit(Command command, const Client& client) {
-  RETURN_IF_ERROR(CheckOut(command));
+  RETURN_IF_ERROR(CheckOutFile(command));
   Input input({command.rows, command.files}, {});
   const absl::StatusOr<std::vector<std::string>> header = input.ColumnNames();
   if (header.ok()) Respell(*header, command);

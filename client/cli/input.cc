@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <filesystem>
+#include <numeric>
 
 #include "absl/strings/str_join.h"
 #include "client/cli/run.h"
@@ -12,6 +13,7 @@
 #include "models/base/text.h"
 #include "models/batch/bytes.h"
 #include "models/batch/schema.h"
+#include "models/batch/select.h"
 
 namespace understory::cli {
 namespace {
@@ -51,15 +53,25 @@ absl::StatusOr<v1::Batch> ReadBackground(const Command& command, const v1::Model
     source.options.columns.clear();
     source.options.header.reset();
   }
+  // The same rows as the server would draw, so that a file of any size will do.
+  source.sample = command.explain.background_sample;
+  source.seed = command.seed;
   Input input(std::move(source), model);
   v1::Batch batch;
   ASSIGN_OR_RETURN(const bool any, input.Next(batch));
   if (!any) return Invalid(Printable(path), ": it has no rows");
-  v1::Batch rest;
-  ASSIGN_OR_RETURN(const bool more, input.Next(rest));
-  if (more) {
-    return Invalid(Printable(path), ": it has more than ", batch.rows(),
-                   " rows; use a sample of them");
+  for (v1::Batch next;;) {
+    ASSIGN_OR_RETURN(const bool more, input.Next(next));
+    if (!more) break;
+    if (command.explain.background_sample == 0 ||
+        batch.ByteSizeLong() + next.ByteSizeLong() > kBackgroundBytes) {
+      return Invalid(Printable(path), ": it has more than ", batch.rows(),
+                     " rows; ask for fewer with --background-sample");
+    }
+    ASSIGN_OR_RETURN(const BatchView view, BatchView::Create(next));
+    std::vector<uint32_t> all(next.rows());
+    std::iota(all.begin(), all.end(), 0);
+    view.Append(all, batch);
   }
   input.NoteUnseenExamples("the background's ");
   return batch;
@@ -199,8 +211,6 @@ absl::StatusOr<v1::ExplainOptions> ExplainOptionsOf(const Command& command,
   options.set_sparse(flags.sparse);
   if (flags.background.empty()) return options;
   v1::Background& background = *options.mutable_background();
-  background.set_sample(flags.background_sample);
-  if (flags.background_sample > 0) background.set_seed(command.seed);
   if (std::ranges::count(model.backgrounds(), flags.background) == 0) {
     ASSIGN_OR_RETURN(*background.mutable_batch(),
                      At(ReadBackground(command, model), "the background"));
@@ -210,6 +220,8 @@ absl::StatusOr<v1::ExplainOptions> ExplainOptionsOf(const Command& command,
     return Invalid("a background in the bundle has its own weights");
   }
   background.set_name(flags.background);
+  background.set_sample(flags.background_sample);
+  if (flags.background_sample > 0) background.set_seed(command.seed);
   return options;
 }
 

@@ -5,7 +5,7 @@ cc_library(
         "cell_text.cc",
         "csv_record.cc",
         "csv_record.h",
-        "jsonl_reader.cc",
+        "json_reader.cc",
         "libsvm_reader.cc",
         "row_files.cc",
         "table_layout.cc",

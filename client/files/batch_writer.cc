@@ -28,6 +28,7 @@ bool IsOpen(const v1::ColumnInfo& info) {
 BatchWriter::BatchWriter(const v1::Model& model, const FileOptions& options, Note note)
     : model_(model),
       keep_going_(options.keep_going),
+      spaces_(options.spaces),
       batch_bytes_(options.batch_bytes),
       note_(std::move(note)) {}
 
@@ -59,6 +60,10 @@ v1::Text BatchWriter::AsText(const ColumnState& state, size_t rows) {
 }
 
 absl::Status BatchWriter::Add(int column, std::string_view text, char decimal) {
+  return AddCell(column, text, decimal, false);
+}
+
+absl::Status BatchWriter::AddCell(int column, std::string_view text, char decimal, bool typed) {
   if (columns_.empty()) Prepare();
   ColumnState& state = columns_[column];
   const auto at_column = [&](const absl::Status& status) {
@@ -67,7 +72,7 @@ absl::Status BatchWriter::Add(int column, std::string_view text, char decimal) {
   if (state.is_category) {
     auto found = state.index_of.find(text);
     if (found == state.index_of.end()) {
-      const absl::StatusOr<int32_t> index = AddToDictionary(column, text, decimal);
+      const absl::StatusOr<int32_t> index = AddToDictionary(column, text, decimal, typed);
       if (!index.ok()) return at_column(index.status());
       found = state.index_of.emplace(text, *index).first;
     }
@@ -97,45 +102,63 @@ absl::Status BatchWriter::Add(int column, std::string_view text, char decimal) {
   return absl::OkStatus();
 }
 
-absl::Status BatchWriter::AddEmptyText(int column) {
-  RETURN_IF_ERROR(Add(column, ""));
+absl::Status BatchWriter::AddText(int column, std::string_view text) {
+  RETURN_IF_ERROR(AddCell(column, text, '.', true));
   ColumnState& state = columns_[column];
-  if (!state.known.contains("")) return absl::OkStatus();
+  if (!text.empty() || !state.known.contains("")) return absl::OkStatus();
   AppendText("", state.dictionary);
   state.indices.back() = state.dictionary.offsets().size() / 4 - 2;
   return absl::OkStatus();
 }
 
 absl::Status BatchWriter::AddBool(int column, bool value) {
+  if (columns_.empty()) Prepare();
   const v1::ColumnInfo& info = model_.columns(column);
-
-  if (info.vocabulary().texts().empty() && !IsOpen(info)) return Add(column, value ? "1" : "0");
-  return Add(column, value ? "true" : "false");
+  const std::string_view word = value ? "true" : "false";
+  const auto& known = columns_[column].known_loosely;
+  if (const auto found = known.find(word); found != known.end()) {
+    return AddText(column, found->second);
+  }
+  if (!info.has_vocabulary() && info.type() == v1::VALUE_TYPE_TEXT) {
+    return Invalid("column ", Quote(info.name()), ": ", word,
+                   " is a boolean, but the column's categories are text; write it as text");
+  }
+  return AddText(column, !known.empty() || IsOpen(info) ? word : value ? "1" : "0");
 }
 
-// Without a vocabulary, nothing else would show that a category has matched no level.
-void BatchWriter::NoteSpelling(int column, std::string_view text) {
-  const bool is_bool = ParseBool(text).has_value();
-  if (!is_bool && text == absl::StripAsciiWhitespace(text)) return;
-  if (std::exchange(columns_[column].spelling_noted, true)) return;
-  note_(absl::StrCat(
-      "column ", Quote(model_.columns(column).name()), ": ", Quote(text),
-      " goes to the model as typed",
-      is_bool ? "; if it was trained on booleans, write 1 and 0" : ", spaces and all"));
+// CatBoost's categories are not listed, so nothing would show that one was spelt otherwise in
+// training and has matched no level.
+absl::StatusOr<std::string_view> BatchWriter::SpellForCatboost(const v1::ColumnInfo& info,
+                                                               std::string_view text) const {
+  const std::string_view bare = absl::StripAsciiWhitespace(text);
+  if (bare != text && spaces_ == Spaces::kRefuse) {
+    return Invalid(Quote(text), " has spaces around it, which training may or may not have had; ",
+                   "pass --spaces keep or --spaces drop");
+  }
+  const bool is_flag = ParseBool(bare).has_value();
+  if (info.type() == v1::VALUE_TYPE_UNSPECIFIED &&
+      (is_flag || (ParseInteger(bare) && absl::StrContains(bare, '.')))) {
+    return Invalid(Quote(text), " could be text or ", is_flag ? "a boolean" : "a whole number",
+                   ", and the model does not say which; export it from Python with sample rows, or "
+                   "set column_types in serving.json");
+  }
+  return spaces_ == Spaces::kDrop ? bare : text;
 }
 
 absl::StatusOr<int32_t> BatchWriter::AddToDictionary(int column, std::string_view text,
-                                                     char decimal) {
+                                                     char decimal, bool typed) {
   ColumnState& state = columns_[column];
   const v1::ColumnInfo& info = model_.columns(column);
   if (text.empty()) return -1;
   RETURN_IF_ERROR(CheckTextSize(text.size()));
   if (!IsUtf8(text)) {
-    return Invalid(Quote(text), " is not valid UTF-8; name the file's encoding with --encoding");
+    return Invalid(Quote(text), " is not valid Unicode");  // As a JSON escape can be.
   }
   text_bytes_ += std::ssize(text) + 4;
   // Without a vocabulary any text could be a category, "NA" and " x" too, so it goes as typed.
-  const bool as_typed = info.kind() == v1::ColumnInfo::KIND_CATEGORY && !info.has_vocabulary();
+  const bool as_typed = info.kind() == v1::ColumnInfo::KIND_CATEGORY && !info.has_vocabulary() &&
+                        info.type() != v1::VALUE_TYPE_INTEGER &&
+                        info.type() != v1::VALUE_TYPE_BOOLEAN;
   if (!as_typed && !state.known.contains(text)) {
     text = absl::StripAsciiWhitespace(text);
     if (!state.known.contains(text) && IsMissingWord(text)) {
@@ -148,7 +171,9 @@ absl::StatusOr<int32_t> BatchWriter::AddToDictionary(int column, std::string_vie
       return -1;
     }
   }
-  if (as_typed) NoteSpelling(column, text);
+  if (as_typed && !typed) {
+    ASSIGN_OR_RETURN(text, SpellForCatboost(info, text));
+  }
   std::string value(text);
   if (!as_typed && decimal == ',' && !state.known.contains(text)) {
     if (IsOpen(info) && !ParseCell(text, ',') && ParseCell(text, '.') &&

@@ -24,8 +24,8 @@ class BatchWriter {
 
   // Give each column one cell, and then end the row. An error names column, value and remedy.
   absl::Status Add(int column, std::string_view text, char decimal = '.');
-  // For formats with types, in which empty text is not missing and a boolean is not its spelling.
-  absl::Status AddEmptyText(int column);
+  // For formats with types, in which text is as it was meant and a boolean is not its spelling.
+  absl::Status AddText(int column, std::string_view text);
   absl::Status AddBool(int column, bool value);
   void EndRow() { ++rows_; }
 
@@ -53,12 +53,16 @@ class BatchWriter {
   };
 
   void Prepare();
-  void NoteSpelling(int column, std::string_view text);
+  absl::Status AddCell(int column, std::string_view text, char decimal, bool typed);
+  absl::StatusOr<std::string_view> SpellForCatboost(const v1::ColumnInfo& info,
+                                                    std::string_view text) const;
   static v1::Text AsText(const ColumnState& state, size_t rows);
-  absl::StatusOr<int32_t> AddToDictionary(int column, std::string_view text, char decimal);
+  absl::StatusOr<int32_t> AddToDictionary(int column, std::string_view text, char decimal,
+                                          bool typed);
 
   const v1::Model& model_;
   const bool keep_going_;
+  const Spaces spaces_;
   const int64_t batch_bytes_;
   const Note note_;
   std::vector<ColumnState> columns_;  // Made at the first cell: LIBSVM rows have no use for them.

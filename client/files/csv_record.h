@@ -21,7 +21,7 @@ class CsvRecord {
   // Valid once complete, for as long as the last line is.
   const std::vector<std::string_view>& cells() const { return cells_; }
 
-  // Whether it was a line of nothing but spaces. Delimiters alone, or "", are missing values.
+  // Whether it was a line of nothing but spaces.
   bool blank() const { return blank_; }
 
  private:

@@ -11,13 +11,17 @@ namespace understory {
 
 enum class RowsFormat : uint8_t { kAuto, kCsv, kJsonl, kLibsvm };
 
+// What to do with spaces around a category, where the model does not list its categories.
+enum class Spaces : uint8_t { kRefuse, kKeep, kDrop };
+
 struct FileOptions {
   RowsFormat format = RowsFormat::kAuto;
   std::string encoding;
   std::optional<char> delimiter;
   std::optional<char> decimal;
   std::optional<bool> header;
-  bool skip_empty_rows = false;  // A line of delimiters alone is not a row of missing values.
+  Spaces spaces = Spaces::kRefuse;
+  bool keep_empty_rows = false;  // A line of delimiters alone is a row of missing values.
   bool keep_going = false;       // A cell that is not a number is left for the server to report.
   std::vector<std::string> columns;  // Names for a table's columns, in place of its header's.
   int64_t batch_bytes = 1 << 20;     // About how large a batch grows before it is handed over.

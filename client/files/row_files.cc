@@ -21,6 +21,7 @@ absl::StatusOr<std::string_view> Sample(TextInput& input) {
   for (size_t bytes = kSampleBytes;; bytes *= 4) {
     ASSIGN_OR_RETURN(const std::string_view text, input.Peek(bytes));
     if (text.size() < bytes) return text;
+    if (text.starts_with("[{") && absl::StrContains(text, "},")) return text;  // All on one line.
     const std::string_view lines = text.substr(0, text.find_last_of("\r\n") + 1);
     const auto ends = std::ranges::count(lines, '\n') + std::ranges::count(lines, '\r');
     if (ends >= 8 || bytes >= TextInput::kLongestLine) return lines.empty() ? text : lines;
@@ -45,8 +46,10 @@ bool IsLibsvm(std::string_view sample) {
 
 RowsFormat Recognise(std::string_view path, std::string_view sample) {
   const std::string_view start = absl::StripLeadingAsciiWhitespace(sample);
-  if (start.starts_with('{') || start.starts_with("[{") || start.starts_with("[\n")) {
-    return RowsFormat::kJsonl;
+  if (start.starts_with('{')) return RowsFormat::kJsonl;
+  if (start.starts_with('[')) {  // Unless it starts a header such as [id],[age].
+    const std::string_view inside = absl::StripLeadingAsciiWhitespace(start.substr(1));
+    if (inside.empty() || absl::StrContains("{[]", inside[0])) return RowsFormat::kJsonl;
   }
   return path.ends_with(".libsvm") || IsLibsvm(sample) ? RowsFormat::kLibsvm : RowsFormat::kCsv;
 }
@@ -114,7 +117,7 @@ absl::Status RowFiles::Open() {
     note("it is empty");
     format = RowsFormat::kJsonl;  // The reader that needs nothing from a first line.
   }
-  if (format == RowsFormat::kJsonl) reader_ = OpenJsonLines(*input_, model_, writer_);
+  if (format == RowsFormat::kJsonl) reader_ = OpenJson(*input_, model_, writer_);
   if (format == RowsFormat::kLibsvm) reader_ = OpenLibsvm(*input_, model_, options_.batch_bytes);
   if (format == RowsFormat::kCsv) {
     ASSIGN_OR_RETURN(reader_, OpenTable(*input_, sample, model_, writer_, options_, note));
@@ -130,10 +133,6 @@ absl::StatusOr<bool> RowFiles::Next(v1::Batch& batch) {
     status_ = At(more.status(), Name());
     batch = reader_->Take();
     if (!more.value_or(true)) {
-      if (options_.encoding.empty() && input_->encoding() == "Windows-1252") {
-        note_(absl::StrCat(
-            Name(), ": it is not UTF-8, and was read as Windows-1252; --encoding names another"));
-      }
       reader_ = nullptr;
       input_ = nullptr;
       ++current_;

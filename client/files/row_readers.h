@@ -26,12 +26,11 @@ class RowReader {
 absl::StatusOr<std::unique_ptr<RowReader>> OpenTable(TextInput& input, std::string_view sample,
                                                      const v1::Model& model, BatchWriter& writer,
                                                      const FileOptions& options, const Note& note);
-std::unique_ptr<RowReader> OpenJsonLines(TextInput& input, const v1::Model& model,
-                                         BatchWriter& writer);
+std::unique_ptr<RowReader> OpenJson(TextInput& input, const v1::Model& model, BatchWriter& writer);
 std::unique_ptr<RowReader> OpenLibsvm(TextInput& input, const v1::Model& model,
                                       int64_t batch_bytes);
 
-// The keys of the first object in a sample of JSON Lines.
+// The keys of the first object in a sample of JSON.
 absl::StatusOr<std::vector<std::string>> FirstKeys(std::string_view sample);
 
 }  // namespace understory

@@ -51,14 +51,19 @@ bool IsNumeric(const v1::ColumnInfo& column) {
 }
 
 // How many of the model's columns the record names. A row's values could be the names of columns
-// called 0, 1 and 2, so numbers count only in a first record that has all of the names.
+// called 0, 1 and 2, so numbers count only in a first record that has all of the names, or most of
+// them and longer ones, such as years.
 size_t NamesIn(const Record& record, bool is_first,
                const absl::flat_hash_set<std::string>& wanted) {
   absl::flat_hash_set<std::string> found;
   for (const std::string& cell : record.cells) {
     if (std::string name = LooseName(cell); wanted.contains(name)) found.insert(std::move(name));
   }
-  if (is_first && found.size() == wanted.size()) return found.size();
+  const auto is_long = [](const std::string& name) { return name.size() > 2; };
+  if (is_first && (found.size() == wanted.size() ||
+                   2 * std::ranges::count_if(found, is_long) > std::ssize(wanted))) {
+    return found.size();
+  }
   return found.size() - std::ranges::count_if(found, IsNumber);
 }
 
@@ -85,7 +90,7 @@ struct Candidate {
 Candidate ChooseDelimiter(std::string_view sample, const v1::Model& model,
                           const FileOptions& options) {
   absl::flat_hash_set<std::string> wanted;
-  if (options.columns.empty() && !model.positional()) {
+  if (options.columns.empty()) {
     for (const v1::ColumnInfo& column : model.columns()) wanted.insert(LooseName(column.name()));
   }
   for (const std::string& name : options.columns) wanted.insert(LooseName(name));
@@ -114,6 +119,32 @@ bool CountsUp(const Record& record, size_t first) {
     if (record.cells[i] != absl::StrCat(i - first)) return false;
   }
   return true;
+}
+
+// Whether the first record could be column labels that are numbers: distinct whole ones, which are
+// years, or which stand above rows of nothing but fractions.
+bool MightBeLabels(const Records& records) {
+  const auto is_whole = [](std::string_view cell) {
+    return ParseInteger(absl::StripAsciiWhitespace(cell)) && !absl::StrContains(cell, '.');
+  };
+  const auto is_year = [](std::string_view cell) {
+    return cell.size() == 4 && cell >= "1900" && cell < "2100";
+  };
+  const auto has_whole = [&](const Record& record) {
+    return std::ranges::any_of(record.cells, is_whole);
+  };
+  const auto has_fraction = [](const Record& record) {
+    return std::ranges::any_of(
+        record.cells, [](std::string_view cell) { return IsNumber(cell) && !IsMissingWord(cell); });
+  };
+  const std::vector<std::string>& first = records[0].cells;
+  if (first.size() < 2 || !std::ranges::all_of(first, is_whole) ||
+      absl::flat_hash_set<std::string_view>(first.begin(), first.end()).size() < first.size()) {
+    return false;
+  }
+  return std::ranges::all_of(first, is_year) ||
+         (std::any_of(records.begin() + 1, records.end(), has_fraction) &&
+          std::none_of(records.begin() + 1, records.end(), has_whole));
 }
 
 enum class Look : uint8_t { kRow, kHeader, kOther };
@@ -170,6 +201,11 @@ absl::StatusOr<std::optional<size_t>> GuessHeader(const Candidate& file, const v
         "or else leave the index out with --header --columns=-,...");
   }
   if (first.cells.size() == layout.width && layout.width >= 3 && CountsUp(first, 0)) return 0;
+  if (!options.header && MightBeLabels(file.top)) {
+    return Invalid(
+        "its first line could be a row, or a header of numbers; say which with --no-header or "
+        "--header");
+  }
   for (size_t i = 0; i < file.top.size(); ++i) {
     const Look look = LookOf(file.top[i], layout, model);
     if (look == Look::kRow) break;
@@ -192,41 +228,39 @@ absl::StatusOr<std::optional<size_t>> GuessHeader(const Candidate& file, const v
 
 // "1,234" and "1.234" might be either; "1,5", "0,123" and "1234.567" are fractions.
 bool MightGroupThousands(std::string_view number) {
-  number = absl::StripPrefix(absl::StripAsciiWhitespace(number), "-");
+  number = absl::StripPrefix(absl::StripPrefix(absl::StripAsciiWhitespace(number), "-"), "+");
   const size_t mark = number.find_first_of(",.");
   return mark >= 1 && mark <= 3 && number[0] != '0' && number.size() == mark + 4;
 }
 
-// Points group thousands only where commas are decimal, and such files have semicolons. In a file
-// of one column, a comma could also be a delimiter, unless the header shows that it is not.
-absl::StatusOr<char> FindDecimal(std::string_view sample, const TableLayout& layout,
-                                 const v1::Model& model) {
-  absl::Status doubt;
+// Looks ahead for the decimal mark, so that a doubtful number early on is not refused needlessly.
+absl::Status FindDecimal(std::string_view sample, TableLayout& layout) {
+  // In a file of one column a comma could also be a delimiter, unless the header shows that it is
+  // not.
   bool comma_may_delimit = layout.width == 1;
   for (const Record& record : Cut(sample, layout.delimiter, kSampledRecords)) {
-    if (record.last_line == layout.lines_before_rows && !absl::StrContains(record.cells[0], ',')) {
-      comma_may_delimit = false;
-    }
+    const bool has_comma = absl::StrContains(record.cells[0], ',');
+    if (record.last_line == layout.lines_before_rows && !has_comma) comma_may_delimit = false;
     if (record.last_line <= layout.lines_before_rows || record.cells.size() != layout.width) {
       continue;
     }
-    for (int i = 0; i < model.columns_size(); ++i) {
-      const std::string& cell = record.cells[layout.cell_of[i]];
-      const size_t at = cell.find_first_of(",.");
-      if (!IsNumeric(model.columns(i)) || at == std::string::npos || !IsNumber(cell)) continue;
-      const char mark = cell[at];
-      if (mark == ',' && comma_may_delimit) {
-        return Invalid("line ", record.last_line, ": ", Quote(cell),
-                       " could be a fraction or two cells; pass --decimal , or --delimiter ,");
-      }
-      if (!MightGroupThousands(cell) || (mark == '.' && layout.delimiter != ';')) return mark;
-      doubt.Update(Invalid("line ", record.last_line, ": ", Quote(cell),
-                           " could be a fraction or thousands; pass --decimal ", cell.substr(at, 1),
-                           " or save the file without thousands separators"));
+    if (comma_may_delimit && has_comma && !layout.numeric_cells.empty() &&
+        IsNumber(record.cells[0])) {
+      return Invalid("line ", record.last_line, ": ", Quote(record.cells[0]),
+                     " could be a fraction or two cells; pass --decimal , or --delimiter ,");
     }
+    // The reader meets any doubt again, at its own line.
+    LearnDecimal(std::vector<std::string_view>(record.cells.begin(), record.cells.end()), layout)
+        .IgnoreError();
+    if (layout.decimal) break;
   }
-  RETURN_IF_ERROR(doubt);
-  return '.';
+  // Between commas a fraction has a point, or it would need quotes, and the sample had none.
+  if (!layout.decimal && layout.delimiter == ',' && layout.width > 1 &&
+      !absl::StrContains(sample, '"')) {
+    layout.decimal = '.';
+  }
+  if (!layout.decimal && comma_may_delimit) layout.decimal = '.';
+  return absl::OkStatus();
 }
 
 // With "..." replaced by all of the model's columns.
@@ -242,6 +276,23 @@ std::vector<std::string> SpellOut(const std::vector<std::string>& columns, const
 }
 
 }  // namespace
+
+absl::Status LearnDecimal(std::span<const std::string_view> cells, TableLayout& layout) {
+  absl::Status doubt;
+  for (const size_t i : layout.numeric_cells) {
+    const std::string_view cell = cells[i];
+    const size_t at = cell.find_first_of(",.");
+    if (at == std::string_view::npos || !IsNumber(cell)) continue;
+    // Points group thousands only where commas are decimal, and such files have semicolons.
+    if (!MightGroupThousands(cell) || (cell[at] == '.' && layout.delimiter != ';')) {
+      layout.decimal = cell[at];
+      return absl::OkStatus();
+    }
+    doubt.Update(Invalid(Quote(cell), " could be a fraction or thousands; pass --decimal ",
+                         cell.substr(at, 1), " or save the file without thousands separators"));
+  }
+  return doubt;
+}
 
 absl::StatusOr<std::vector<size_t>> MatchNames(std::span<const std::string> names,
                                                const v1::Model& model) {
@@ -308,9 +359,12 @@ absl::StatusOr<TableLayout> FindLayout(std::string_view sample, const v1::Model&
   options.columns = SpellOut(options.columns, model);
   const Candidate file = ChooseDelimiter(sample, model, options);
   if (file.top.empty()) return Invalid("line 1: a quote is never closed, or has text after it");
-  TableLayout layout{.delimiter = file.delimiter};
+  TableLayout layout{.delimiter = file.delimiter, .decimal = options.decimal};
   std::optional<size_t> header = file.header;
-  const bool named = file.names > 0 && options.columns.empty();
+  // A model without names is described with f0, f1 and so on, and a header may use those.
+  const bool named =
+      options.columns.empty() &&
+      (model.positional() ? std::cmp_equal(file.names, model.columns_size()) : file.names > 0);
   if (named) {
     const Record& names = file.top[file.header];
     layout.width = names.cells.size();
@@ -332,8 +386,15 @@ absl::StatusOr<TableLayout> FindLayout(std::string_view sample, const v1::Model&
     note(absl::StrCat("the lines above the header on line ", layout.lines_before_rows,
                       " are skipped"));
   }
-  ASSIGN_OR_RETURN(layout.decimal,
-                   options.decimal ? *options.decimal : FindDecimal(sample, layout, model));
+  for (int i = 0; i < model.columns_size(); ++i) {
+    const v1::ColumnInfo& column = model.columns(i);
+    if (IsNumeric(column) ||
+        column.vocabulary().integers_size() + column.vocabulary().reals_size() > 0 ||
+        column.type() == v1::VALUE_TYPE_INTEGER) {
+      layout.numeric_cells.push_back(layout.cell_of[i]);
+    }
+  }
+  if (!layout.decimal) RETURN_IF_ERROR(FindDecimal(sample, layout));
   return layout;
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -15,15 +16,20 @@ namespace understory {
 
 struct TableLayout {
   char delimiter = ',';
-  char decimal = '.';
-  int64_t lines_before_rows = 0;  // A title and a header, if it has them.
-  size_t width = 0;               // Cells in a row.
-  std::vector<size_t> cell_of;    // For each of the model's columns.
+  std::optional<char> decimal;        // Unset until a number has shown it.
+  int64_t lines_before_rows = 0;      // A title and a header, if it has them.
+  size_t width = 0;                   // Cells in a row.
+  std::vector<size_t> cell_of;        // For each of the model's columns.
+  std::vector<size_t> numeric_cells;  // Those of them that may hold numbers.
 };
 
 // `sample` is whole lines. Where it is ambiguous, the error names the flag that settles it.
 absl::StatusOr<TableLayout> FindLayout(std::string_view sample, const v1::Model& model,
                                        FileOptions options, const Note& note);
+
+// Sets the decimal mark if a number in the row shows it. Otherwise fails on a number whose mark
+// could also group thousands.
+absl::Status LearnDecimal(std::span<const std::string_view> cells, TableLayout& layout);
 
 // The names of a table's columns, for when no model says which to look for.
 absl::StatusOr<std::vector<std::string>> FindHeader(std::string_view sample,

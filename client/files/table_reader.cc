@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "absl/strings/ascii.h"
 #include "client/files/csv_record.h"
 #include "client/files/row_readers.h"
 #include "client/files/table_layout.h"
@@ -14,12 +15,12 @@ namespace {
 
 class TableReader final : public RowReader {
  public:
-  TableReader(TextInput& input, TableLayout layout, BatchWriter& writer, bool skip_empty_rows,
+  TableReader(TextInput& input, TableLayout layout, BatchWriter& writer, bool keep_empty_rows,
               Note note)
       : input_(input),
         layout_(std::move(layout)),
         writer_(writer),
-        skip_empty_rows_(skip_empty_rows),
+        keep_empty_rows_(keep_empty_rows),
         note_(std::move(note)),
         record_(layout_.delimiter) {}
 
@@ -55,24 +56,22 @@ class TableReader final : public RowReader {
     }
   }
 
-  // An empty line or row can be meant either way, and the wrong one shifts every answer after it.
+  // A spreadsheet saves an empty row as delimiters alone. In a table of one column that is an empty
+  // line, whereas "" is how pandas writes a missing value.
   bool IsRow() {
-    if (record_.blank()) {
-      if (layout_.width == 1) {
-        NoteOnce(" is empty, and such lines are skipped; write NA for missing");
-      }
-      return false;
-    }
-    if (!std::ranges::all_of(record_.cells(), &std::string_view::empty)) return true;
-    if (skip_empty_rows_) return false;
-    NoteOnce(" has only empty cells, and such lines are scored; --skip-empty-rows leaves them out");
-    return true;
-  }
-
-  void NoteOnce(std::string_view remark) {
+    if (record_.blank() && layout_.width > 1) return false;
+    const auto is_empty = [](std::string_view cell) {
+      return absl::StripAsciiWhitespace(cell).empty();
+    };
+    const bool is_empty_row = record_.blank() || (record_.cells().size() > 1 &&
+                                                  std::ranges::all_of(record_.cells(), is_empty));
+    if (!is_empty_row || keep_empty_rows_) return true;
     if (note_ != nullptr) {
-      std::exchange(note_, nullptr)(absl::StrCat("line ", input_.line_number(), remark));
+      std::exchange(note_, nullptr)(absl::StrCat(
+          "line ", input_.line_number(),
+          " is an empty row, and such lines are skipped; --keep-empty-rows scores them"));
     }
+    return false;
   }
 
   absl::Status AddRow() {
@@ -83,17 +82,18 @@ class TableReader final : public RowReader {
       return Invalid("it has ", Count(cells.size(), "cell"), " where ", layout_.width,
                      " are expected, with ", Quote({&layout_.delimiter, 1}), " between them");
     }
+    if (!layout_.decimal) RETURN_IF_ERROR(LearnDecimal(cells, layout_));
     for (size_t i = 0; i < layout_.cell_of.size(); ++i) {
-      RETURN_IF_ERROR(writer_.Add(i, cells[layout_.cell_of[i]], layout_.decimal));
+      RETURN_IF_ERROR(writer_.Add(i, cells[layout_.cell_of[i]], layout_.decimal.value_or('.')));
     }
     writer_.EndRow();
     return absl::OkStatus();
   }
 
   TextInput& input_;
-  const TableLayout layout_;
+  TableLayout layout_;
   BatchWriter& writer_;
-  const bool skip_empty_rows_;
+  const bool keep_empty_rows_;
   Note note_;  // Emptied once it has been used.
   CsvRecord record_;
 };
@@ -104,7 +104,7 @@ absl::StatusOr<std::unique_ptr<RowReader>> OpenTable(TextInput& input, std::stri
                                                      const v1::Model& model, BatchWriter& writer,
                                                      const FileOptions& options, const Note& note) {
   ASSIGN_OR_RETURN(TableLayout layout, FindLayout(sample, model, options, note));
-  return std::make_unique<TableReader>(input, std::move(layout), writer, options.skip_empty_rows,
+  return std::make_unique<TableReader>(input, std::move(layout), writer, options.keep_empty_rows,
                                        note);
 }
 

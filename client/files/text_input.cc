@@ -9,23 +9,52 @@
 #include <system_error>
 #include <utility>
 
-#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "models/base/status.h"
 #include "models/base/text.h"
+#include "utf8_validity.h"
 
 namespace understory {
 namespace {
 
-constexpr size_t kChunkBytes = 1 << 18;
+using namespace std::string_view_literals;  // NOLINT(google-build-using-namespace)
 
-// Without a character that the end of a chunk may have cut short.
-std::string_view WithoutLastCharacter(std::string_view bytes) {
-  for (int i = 0; i < 4 && !bytes.empty() && !absl::ascii_isascii(bytes.back()); ++i) {
-    const bool is_first_byte = (bytes.back() & 0xc0) != 0x80;
-    bytes.remove_suffix(1);
-    if (is_first_byte) break;
+constexpr size_t kChunkBytes = 1 << 18;
+constexpr size_t kLongestCharacter = 4;
+
+// What the file is, if its first bytes show that it is not text.
+std::string_view BinaryKindOf(std::string_view start) {
+  if (start.starts_with("PK\3\4")) {
+    if (absl::StrContains(start, "opendocument.spreadsheet")) return "an OpenDocument spreadsheet";
+    const bool is_excel =
+        absl::StrContains(start, "xl/work") || absl::StrContains(start, "[Content_Types].xml");
+    return is_excel ? "an Excel workbook" : "a zip archive";
   }
-  return bytes;
+  if (start.starts_with("\xd0\xcf\x11\xe0")) return "an Excel workbook";
+  if (!absl::StrContains(start, '\0')) return "";  // A header could start as the rest do.
+  constexpr std::pair<std::string_view, std::string_view> kSignatures[] = {
+      {"PAR1", "a Parquet file"},
+      {"ARROW1", "an Arrow file"},
+      {"\x93NUMPY", "a NumPy array"},
+      {"BZh", "a bzip2 archive"},
+      {"\xfd"
+       "7zXZ\0"sv,
+       "an xz archive"},
+      {"\x28\xb5\x2f\xfd", "a Zstandard archive"}};
+  for (const auto& [signature, kind] : kSignatures) {
+    if (start.starts_with(signature)) return kind;
+  }
+  return "";
+}
+
+// The encoding that a byte-order mark names, other than UTF-8.
+std::string MarkedEncodingOf(std::string_view start) {
+  if (start.starts_with("\xff\xfe\0\0"sv) || start.starts_with("\0\0\xfe\xff"sv)) return "UTF-32";
+  return start.starts_with("\xff\xfe") || start.starts_with("\xfe\xff") ? "UTF-16" : "";
+}
+
+int64_t CountLineEnds(std::string_view text) {
+  return std::max(std::ranges::count(text, '\n'), std::ranges::count(text, '\r'));
 }
 
 }  // namespace
@@ -50,7 +79,6 @@ absl::Status TextInput::ConvertFrom(std::string encoding) {
   }
   converter_.reset(converter);
   encoding_ = std::move(encoding);
-  encoding_known_ = true;
   return absl::OkStatus();
 }
 
@@ -68,45 +96,51 @@ absl::Status TextInput::Fill() {
   ended_ = std::cmp_less(got, kChunkBytes);
 
   const bool at_start = !std::exchange(started_, true);
-  if (at_start && !encoding_known_ &&
-      (raw_.starts_with("\xff\xfe") || raw_.starts_with("\xfe\xff"))) {
-    RETURN_IF_ERROR(ConvertFrom("UTF-16"));
+  if (const std::string_view kind = at_start ? BinaryKindOf(raw_) : ""; !kind.empty()) {
+    return Invalid("it is ", kind, ", which is not read; ",
+                   kind.ends_with("archive") ? "unpack it" : "save its rows as CSV");
+  }
+  // A byte-order mark outranks --encoding, which may be meant for the command's other files.
+  if (at_start && !MarkedEncodingOf(raw_).empty()) {
+    RETURN_IF_ERROR(ConvertFrom(MarkedEncodingOf(raw_)));
+  }
+  if (at_start && raw_.starts_with("\xef\xbb\xbf")) {
+    converter_.reset();
+    encoding_ = "UTF-8";
+  }
+  if (at_start && converter_ == nullptr && absl::StrContains(raw_, '\0')) {
+    return Invalid("it is not text; save it as CSV, or if it is UTF-16 pass --encoding UTF-16LE");
   }
   RETURN_IF_ERROR(Decode());
   if (at_start && text_.starts_with("\xef\xbb\xbf")) position_ = 3;
-  if (at_start && text_.find('\0') != std::string::npos) {
-    return Invalid("it is not text; save it as CSV, or if it is UTF-16 pass --encoding UTF-16LE");
-  }
   return absl::OkStatus();
 }
 
+// Moves all the whole characters from raw_ to text_.
 absl::Status TextInput::Decode() {
-  if (converter_ == nullptr) {
-    const std::string_view whole = ended_ ? std::string_view(raw_) : WithoutLastCharacter(raw_);
-    char bits = 0;
-    if (!encoding_known_) {
-      for (const char byte : whole) bits |= byte;
-    }
-    if (absl::ascii_isascii(bits) || IsUtf8(whole)) {
-      encoding_known_ = encoding_known_ || !absl::ascii_isascii(bits);
-      text_ += whole;
-      raw_.erase(0, whole.size());
-      return absl::OkStatus();
-    }
-    RETURN_IF_ERROR(ConvertFrom("Windows-1252"));
-  }
   char* in = raw_.data();
   size_t in_left = raw_.size();
-  size_t out_left = 4 * in_left;
-  text_.resize(text_.size() + out_left);
-  char* out = text_.data() + text_.size() - out_left;
-  const bool failed = iconv(converter_.get(), &in, &in_left, &out, &out_left) == SIZE_MAX &&
-                      (errno != EINVAL || ended_);
-  text_.resize(text_.size() - out_left);
+  if (converter_ == nullptr) {
+    const size_t valid = utf8_range::SpanStructurallyValid(raw_);
+    text_.append(in, valid);
+    in_left -= valid;
+  } else {
+    size_t out_left = kLongestCharacter * in_left;
+    text_.resize(text_.size() + out_left);
+    char* out = text_.data() + text_.size() - out_left;
+    iconv(converter_.get(), &in, &in_left, &out, &out_left);  // It stops at what it cannot convert.
+    text_.resize(text_.size() - out_left);
+  }
   raw_.erase(0, raw_.size() - in_left);
-  if (!failed) return absl::OkStatus();
-  return Invalid("line ", line_number_ + 1 + std::ranges::count(text_, '\n'), " is not valid ",
-                 encoding_, "; name the file's encoding with --encoding");
+  // The end of a chunk may have cut a character short.
+  if (in_left == 0 || (!ended_ && in_left < kLongestCharacter)) return absl::OkStatus();
+  return Invalid("line ", line_number_ + 1 + CountLineEnds(text_), " is not valid ", encoding_,
+                 "; name the file's encoding, as in --encoding Windows-1252");
+}
+
+void TextInput::Skip(size_t bytes) {
+  line_number_ += CountLineEnds(std::string_view(text_).substr(position_, bytes));
+  position_ += bytes;
 }
 
 absl::StatusOr<std::string_view> TextInput::Peek(size_t bytes) {

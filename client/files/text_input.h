@@ -12,27 +12,28 @@ struct gzFile_s;  // NOLINT(readability-identifier-naming): zlib's name.
 
 namespace understory {
 
-// Gzip is unpacked. UTF-16 is known by its byte-order mark. Other text is UTF-8 unless the first
-// stretch that is not ASCII is not that, and is then Windows-1252. Lines end in LF, CRLF or CR.
+// Gzip is unpacked. Text is UTF-8 unless the caller or a byte-order mark says otherwise. Lines end
+// in LF, CRLF or CR.
 class TextInput {
  public:
   static constexpr size_t kLongestLine = 64 << 20;
 
-  // "-" is standard input. `encoding` is a name that iconv knows, or empty to work it out.
+  // "-" is standard input. `encoding` is a name that iconv knows, or empty.
   static absl::StatusOr<TextInput> Open(const std::string& path, const std::string& encoding);
 
   // The text not yet read, or at least its first `bytes`. Valid until the next call.
   absl::StatusOr<std::string_view> Peek(size_t bytes);
 
+  // Passes over that much of what Peek gave.
+  void Skip(size_t bytes);
+
   // False at the end. The line has no line end, and is valid until the next call.
   absl::StatusOr<bool> ReadLine(std::string_view& line);
 
-  // The number of the line last read, from 1.
+  // The number of the line last read or passed, from 1.
   int64_t line_number() const { return line_number_; }
   // How far into the file itself it has come, gzipped or not.
   int64_t bytes_read() const;
-  // The encoding that it is converting from, if any.
-  const std::string& encoding() const { return encoding_; }
 
  private:
   struct Close {
@@ -46,8 +47,7 @@ class TextInput {
 
   std::unique_ptr<gzFile_s, Close> file_;
   std::unique_ptr<void, Close> converter_;
-  std::string encoding_;
-  bool encoding_known_ = false;
+  std::string encoding_ = "UTF-8";
   bool started_ = false;
   bool ended_ = false;
   std::string raw_;  // Read but not yet decoded.

@@ -102,7 +102,8 @@ bool RunCommonStep(const Step& step, const Tile& tile, double* out) {
   return step.is_simple() &&
          (RunIfIs<Op::kAdd>(step, tile, out) || RunIfIs<Op::kSubtract>(step, tile, out) ||
           RunIfIs<Op::kDivide>(step, tile, out) || RunIfIs<Op::kFill>(step, tile, out) ||
-          RunIfIs<Op::kEquals>(step, tile, out) || RunIfIs<Op::kMarkMissing>(step, tile, out));
+          RunIfIs<Op::kEquals>(step, tile, out) || RunIfIs<Op::kMarkMissing>(step, tile, out) ||
+          RunIfIs<Op::kCheck>(step, tile, out));
 }
 
 void RunStepsOnTarget(const Plan& plan, const StepList& list, const Guesses& guesses,
@@ -122,6 +123,9 @@ void RunStepsOnTarget(const Plan& plan, const StepList& list, const Guesses& gue
       for (int row = 0; row < tile.rows; ++row) {
         out[row] = Evaluate(step, list.operands.data(), lookups, &tile.registers[row], kTileRows);
       }
+    }
+    for (int row = 0; step.op == Op::kCheck && row < tile.rows; ++row) {
+      tile.faults[row] = std::min(tile.faults[row], FaultOfCheck(step, out[row]));
     }
     out += kTileRows;
   }

@@ -39,8 +39,10 @@ struct RunSteps {
     double* registers = pass.registers + thread.row;
     for (int64_t i = pass.steps.reads; i < pass.steps.count; ++i) {
       const Step& step = pass.steps.steps[i];
-      registers[i * pass.pitch] =
-          Evaluate(step, pass.steps.operands, lookups, registers, pass.pitch);
+      const double value = Evaluate(step, pass.steps.operands, lookups, registers, pass.pitch);
+      registers[i * pass.pitch] = value;
+      const Fault fault = step.op == Op::kCheck ? FaultOfCheck(step, value) : kNoFault;
+      if (fault != kNoFault) AtomicLower(pass.faults[thread.row], fault);
     }
   }
 

@@ -16,7 +16,6 @@
 namespace understory {
 namespace {
 
-constexpr size_t kMostInferredCategories = 20;  // Of integers, as in fastai.
 constexpr size_t kMostColumns = 1 << 16;
 constexpr size_t kBacklogInAll = 1 << 21;
 
@@ -226,12 +225,19 @@ absl::StatusOr<v1::FitResponse> Fitter::Finish() && {
     const std::string name = column.tally.name();
     const ColumnTally::Text text = TextOf(column);
     ASSIGN_OR_RETURN(const Tally tally, std::move(column.tally).Finish(text, *counter_));
+    const bool is_label = column.role == Role::kLabel;
+    if (!tally.plainly_text.ok() &&
+        (column.role == Role::kInferred ||
+         (is_label && !options_.label_is_class() && !options_.orders().contains(name)))) {
+      return Invalid(tally.plainly_text.message(), ", or say that the column is ",
+                     is_label ? "classes" : "categorical");
+    }
     const bool is_categorical =
         column.role == Role::kCategorical ||
         (column.role == Role::kInferred && LooksCategorical(tally, options_.untyped()));
-    RETURN_IF_ERROR(At(column.role == Role::kLabel ? writer.SetLabel(tally)
-                       : is_categorical            ? writer.AddCategorical(name, tally)
-                                                   : writer.AddContinuous(name, tally),
+    RETURN_IF_ERROR(At(is_label         ? writer.SetLabel(tally)
+                       : is_categorical ? writer.AddCategorical(name, tally)
+                                        : writer.AddContinuous(name, tally),
                        "column ", Quote(name)));
   }
   RETURN_IF_ERROR(std::move(writer).Finish());

@@ -46,7 +46,6 @@ absl::Status StateWriter::AddCategorical(const std::string& name, const Tally& t
                                      std::min<uint64_t>(options_.min_count(), INT64_MAX),
                                      *column.mutable_vocabulary(), *column.mutable_distribution()));
   AddFeature(name, name, categories_).add_steps()->mutable_categorify();
-  if (!tally.remark.empty()) Note(name, tally.remark);
   if (tally.counts.empty()) Note(name, "it has no values in training, so it is always #na#");
   if (const int64_t outside = RowsOutside(column.distribution()); outside > 0) {
     Note(name,

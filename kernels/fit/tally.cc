@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/str_replace.h"
 #include "kernels/plan/bins.h"
 #include "models/base/status.h"
 #include "models/base/text.h"
@@ -36,6 +37,23 @@ Parsed Parse(std::string_view text) {
   }
   if (const std::optional<double> real = ParseDouble(text)) return {Type::kReal, FromReal(*real)};
   return {};
+}
+
+// Such as 12.5%, $1,200, (12.5), 12.5- or 1.234,50 €, or with a typographer's minus.
+bool IsNumberWithSymbols(std::string_view text) {
+  if (std::ranges::none_of(text, absl::ascii_isdigit)) return false;
+  std::string rest(text);
+  for (const std::string_view symbol :
+       {"%",      "\u2030", "US$",    "R$",  "$",      "\u20ac", "\u00a3", "\u00a5",
+        "\u20b9", "\u20a9", "\u20bd", "USD", "EUR",    "GBP",    "CHF",    "kr",
+        "(",      ")",      ",",      "'",   "\u2019", " ",      "\u00a0", "\u202f"}) {
+    absl::StrReplaceAll({{symbol, ""}}, &rest);
+  }
+  absl::StrReplaceAll({{"\u2212", "-"}, {"\u2013", "-"}}, &rest);
+  if (rest.ends_with('-')) rest.pop_back();
+  if (rest == text) return false;
+  std::erase(rest, '.');
+  return ParseDouble(rest).has_value();
 }
 
 bool Before(const Number& a, const Number& b) {
@@ -197,17 +215,39 @@ absl::StatusOr<Type> ColumnTally::ParseTexts(Text text, std::vector<Entry>& entr
       first_bad->second.first_row, name_);
 }
 
-std::string ColumnTally::StrayText() const {
-  int64_t lead = 0;  // Of the rows that hold numbers over the others.
-  std::pair<int64_t, std::string_view> first(INT64_MAX, "");
+absl::Status ColumnTally::CheckPlainlyText() const {
+  int64_t lead = 0;  // Of the rows that hold numbers, with symbols or without, over the others.
+  size_t distinct_numbers = 0;
+  bool has_fraction = false;
+  using First = std::pair<int64_t, std::string_view>;  // A row, and its text.
+  const First none(INT64_MAX, "");
+  First with_symbols = none;
+  First word = none;
   for (const auto& [text, seen] : texts_) {
-    const bool is_number = Parse(absl::StripAsciiWhitespace(text)).type != Type::kText;
-    lead += is_number ? seen.count : -seen.count;
-    if (!is_number) first = std::min(first, {seen.first_row, text});
+    const std::string_view bare = absl::StripAsciiWhitespace(text);
+    const Parsed parsed = Parse(bare);
+    const bool is_word = parsed.type == Type::kText && !IsNumberWithSymbols(bare);
+    lead += is_word ? -seen.count : seen.count;
+    distinct_numbers += !is_word;
+    has_fraction |= parsed.type == Type::kReal;
+    if (IsLabel(bare, parsed)) return absl::OkStatus();
+    if (parsed.type != Type::kText) continue;
+    First& first = is_word ? word : with_symbols;
+    first = std::min(first, {seen.first_row, text});
   }
-  if (lead <= 0 || first.second.empty()) return "";
-  return absl::StrCat("it is mostly numbers, but is taken as text because of ", Quote(first.second),
-                      " in row ", first.first + 1);
+  if (lead <= 0) return absl::OkStatus();
+  if (with_symbols != none) {
+    return AtCell(Invalid(Quote(with_symbols.second),
+                          " is a number with symbols or separators; write it plainly, as -1234.5"),
+                  with_symbols.first, name_);
+  }
+  // A few whole numbers are categories anyway, and a word such as "5+" is one more.
+  const bool are_few = !has_fraction && distinct_numbers <= kMostInferredCategories;
+  if (word == none || are_few) return absl::OkStatus();
+  return AtCell(
+      Invalid(Quote(word.second),
+              " is not a number, but most of the column is; leave the cell empty if it is missing"),
+      word.first, name_);
 }
 
 Tally ColumnTally::AsTexts() const {
@@ -223,7 +263,7 @@ absl::StatusOr<Tally> ColumnTally::Finish(Text text, Counter& counter) && {
   ASSIGN_OR_RETURN(const Type text_type, ParseTexts(text, entries));
   if (text_type == Type::kText) {
     Tally tally = AsTexts();
-    if (text == Text::kNumbersIfAllAre) tally.remark = StrayText();
+    tally.plainly_text = CheckPlainlyText();
     return tally;
   }
   Tally tally{.type = std::max(text_type, number_type_),

@@ -12,6 +12,9 @@
 
 namespace understory {
 
+// A column of integers with more distinct values is taken for numbers, as in fastai.
+inline constexpr size_t kMostInferredCategories = 20;
+
 // A column's training values, each once and in rising order.
 struct Tally {
   enum class Type : uint8_t { kEmpty, kBool, kInteger, kReal, kText };
@@ -24,7 +27,9 @@ struct Tally {
   std::vector<Number> numbers;     // Unless the type is kText.
   std::vector<int64_t> counts;
   int64_t missing = 0;
-  std::string remark;  // What a user should know of how it was read.
+  // Text only: fails if it looks like a column of numbers, and so is categories only if a user says
+  // so.
+  absl::Status plainly_text;
 };
 
 // Its memory follows the distinct values and not the rows. Errors name row and column.
@@ -67,8 +72,7 @@ class ColumnTally {
   // Returns the narrowest type that holds the texts, and fills `entries` unless that is kText.
   absl::StatusOr<Tally::Type> ParseTexts(Text text, std::vector<Entry>& entries) const;
   Tally AsTexts() const;
-  // Empty unless most of the rows hold numbers.
-  std::string StrayText() const;
+  absl::Status CheckPlainlyText() const;
 
   std::string name_;
   size_t backlog_;

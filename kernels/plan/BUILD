@@ -20,6 +20,7 @@ cc_library(
     deps = [
         "//models/batch:cells",
         "//models/forest:rules",
+        "//models/preprocessing:step",
     ],
 )
 

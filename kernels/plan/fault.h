@@ -1,21 +1,29 @@
 // Why one row cannot be scored.
 #pragma once
 
+#include <cmath>
 #include <cstdint>
 
 #include "models/base/host_device.h"
-#include "models/batch/rules.h"
+#include "models/preprocessing/step.h"
 
 namespace understory {
 
-// A column and its problem in one word. A row with several faults keeps the smallest.
+// A subject, as Program::Subject numbers them, and its problem in one word. A row with several
+// faults keeps the smallest, so a column's goes before that of a value derived from it.
 using Fault = uint32_t;
 inline constexpr Fault kNoFault = UINT32_MAX;
 
-UNDERSTORY_HOST_DEVICE Fault MakeFault(uint32_t column, Problem problem) {
-  return column << 8 | static_cast<uint32_t>(problem);
+UNDERSTORY_HOST_DEVICE Fault MakeFault(uint32_t subject, Problem problem) {
+  return subject << 8 | static_cast<uint32_t>(problem);
 }
-inline uint32_t ColumnOf(Fault fault) { return fault >> 8; }
+inline uint32_t SubjectOf(Fault fault) { return fault >> 8; }
 inline Problem ProblemOf(Fault fault) { return static_cast<Problem>(fault & 0xff); }
+
+// `value` is the result of a kCheck step.
+UNDERSTORY_HOST_DEVICE Fault FaultOfCheck(const Step& step, double value) {
+  if (std::isnan(value)) return MakeFault(step.count, Problem::kMissing);
+  return std::isinf(value) ? MakeFault(step.count, Problem::kInfinite) : kNoFault;
+}
 
 }  // namespace understory

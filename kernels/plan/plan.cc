@@ -112,7 +112,7 @@ absl::StatusOr<std::shared_ptr<const Plan>> Plan::Compile(const Model& model) {
             .scoring = program.Select(used),
             .reading = forest.reading(),
             .depth = forest.depth(),
-            .intercepts = forest.intercepts(),
+            .intercepts = forest.ReplacedIntercepts(),
             .constants = forest.intercepts(),
             .link = forest.link(),
             .scale = forest.scale(),

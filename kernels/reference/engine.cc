@@ -36,6 +36,9 @@ class ReferenceEngine final : public Engine {
       for (const Step& step : list_.steps) {
         if (!step.reads_column()) {
           registers.push_back(Evaluate(step, list_.operands.data(), lookups, registers.data(), 1));
+          if (step.op == Op::kCheck) {
+            fault_ = std::min(fault_, FaultOfCheck(step, registers.back()));
+          }
         } else {
           const auto [source, position] = part.rows->place(step.input);
           const auto [value, problem] =
@@ -75,7 +78,7 @@ class ReferenceEngine final : public Engine {
         return absl::OkStatus();
       }
       if (const std::optional<Cells>& base = parts[0].rows->extras.base_margins) {
-        Rebase(*base, parts[0].first, model_.forest.intercepts().data(), margins_.data());
+        Rebase(*base, parts[0].first, model_.forest.ReplacedIntercepts().data(), margins_.data());
       }
       std::ranges::copy(margins_, results.margins.data() + row * margins_.size());
       ApplyLink(model_.forest.link(), margins_.size(), margins_.data(),

@@ -49,6 +49,22 @@ TEST_P(EngineSuite, CategorifyCountsFromOneAndSendsUnseenToZero) {
   EXPECT_EQ(results.counts.at(0), (ColumnCounts{.missing = 1, .unseen = 3}));
 }
 
+TEST_P(EngineSuite, ACheckRejectsInItsOwnNameThoughNoTreeNeedsIt) {
+  const Model model = Fitted(R"({
+      "columns": [{"name": "a", "required": true}, {"name": "b"}],
+      "features": [{"name": "a", "column": "a"}],
+      "checks": [{"name": "ratio", "column": "a", "steps": [{"divide": {"column": "b"}}]}]})");
+  v1::Batch batch = BatchOf<double>({1, 1, 0, kMissing});
+  AddColumn(batch, "b", std::vector<double>{2, 0, 0, 1});
+  const Rows rows = Must(Bind(model.program.schema(), batch));
+  EXPECT_EQ(model.program.Subject(2), (Account{"ratio", {0, 1}}));
+  for (const Task task : {Task::kTransform, Task::kPredict}) {
+    EXPECT_THAT(Must(Load(model)->Run({task}, rows)).faults,
+                ElementsAre(kNoFault, MakeFault(2, Problem::kInfinite),
+                            MakeFault(2, Problem::kMissing), MakeFault(0, Problem::kMissing)));
+  }
+}
+
 // The one feature that the steps make from column "a", beside a column "b" of 2, 0, 4, 8 and 1.
 std::vector<double> After(const Device& device, std::string_view steps,
                           const std::vector<double>& a) {

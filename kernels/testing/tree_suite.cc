@@ -181,6 +181,18 @@ TEST_P(EngineSuite, ABaseMarginReplacesTheInterceptAlone) {
   ExpectAgreement(*Load(model), model, rows);
 }
 
+TEST_P(EngineSuite, ABaseMarginCanAddToTheIntercept) {
+  const Model model = ModelOf({.features = 1,
+                               .intercepts = {100},
+                               .trees = {Stump(0, 1, 1, 2, 3)},
+                               .adds_base_margins = true});
+  const double base = 7;
+  Rows rows = RowsOf(std::vector{1.0}, 1);
+  rows.extras.base_margins = {.values = reinterpret_cast<const char*>(&base)};
+  EXPECT_THAT(Must(Load(model)->Run({Task::kPredict}, rows)).margins.span(), ElementsAre(110));
+  ExpectAgreement(*Load(model), model, rows);
+}
+
 TEST_P(EngineSuite, AnInfinityFaultsOnlyItsOwnRow) {
   const Model model = ModelOf({.features = 1,
                                .intercepts = {0},

@@ -1,6 +1,7 @@
 #include "models/base/files.h"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -52,9 +53,17 @@ absl::Status WriteFileAtomically(const fs::path& path, std::string_view contents
   const fs::path target = fs::exists(path, error) ? fs::canonical(path, error) : path;
   const fs::path draft =
       target.parent_path() / absl::StrCat(".", target.filename().string(), ".", getpid());
-  const int file = open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+  struct stat old = {};
+  const bool replaces = stat(target.c_str(), &old) == 0;
+  const int file =
+      open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, replaces ? 0600 : 0666);
   if (file < 0) return Failure(path, "written");
-  const bool written = WriteAll(file, contents);
+  // If the group cannot be kept, ours must not inherit its rights.
+  if (replaces && fchown(file, old.st_uid, old.st_gid) != 0 && fchown(file, -1, old.st_gid) != 0) {
+    old.st_mode &= ~S_IRWXG;
+  }
+  const bool written =
+      (!replaces || fchmod(file, old.st_mode & 07777) == 0) && WriteAll(file, contents);
   if (close(file) == 0 && written && rename(draft.c_str(), target.c_str()) == 0) {
     return absl::OkStatus();
   }

@@ -49,6 +49,17 @@ bool HasNames(const v1::Batch& batch) {
          std::ranges::any_of(batch.blocks(), [](auto& block) { return !block.names().empty(); });
 }
 
+// A model without names of its own is described with f0, f1 and so on, and a caller may use those.
+bool MatchesByName(const Schema& schema, const v1::Batch& batch) {
+  if (!schema.positional()) return HasNames(batch);
+  const auto is_known = [&](const std::string& name) { return schema.Find(name).has_value(); };
+  int64_t known = std::ranges::count_if(batch.columns(), is_known, &v1::Column::name);
+  for (const v1::Block& block : batch.blocks()) {
+    known += std::ranges::count_if(block.names(), is_known);
+  }
+  return known >= schema.size();
+}
+
 absl::Status PlaceByPosition(const Schema& schema, Rows& rows) {
   int64_t width = 0;
   for (const Cells& cells : rows.sources) width += cells.width;
@@ -127,7 +138,8 @@ absl::Status Convert(const Schema& schema, uint32_t index, const BindOptions& op
   const Place place = rows.place(index);
   const Cells cells = rows.sources[place.source];
   const bool is_text = cells.layout == Layout::kText;
-  if (is_text == column.takes_text()) return absl::OkStatus();
+  if (rows.moved.contains(index)) return absl::OkStatus();
+  if (is_text == column.takes_text() && !column.hashes_integers()) return absl::OkStatus();
   if (cells.codes && column.kind == Column::Kind::kCategory) return absl::OkStatus();
   if (cells.codes && column.kind == Column::Kind::kHashed) {
     return Invalid("column ", Quote(column.name), ": CatBoost has no codes; send the categories");
@@ -168,7 +180,8 @@ absl::Status AddValue(const Column& column, const Value& value, ColumnWriter& wr
     case Value::kNullValue:
       return writer.AddNumber({});
     case Value::kBoolValue:
-      if (column.takes_text() && column.kind != Column::Kind::kHashed) {
+      if (column.takes_text() &&
+          (column.kind != Column::Kind::kHashed || column.type == ValueType::kText)) {
         return Invalid(value.bool_value() ? "true" : "false",
                        " is a boolean, but the column's categories are text; send it as text");
       }
@@ -203,8 +216,8 @@ absl::StatusOr<Rows> Bind(const Schema& schema, const v1::Batch& batch,
   }
   if (rows.count == 0) return rows;
   RETURN_IF_ERROR(ViewSources(schema, batch, options.first_row, rows));
-  RETURN_IF_ERROR(schema.positional() || !HasNames(batch) ? PlaceByPosition(schema, rows)
-                                                          : PlaceByName(schema, batch, rows));
+  RETURN_IF_ERROR(MatchesByName(schema, batch) ? PlaceByName(schema, batch, rows)
+                                               : PlaceByPosition(schema, rows));
   // Only text, or a column that takes text, can need converting.
   int64_t converted_bytes = 0;
   for (const Rows::Run& run : rows.runs) {

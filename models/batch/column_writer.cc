@@ -1,5 +1,6 @@
 #include "models/batch/column_writer.h"
 
+#include <algorithm>
 #include <cmath>
 #include <optional>
 
@@ -57,6 +58,9 @@ absl::Status ColumnWriter::AddNumber(Number number) {
     AddMissing();
   } else if (column_.kind == Column::Kind::kHashed && number.is_integer) {
     AppendText(absl::StrCat(number.integer));  // As CatBoost does.
+  } else if (column_.hashes_integers()) {
+    return Invalid(FormatNumber(number.real), " is not a whole number within int64; if it is a ",
+                   "longer one, send it as text");
   } else if (column_.takes_text()) {
     return Invalid(FormatNumber(number.real), " is a number, but the column's categories are text",
                    "; send the category as text");
@@ -69,6 +73,17 @@ absl::Status ColumnWriter::AddNumber(Number number) {
 }
 
 absl::Status ColumnWriter::AddText(std::string_view text) {
+  if (column_.hashes_integers()) {
+    text = absl::StripAsciiWhitespace(text);
+    const std::optional<Number> number = text.empty() ? Number() : ParseNumber(text);
+    if (number && (number->is_integer || std::isnan(number->real))) return AddNumber(*number);
+    // Only an integer that is too long for int64 stays as it is.
+    if (!std::ranges::all_of(text, absl::ascii_isdigit)) {
+      return Invalid(Quote(text), " is not ",
+                     column_.type == ValueType::kBool ? "true or false" : "a whole number",
+                     ", as this column's categories are; leave the cell empty if it is missing");
+    }
+  }
   if (column_.takes_text()) {
     AppendText(text);
     return absl::OkStatus();

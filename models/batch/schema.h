@@ -41,6 +41,9 @@ class Vocabulary {
   absl::flat_hash_map<uint64_t, int32_t> codes_;
 };
 
+// In the order of understory.v1.ValueType.
+enum class ValueType : uint8_t { kUnknown, kText, kInteger, kReal, kBool };
+
 struct Column {
   enum class Kind : uint8_t {
     kNumber,
@@ -55,12 +58,18 @@ struct Column {
            (kind == Kind::kCategory && vocabulary->type() == Vocabulary::Type::kText);
   }
 
+  // Whether CatBoost was trained on whole numbers or booleans here, which it spells 7, 1 and 0.
+  bool hashes_integers() const {
+    return kind == Kind::kHashed && (type == ValueType::kInteger || type == ValueType::kBool);
+  }
+
   std::string name;
   Kind kind = Kind::kNumber;
   bool float32 = false;  // Cells are rounded to float32 as they are read.
   std::shared_ptr<const Vocabulary> vocabulary;
   Rules rules;
   bool unseen_is_last = false;  // An unseen category gets the code after the last, and not NaN.
+  ValueType type = ValueType::kUnknown;  // Of its cells in training.
 };
 
 struct SchemaSpec {
@@ -85,6 +94,7 @@ class Schema {
 
   // For the bundle to finish the schema with, before it is shared.
   void SetRules(uint32_t column, const Rules& rules) { spec_.columns[column].rules = rules; }
+  void SetType(uint32_t column, ValueType type) { spec_.columns[column].type = type; }
 
  private:
   SchemaSpec spec_;

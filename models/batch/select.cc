@@ -9,10 +9,11 @@
 namespace understory {
 namespace {
 
-// Appends runs of a view's values, with their validity, to an empty message.
+// Appends runs of a view's values, with their validity, to a message.
 class NumberCopier {
  public:
-  NumberCopier(const Cells& cells, v1::Numbers& numbers) : cells_(cells), numbers_(numbers) {
+  NumberCopier(const Cells& cells, v1::Numbers& numbers)
+      : cells_(cells), numbers_(numbers), copied_(numbers.values().size() / SizeOf(cells.type)) {
     numbers.set_type(static_cast<v1::DataType>(cells.type));
     numbers.set_codes(cells.codes);
   }
@@ -36,7 +37,7 @@ class NumberCopier {
  private:
   const Cells& cells_;
   v1::Numbers& numbers_;
-  int64_t copied_ = 0;
+  int64_t copied_;
 };
 
 void SelectDense(const Cells& cells, std::span<const uint32_t> rows, v1::Numbers& selected) {
@@ -47,7 +48,7 @@ void SelectDense(const Cells& cells, std::span<const uint32_t> rows, v1::Numbers
 void SelectSparse(const Cells& cells, std::span<const uint32_t> rows, v1::Sparse& selected) {
   std::optional<NumberCopier> copier;
   if (cells.values != nullptr) copier.emplace(cells, *selected.mutable_values());
-  AppendBytes<uint32_t>(0, *selected.mutable_offsets());
+  if (selected.offsets().empty()) AppendBytes<uint32_t>(0, *selected.mutable_offsets());
   for (const int64_t row : rows) {
     const int64_t begin = LoadAt<uint32_t>(cells.offsets, row);
     const int64_t end = LoadAt<uint32_t>(cells.offsets, row + 1);
@@ -72,7 +73,9 @@ absl::StatusOr<Cells> ViewPerRow(const v1::Numbers& numbers, int64_t rows) {
 
 void SelectRows(const Cells& cells, std::span<const uint32_t> rows, v1::Column& selected) {
   if (cells.layout != Layout::kText) return SelectDense(cells, rows, *selected.mutable_numbers());
-  AppendBytes<uint32_t>(0, *selected.mutable_text()->mutable_offsets());
+  if (selected.text().offsets().empty()) {
+    AppendBytes<uint32_t>(0, *selected.mutable_text()->mutable_offsets());
+  }
   for (const uint32_t row : rows) {
     const Bytes text = ReadText(cells, row);
     if (cells.indices != nullptr) {
@@ -111,15 +114,23 @@ absl::StatusOr<BatchView> BatchView::Create(const v1::Batch& batch) {
 
 v1::Batch BatchView::Select(std::span<const uint32_t> rows) const {
   v1::Batch selected;
-  selected.set_rows(rows.size());
+  Append(rows, selected);
+  return selected;
+}
+
+void BatchView::Append(std::span<const uint32_t> rows, v1::Batch& selected) const {
+  selected.set_rows(selected.rows() + rows.size());
+  while (selected.columns_size() < batch_->columns_size()) selected.add_columns();
+  while (selected.blocks_size() < batch_->blocks_size()) selected.add_blocks();
   auto cells = views_.begin();
-  for (const v1::Column& column : batch_->columns()) {
-    v1::Column& copy = *selected.add_columns();
-    copy.set_name(column.name());
+  for (int i = 0; i < batch_->columns_size(); ++i) {
+    v1::Column& copy = *selected.mutable_columns(i);
+    copy.set_name(batch_->columns(i).name());
     SelectRows(*cells++, rows, copy);
   }
-  for (const v1::Block& block : batch_->blocks()) {
-    v1::Block& copy = *selected.add_blocks();
+  for (int i = 0; i < batch_->blocks_size(); ++i) {
+    const v1::Block& block = batch_->blocks(i);
+    v1::Block& copy = *selected.mutable_blocks(i);
     *copy.mutable_names() = block.names();
     copy.set_width(block.width());
     if (block.has_dense()) {
@@ -133,7 +144,6 @@ v1::Batch BatchView::Select(std::span<const uint32_t> rows) const {
   if (batch_->has_base_margins()) SelectDense(*cells++, rows, *selected.mutable_base_margins());
   if (batch_->has_weights()) SelectDense(*cells++, rows, *selected.mutable_weights());
   if (batch_->has_labels()) SelectRows(*cells++, rows, *selected.mutable_labels());
-  return selected;
 }
 
 }  // namespace understory

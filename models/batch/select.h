@@ -22,6 +22,10 @@ class BatchView {
   // With their ids, base margins, weights and labels. Sequences do not survive a selection.
   v1::Batch Select(std::span<const uint32_t> rows) const;
 
+  // The same onto the end of `selected`, which is empty or was selected from a batch of this
+  // layout.
+  void Append(std::span<const uint32_t> rows, v1::Batch& selected) const;
+
  private:
   explicit BatchView(const v1::Batch& batch) : batch_(&batch) {}
 

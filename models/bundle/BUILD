@@ -2,6 +2,8 @@ cc_library(
     name = "bundle",
     srcs = [
         "bundle.cc",
+        "bundle_files.cc",
+        "bundle_files.h",
         "fil_config.cc",
         "output_stage.cc",
         "unknown_keys.cc",

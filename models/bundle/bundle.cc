@@ -1,20 +1,16 @@
 #include "models/bundle/bundle.h"
 
-#include <openssl/evp.h>
-
 #include <algorithm>
 #include <cmath>
 #include <memory>
 #include <optional>
 #include <vector>
 
-#include "absl/strings/escaping.h"
-#include "absl/strings/str_join.h"
 #include "models/base/files.h"
 #include "models/base/status.h"
 #include "models/base/text.h"
 #include "models/batch/wire.h"
-#include "models/bundle/fil_config.h"
+#include "models/bundle/bundle_files.h"
 #include "models/bundle/versioned_json.h"
 #include "models/formats/read_model.h"
 #include "models/preprocessing/fitted.h"
@@ -23,87 +19,6 @@ namespace understory {
 namespace {
 
 namespace fs = std::filesystem;
-
-constexpr std::string_view kPreprocessing = "preprocessing.json";
-constexpr std::string_view kServing = "serving.json";
-
-struct Files {
-  std::string model_name;
-  std::string model;
-  std::optional<std::string> preprocessing;
-  std::optional<std::string> serving;
-};
-
-// The folder's only other file or, where there are several, its only one named model.*.
-absl::StatusOr<fs::path> FindModelFile(const fs::path& folder) {
-  std::vector<std::string> names;
-  std::error_code error;
-  for (fs::directory_iterator it(folder, error), end; !error && it != end; it.increment(error)) {
-    const std::string name = it->path().filename();
-    std::error_code ignored;
-    if (name != kPreprocessing && name != kServing && name[0] != '.' &&
-        !it->is_directory(ignored)) {
-      names.push_back(name);
-    }
-  }
-  if (error) return Invalid(Printable(folder.string()), ": ", error.message());
-  if (names.empty()) {
-    return Invalid(Printable(folder.string()),
-                   ": there is no model file here; name a version's folder, such as NAME/1");
-  }
-  std::ranges::sort(names);
-  const std::string all = Printable(absl::StrJoin(names, ", "));
-  // A misspelt preprocessing.json must not be passed over: the trees would score raw columns.
-  const auto is_other_json = [](const std::string& name) {
-    return name.ends_with(".json") && name != "model.json";
-  };
-  if (names.size() > 1 && std::ranges::none_of(names, is_other_json)) {
-    std::erase_if(names, [](const std::string& name) { return !name.starts_with("model."); });
-  }
-  if (names.size() == 1) return folder / names[0];
-  return Invalid(
-      Printable(folder.string()), ": it holds ", all,
-      ", but a bundle is one model file, with preprocessing.json and serving.json if needed");
-}
-
-absl::StatusOr<fs::path> FindModelFile(const fs::path& folder, const FilConfig& fil) {
-  const std::string& chosen = fil.message.default_model_filename();
-  if (!chosen.empty()) return folder / chosen;
-  std::error_code error;
-  const bool is_there = !fil.model_file.empty() && fs::exists(folder / fil.model_file, error);
-  return is_there ? folder / fil.model_file : FindModelFile(folder);
-}
-
-absl::StatusOr<Files> ReadFiles(const fs::path& path, const FilConfig* fil) {
-  std::error_code error;
-  const bool is_folder = fs::is_directory(path, error);
-  ASSIGN_OR_RETURN(const fs::path model, !is_folder       ? path
-                                         : fil == nullptr ? FindModelFile(path)
-                                                          : FindModelFile(path, *fil));
-  Files files{.model_name = Printable(model.string())};
-  ASSIGN_OR_RETURN(files.model, ReadFile(model));
-  // A broken link counts as present, so that it is reported.
-  if (is_folder && fs::exists(fs::symlink_status(path / kPreprocessing, error))) {
-    ASSIGN_OR_RETURN(files.preprocessing, ReadFile(path / kPreprocessing));
-  }
-  if (is_folder && fs::exists(fs::symlink_status(path / kServing, error))) {
-    ASSIGN_OR_RETURN(files.serving, ReadFile(path / kServing));
-  }
-  return files;
-}
-
-std::string Digest(const Files& files) {
-  const std::unique_ptr<EVP_MD_CTX, void (*)(EVP_MD_CTX*)> context(EVP_MD_CTX_new(),
-                                                                   EVP_MD_CTX_free);
-  EVP_DigestInit(context.get(), EVP_sha256());
-  EVP_DigestUpdate(context.get(), files.model.data(), files.model.size());
-  for (const auto* file : {&files.preprocessing, &files.serving}) {
-    if (*file) EVP_DigestUpdate(context.get(), (*file)->data(), (*file)->size());
-  }
-  std::string digest(32, '\0');
-  EVP_DigestFinal(context.get(), reinterpret_cast<unsigned char*>(digest.data()), nullptr);
-  return absl::BytesToHexString(digest);
-}
 
 absl::Status CheckFeaturesMatch(const Program& fitted, const Program& own) {
   const Schema& inputs = own.schema();
@@ -133,6 +48,8 @@ absl::Status NameClasses(const v1::Preprocessing::Label& label, ModelFacts& fact
                    facts.classes.size());
   }
   for (size_t i = 0; i < facts.classes.size(); ++i) facts.classes[i] = column.vocabulary->NameOf(i);
+  // ValueType has the same order, after kUnknown.
+  facts.class_type = static_cast<ValueType>(static_cast<int>(column.vocabulary->type()) + 1);
   return absl::OkStatus();
 }
 
@@ -156,13 +73,51 @@ absl::Status MarkMissing(const v1::Serving& serving, Model& model) {
   return absl::OkStatus();
 }
 
-absl::Status NameClasses(const v1::Serving& serving, ModelFacts& facts) {
+absl::Status NameClasses(const v1::Serving& serving, int outputs, ModelFacts& facts) {
   if (serving.classes().empty()) return absl::OkStatus();
+  // A classifier may be trained with a regression's objective, and then its file has no classes.
+  if (facts.classes.empty() && outputs == 1 && serving.output().has_threshold()) {
+    facts.classes = {"0", "1"};
+    facts.class_shares = true;
+  }
   if (serving.classes_size() != std::ssize(facts.classes)) {
     return Invalid("it names ", serving.classes_size(), " classes, but the model has ",
                    facts.classes.size());
   }
+  // Classes that are numbered from 0 stand for any labels, other numbers among them.
+  bool numbered = true;
+  for (size_t i = 0; i < facts.classes.size(); ++i) numbered &= facts.classes[i] == absl::StrCat(i);
+  for (int i = 0; i < serving.classes_size() && !numbered; ++i) {
+    const std::string& name = serving.classes(i);
+    if (name == facts.classes[i] || std::ranges::count(facts.classes, name) == 0) continue;
+    return Invalid(
+        "classes has ", Quote(name), " where the model has ", Quote(facts.classes[i]),
+        ", which would swap its decisions; keep the model's order, or leave classes out");
+  }
   facts.classes.assign(serving.classes().begin(), serving.classes().end());
+  if (!v1::ValueType_IsValid(serving.class_type())) return Invalid("class_type is not a type");
+  facts.class_type = static_cast<ValueType>(serving.class_type());
+  const auto fits = [&](const std::string& name) {
+    if (facts.class_type == ValueType::kBool) return ParseBool(name).has_value();
+    if (facts.class_type != ValueType::kInteger && facts.class_type != ValueType::kReal) {
+      return true;
+    }
+    return ParseDouble(name).has_value();
+  };
+  // An owner may have renamed the classes by hand.
+  if (!std::ranges::all_of(facts.classes, fits)) facts.class_type = ValueType::kText;
+  return absl::OkStatus();
+}
+
+absl::Status SetTypes(const v1::Serving& serving, Program& program) {
+  for (const auto& [name, type] : serving.column_types()) {
+    const std::optional<uint32_t> column = program.schema().Find(name);
+    if (!column || !v1::ValueType_IsValid(type)) {
+      return Invalid("column_types has ", Quote(name),
+                     column ? " with no known type" : ", which is not among the model's columns");
+    }
+    program.SetType(*column, static_cast<ValueType>(type));
+  }
   return absl::OkStatus();
 }
 
@@ -193,27 +148,31 @@ ReadOptions OptionsOf(const v1::Serving& serving) {
 }  // namespace
 
 absl::StatusOr<Bundle> ReadBundle(const fs::path& path, std::shared_ptr<const FilConfig> fil) {
-  ASSIGN_OR_RETURN(const Files files, ReadFiles(path, fil.get()));
-  const auto name_of = [&](std::string_view file) { return Printable((path / file).string()); };
+  ASSIGN_OR_RETURN(const BundleFiles files, BundleFiles::Read(path, fil.get()));
   v1::Serving serving;
   if (files.serving) {
-    ASSIGN_OR_RETURN(serving, At(ParseVersioned<v1::Serving>(*files.serving), name_of(kServing)));
+    ASSIGN_OR_RETURN(serving,
+                     At(ParseVersioned<v1::Serving>(*files.serving), files.PlaceOf(kServing)));
   }
+  RETURN_IF_ERROR(files.CheckWhole(serving));
   ReadOptions options = OptionsOf(serving);
   options.all_rounds = fil != nullptr;
-  ASSIGN_OR_RETURN(Model model, At(ReadModel(files.model, options), files.model_name));
+  ASSIGN_OR_RETURN(Model model,
+                   At(ReadModel(files.model, options), files.PlaceOf(files.model_name)));
   v1::Preprocessing state;
   if (files.preprocessing) {
-    ASSIGN_OR_RETURN(state,
-                     At(AddPreprocessing(*files.preprocessing, model), name_of(kPreprocessing)));
+    ASSIGN_OR_RETURN(
+        state, At(AddPreprocessing(*files.preprocessing, model), files.PlaceOf(kPreprocessing)));
   }
-  RETURN_IF_ERROR(At(NameClasses(serving, model.facts), name_of(kServing)));
-  RETURN_IF_ERROR(At(SetRules(serving, model.program), name_of(kServing)));
-  RETURN_IF_ERROR(At(MarkMissing(serving, model), name_of(kServing)));
-  ASSIGN_OR_RETURN(OutputStage output,
-                   At(OutputStage::Create(serving.output(), model), name_of(kServing), ": output"));
-  return Bundle{std::move(model),  std::move(state), std::move(serving),
-                std::move(output), Digest(files),    std::move(fil)};
+  RETURN_IF_ERROR(
+      At(NameClasses(serving, model.forest.outputs(), model.facts), files.PlaceOf(kServing)));
+  RETURN_IF_ERROR(At(SetRules(serving, model.program), files.PlaceOf(kServing)));
+  RETURN_IF_ERROR(At(SetTypes(serving, model.program), files.PlaceOf(kServing)));
+  RETURN_IF_ERROR(At(MarkMissing(serving, model), files.PlaceOf(kServing)));
+  ASSIGN_OR_RETURN(OutputStage output, At(OutputStage::Create(serving.output(), model),
+                                          files.PlaceOf(kServing), ": output"));
+  return Bundle{std::move(model),  std::move(state),        std::move(serving),
+                std::move(output), files.Digest(fil.get()), std::move(fil)};
 }
 
 absl::StatusOr<Bundle> BundleOf(v1::Preprocessing state) {

@@ -1,5 +1,5 @@
-// Reads one version of a model from disk: a model file alone, or a folder that holds one beside the
-// optional preprocessing.json and serving.json.
+// Reads one version of a model from disk: a model file, with the preprocessing.json and
+// serving.json beside it if there are such.
 #pragma once
 
 #include <cstdint>
@@ -19,14 +19,16 @@ struct FilConfig;
 struct Bundle {
   Model model;
   v1::Preprocessing preprocessing;  // Empty if it has none.
-  v1::Serving serving;
+  v1::Serving serving;              // The same.
   OutputStage output;
-  // Of the bytes of the model file, preprocessing.json and serving.json, in that order.
+  // Of the bytes of the model file, preprocessing.json, serving.json and config.pbtxt, in that
+  // order.
   std::string sha256;
   std::shared_ptr<const FilConfig> fil;  // Null unless it was read with one.
 };
 
-// Errors start with the name of the file at fault. `fil` is its model's configuration, if any.
+// `path` is the model file or its folder. Errors start with the name of the file at fault. `fil` is
+// its model's configuration, if any.
 absl::StatusOr<Bundle> ReadBundle(const std::filesystem::path& path,
                                   std::shared_ptr<const FilConfig> fil = nullptr);
 

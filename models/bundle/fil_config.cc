@@ -24,16 +24,6 @@ constexpr size_t kMostBytes = 1 << 20;
 constexpr std::string_view kTuningSettings[] = {
     "dynamic_batching", "instance_group", "metric_tags",   "model_metrics",
     "model_warmup",     "optimization",   "response_cache"};
-constexpr std::string_view kTuningParameters[] = {"algo",
-                                                  "blocks_per_sm",
-                                                  "chunk_size",
-                                                  "cpu_nthread",
-                                                  "layout",
-                                                  "storage_type",
-                                                  "threads_per_tree",
-                                                  "transfer_threshold",
-                                                  "use_experimental_optimizations",
-                                                  "xgboost_allow_unknown_field"};
 
 struct ModelType {
   std::string_view name;
@@ -95,6 +85,7 @@ absl::StatusOr<bool> ReadBool(std::string_view text) {
   return Invalid(Quote(text), " is not \"true\" or \"false\"");
 }
 
+// Any other parameter tunes FIL, or is the owner's own, which FIL never reads.
 absl::Status SetParameter(const std::string& key, std::string_view text, FilConfig& config) {
   if (key == "model_type") {
     const auto* type = std::ranges::find(kModelTypes, text, &ModelType::name);
@@ -118,8 +109,6 @@ absl::Status SetParameter(const std::string& key, std::string_view text, FilConf
       return Invalid(Quote(text), " is not a finite number");
     }
     config.threshold = static_cast<float>(*value);
-  } else if (std::ranges::count(kTuningParameters, key) == 0) {
-    return Invalid("it is not one that Understory honours; remove it");
   }
   return absl::OkStatus();
 }
@@ -147,6 +136,7 @@ absl::StatusOr<FilConfig> FilConfig::Parse(std::string_view text) {
   google::protobuf::TextFormat::Parser parser;
   parser.RecordErrorsTo(&error);
   FilConfig config;
+  config.text = text;
   if (!parser.ParseFromString(kept, &config.message)) {
     return error.status.ok() ? Invalid("it is not in protobuf's text format") : error.status;
   }

@@ -15,7 +15,8 @@ namespace understory {
 struct FilConfig {
   static constexpr std::string_view kFileName = "config.pbtxt";
 
-  // Settings that only tune Triton are dropped. Any other that is not honoured is refused by name.
+  // Settings that only tune Triton are dropped, and so are unknown parameters. Any other setting
+  // that is not honoured is refused by name.
   static absl::StatusOr<FilConfig> Parse(std::string_view text);
 
   // From a model's folder; unset if that has no such file. Errors start with the file's name.
@@ -25,6 +26,7 @@ struct FilConfig {
   bool Serves(uint32_t version, int64_t newer) const;
 
   inference::ModelConfig message;
+  std::string text;        // As it was read, for the bundle's digest.
   std::string place;       // The file, for errors.
   std::string library;     // How ModelFacts::library must start, by model_type.
   std::string model_file;  // Its usual name, by model_type.

@@ -7,6 +7,7 @@
 
 #include "absl/container/inlined_vector.h"
 #include "models/base/status.h"
+#include "models/base/text.h"
 #include "models/preprocessing/fitted.h"
 
 namespace understory {
@@ -100,7 +101,7 @@ absl::StatusOr<OutputStage> OutputStage::Create(const v1::OutputStage& settings,
   if (settings.calibrators().empty() && !GivesProbabilities(model)) {
     return Invalid("points need a probability, and this model predicts a raw score; calibrate it");
   }
-  RETURN_IF_ERROR(stage.SetPoints(model.forest.link()));
+  RETURN_IF_ERROR(stage.SetPoints(model));
   return stage;
 }
 
@@ -117,13 +118,23 @@ absl::Status OutputStage::SetTarget() {
   return absl::OkStatus();
 }
 
-absl::Status OutputStage::SetPoints(const Link& link) {
+absl::Status OutputStage::SetPoints(const Model& model) {
   const v1::OutputStage::Points& points = settings_.points();
+  const Link& link = model.forest.link();
+  const std::vector<std::string>& classes = model.facts.classes;
+  if (!points.good().empty() && points.good() != classes[0]) {
+    if (points.good() != classes[1]) {
+      return Invalid("the good class of points is ", Quote(points.good()), ", but the classes are ",
+                     Quote(classes[0]), " and ", Quote(classes[1]));
+    }
+    good_sign_ = 1;
+  }
   if (points.points_to_double() == 0 || !std::isfinite(PointsAt(0))) {
     return Invalid("points need a base_score, base_odds above 0 and points_to_double other than 0");
   }
   if (link.kind == Link::Kind::kSigmoid) {
-    point_scale_ = {PointsAt(0), -link.scale * points.points_to_double() / std::numbers::ln2};
+    point_scale_ = {PointsAt(0),
+                    good_sign_ * link.scale * points.points_to_double() / std::numbers::ln2};
   }
   return absl::OkStatus();
 }
@@ -131,8 +142,9 @@ absl::Status OutputStage::SetPoints(const Link& link) {
 // `log_odds` are of the second class.
 double OutputStage::PointsAt(double log_odds) const {
   const v1::OutputStage::Points& points = settings_.points();
-  return points.base_score() -
-         points.points_to_double() * (log_odds + std::log(points.base_odds())) / std::numbers::ln2;
+  return points.base_score() + points.points_to_double() *
+                                   (good_sign_ * log_odds - std::log(points.base_odds())) /
+                                   std::numbers::ln2;
 }
 
 void OutputStage::Apply(std::span<const double> margins, std::span<double> predictions) const {

@@ -38,11 +38,12 @@ class OutputStage {
 
  private:
   absl::Status SetTarget();
-  absl::Status SetPoints(const Link& link);
+  absl::Status SetPoints(const Model& model);
   double PointsAt(double log_odds) const;
 
   v1::OutputStage settings_;
   double threshold_ = 0.5;
+  double good_sign_ = -1;  // From the log-odds of the second class to those of the good one.
   std::optional<PointScale> point_scale_;
   std::optional<Program> target_;
   StepList target_steps_;

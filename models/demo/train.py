@@ -33,7 +33,7 @@ def main() -> None:
     continuous = table.select_dtypes("number").columns
     categorical = table.columns.drop([*continuous, LABEL])
     columns = ["--categorical", ",".join(categorical), "--continuous", ",".join(continuous)]
-    print(understory("fit", "-", *columns, "--label", LABEL, "--out", state, rows=rows))
+    print(understory("fit", "-", *columns, "--label", LABEL, "--force", "--out", state, rows=rows))
     matrix = understory("transform", state, "-", "--targets", "--format", "csv", rows=rows)
     features = pd.read_csv(io.StringIO(matrix))
     targets = features.pop(LABEL)

@@ -69,6 +69,7 @@ struct ForestSpec {
   bool average = false;  // Each output is the mean of its trees rather than their sum.
   Reading reading;
   Link link;
+  bool adds_base_margins = false;  // Otherwise a row's base margins replace the intercepts.
 };
 
 // A ForestSpec that is known to be well formed, with each category set sorted. Immutable.
@@ -79,6 +80,10 @@ class Forest {
   int features() const { return spec_.features; }
   int outputs() const { return spec_.intercepts.size(); }
   const std::vector<double>& intercepts() const { return spec_.intercepts; }
+  // The part of each output that a row's base margin takes the place of.
+  std::vector<double> ReplacedIntercepts() const {
+    return spec_.adds_base_margins ? std::vector<double>(outputs()) : intercepts();
+  }
   const std::vector<Tree>& trees() const { return spec_.trees; }
   const Reading& reading() const { return spec_.reading; }
   const Link& link() const { return spec_.link; }

@@ -15,6 +15,7 @@ struct Link {
     kSigmoid,
     kSoftmax,
     kExp,
+    kExpm1,
     kSoftplus,
     kSignedSquare,
     kStep,             // 1 above zero, else 0.
@@ -28,9 +29,9 @@ struct Link {
 };
 
 inline const char* NameOf(Link::Kind kind) {
-  constexpr const char* kNames[] = {"identity", "sigmoid",          "softmax", "exp",
-                                    "softplus", "signed square",    "step",    "sorted",
-                                    "rising",   "mean and variance"};
+  constexpr const char* kNames[] = {"identity", "sigmoid",  "softmax",          "exp",
+                                    "expm1",    "softplus", "signed square",    "step",
+                                    "sorted",   "rising",   "mean and variance"};
   return kNames[static_cast<int>(kind)];
 }
 
@@ -61,6 +62,7 @@ UNDERSTORY_HOST_DEVICE void ApplyLink(Link link, int outputs, const double* marg
     double y = x;
     if (link.kind == kSigmoid) y = 1 / (1 + std::exp(-x));
     if (link.kind == kExp) y = std::exp(x);
+    if (link.kind == kExpm1) y = std::expm1(x);
     if (link.kind == kSoftplus) y = Softplus(x);
     if (link.kind == kSignedSquare) y = x * std::fabs(x);
     if (link.kind == kStep) y = x > 0 ? 1 : 0;

@@ -74,6 +74,7 @@ void Join(Node split, int32_t if_false, int32_t if_true, int32_t index, Tree& tr
 
 // Split i decides bit i of the leaf's number, and the last split is the root. Laid out as a heap.
 Tree ReadSymmetricTree(const Field& field, const CatboostFeatures& features, int outputs) {
+  field.AllowOnly({"leaf_values", "leaf_weights", "splits"});
   Tree tree{.outputs = outputs};
   const size_t depth = field["splits"].size();
   if (depth > kMaxSymmetricDepth) {
@@ -102,6 +103,7 @@ Tree ReadSymmetricTree(const Field& field, const CatboostFeatures& features, int
 int32_t ReadNested(const Field& field, const CatboostFeatures& features, Tree& tree) {
   const int32_t index = tree.nodes.size();
   tree.nodes.emplace_back();
+  field.AllowOnly({"left", "right", "split", "value", "weight"});
   if (!field.ok()) return index;
   if (field["split"].exists()) {
     const int32_t if_false = ReadNested(field["left"], features, tree);
@@ -131,8 +133,10 @@ int CountOutputs(const Field& root) {
   return std::clamp<size_t>(outputs, 1, kMaxOutputs + 1);
 }
 
-std::vector<std::string> ReadClasses(const Field& info, int outputs) {
-  std::vector<std::string> classes = NumberedClasses(outputs);
+void ReadClasses(const Field& info, int outputs, ModelFacts& facts) {
+  info["class_params"].AllowOnly(
+      {"class_label_type", "class_names", "class_to_label", "classes_count"});
+  std::vector<std::string>& classes = facts.classes = NumberedClasses(outputs);
   const Field names = info["class_params"]["class_names"];
   const Field labels = info["class_params"]["class_to_label"];
   for (size_t i = 0; i < classes.size() && labels.size() == classes.size(); ++i) {
@@ -145,8 +149,14 @@ std::vector<std::string> ReadClasses(const Field& info, int outputs) {
                  : name.is_bool()    ? (name.Integer() != 0 ? "true" : "false")
                  : name.is_integer() ? absl::StrCat(name.Integer())
                                      : FormatNumber(name.Real());
+    if (name.is_text()) {
+      facts.class_type = ValueType::kText;
+    } else if (name.is_bool()) {
+      facts.class_type = ValueType::kBool;
+    } else if (!name.is_integer()) {
+      facts.class_type = ValueType::kReal;
+    }
   }
-  return classes;
 }
 
 // Each target has its own table for a statistic, but the JSON keeps one of them for all.
@@ -181,7 +191,7 @@ void ReadLoss(const Field& root, ForestSpec& spec, ModelFacts& facts) {
       loss->name == "PythonUserDefinedPerObject" && info["class_params"].exists();
   if (custom_classifier) spec.link.kind = spec.intercepts.size() == 1 ? kSigmoid : kSoftmax;
   if (loss->classifies || custom_classifier) {
-    facts.classes = ReadClasses(info, spec.intercepts.size());
+    ReadClasses(info, spec.intercepts.size(), facts);
   }
   if (const Field threshold = info["binclass_probability_threshold"]; threshold.exists()) {
     facts.threshold = threshold.Real();
@@ -194,15 +204,19 @@ absl::StatusOr<Model> ReadCatboost(const Json& document) {
   ASSIGN_OR_RETURN(CatboostFeatures features, CatboostFeatures::Read(document));
   absl::Status status;
   const Field root(document, status);
+  root.AllowOnly(
+      {"ctr_data", "features_info", "model_info", "oblivious_trees", "scale_and_bias", "trees"});
   if (!root["oblivious_trees"].exists() && !root["trees"].exists()) {
     root["trees"].Fail("is missing");
   }
   const int outputs = CountOutputs(root);
   ForestSpec spec{.features = std::ssize(features.program().features()),
                   .intercepts = std::vector<double>(outputs),
-                  .reading = {.float32 = true, .exact_codes = true}};
+                  .reading = {.float32 = true, .exact_codes = true},
+                  .adds_base_margins = true};
   double scale = 1;
   if (const Field pair = root["scale_and_bias"]; pair.exists()) {
+    if (pair.size() > 2) pair.Fail("has a third item", kUnknownToReader);
     scale = pair[0].Real();
     if (!pair[1].is_array()) spec.intercepts.assign(outputs, pair[1].Real());
     if (pair[1].is_array() && pair[1].size() > 0) spec.intercepts = pair[1].Reals(outputs);

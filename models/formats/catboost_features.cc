@@ -62,6 +62,9 @@ uint32_t AddStatistic(const Field& ctr, const Field& data, std::span<const Opera
                                          "FeatureFreq",
                                          "BinarizedTargetMeanValue",
                                          "FloatTargetMeanValue"};
+  ctr.AllowOnly({"borders", "ctr_type", "elements", "identifier", "prior_denomerator",
+                 "prior_numerator", "scale", "shift", "target_border_idx"});
+  data.AllowOnly({"counter_denominator", "hash_map", "hash_stride"});
   const std::string_view type = ctr["ctr_type"].Text();
   if (std::ranges::count(kTypes, type) == 0) ctr["ctr_type"].Fail("is unknown: ", Quote(type));
   const Field map = data["hash_map"];
@@ -102,19 +105,29 @@ absl::StatusOr<CatboostFeatures> CatboostFeatures::Read(const Json& document) {
       return Invalid("the model has ", kind, ", which its JSON cannot reproduce");
     }
   }
+  info.AllowOnly({"cat_features_hash", "categorical_features", "ctrs", "embedding_features",
+                  "estimated_features", "float_features", "text_features"});
   absl::StatusOr<Schema> schema = ReadSchema(info);
   RETURN_IF_ERROR(status);
   RETURN_IF_ERROR(schema.status());
 
   CatboostFeatures features(*std::move(schema));
   for (const Field& feature : info["float_features"].Items()) {
+    feature.AllowOnly({"borders", "feature_id", "feature_index", "feature_name",
+                       "flat_feature_index", "has_nans", "nan_value_treatment"});
+    const Field gaps = feature["nan_value_treatment"];
+    if (gaps.exists() && gaps.Text() != "AsIs" && gaps.Text() != "AsFalse" &&
+        gaps.Text() != "AsTrue") {
+      gaps.Fail("is ", Quote(gaps.Text()), kUnknownToReader);
+    }
     feature["feature_index"].Integer(features.numeric_.size(), features.numeric_.size());
-    features.numeric_.push_back(
-        {static_cast<uint32_t>(feature["flat_feature_index"].Integer()),
-         feature["has_nans"].Integer() != 0 && feature["nan_value_treatment"].Text() == "AsTrue"});
+    features.numeric_.push_back({static_cast<uint32_t>(feature["flat_feature_index"].Integer()),
+                                 feature["has_nans"].Integer() != 0 && gaps.Text() == "AsTrue"});
     features.first_statistic_split_ += feature["borders"].size();
   }
   for (const Field& feature : info["categorical_features"].Items()) {
+    feature.AllowOnly({"feature_id", "feature_index", "feature_name", "flat_feature_index",
+                       "string_values", "values"});
     feature["feature_index"].Integer(features.categorical_.size(), features.categorical_.size());
     features.categorical_.push_back(feature["flat_feature_index"].Integer());
     features.first_statistic_split_ += feature["values"].size();
@@ -139,6 +152,8 @@ std::vector<Operand> CatboostFeatures::ReadOperands(const Field& elements) const
   using enum Operand::Kind;
   std::vector<Operand> operands;
   for (const Field& element : elements.Items()) {
+    element.AllowOnly(
+        {"border", "cat_feature_index", "combination_element", "float_feature_index", "value"});
     const std::string_view kind = element["combination_element"].Text();
     if (kind == "cat_feature_value") {
       operands.push_back({kHash, Categorical(element["cat_feature_index"])});
@@ -182,6 +197,8 @@ void CatboostFeatures::ReadStatistics(const Field& root) {
 }
 
 Node CatboostFeatures::ReadSplit(const Field& split, Tree& tree) const {
+  split.AllowOnly({"border", "cat_feature_index", "ctr_target_border_idx", "float_feature_index",
+                   "split_index", "split_type", "value"});
   Node node{.test = Node::Test::kLessOrEqual, .missing_left = true};
   const std::string_view type = split["split_type"].Text();
   if (type == "FloatFeature") {

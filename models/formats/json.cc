@@ -56,6 +56,16 @@ std::vector<Field> Field::Items() const {
   return items;
 }
 
+void Field::AllowOnly(std::initializer_list<std::string_view> keys) const {
+  const auto* object = Get<Json::Object>();
+  if (object == nullptr) return;
+  for (const Json::Member& member : *object) {
+    if (std::ranges::find(keys, member.key) == keys.end()) {
+      return Fail("has ", Quote(member.key), kUnknownToReader);
+    }
+  }
+}
+
 void Field::FailType(std::string_view wanted) const {
   if (exists()) {
     Fail("should be ", wanted);

@@ -5,6 +5,7 @@
 #pragma once
 
 #include <cstdint>
+#include <initializer_list>
 #include <span>
 #include <string>
 #include <string_view>
@@ -30,6 +31,11 @@ struct Json::Member {
   std::string key;
   Json value;
 };
+
+// Ends the refusal of anything that a reader does not know.
+inline constexpr std::string_view kUnknownToReader =
+    ", which this release does not know and which could change the answers; upgrade Understory, "
+    "or train with an earlier release of the library";
 
 // A place in a Json tree. Reading something absent or of the wrong type gives an empty value, and
 // records the first such error, with its path, in the status given to the root. That status and the
@@ -63,6 +69,9 @@ class Field {
   std::vector<double> Reals(size_t count) const;
   std::vector<int32_t> Integers() const;
   std::vector<int32_t> Integers(size_t count) const;
+
+  // For an object that decides a model's answers: fails if it has a key that is not among these.
+  void AllowOnly(std::initializer_list<std::string_view> keys) const;
 
   bool ok() const { return status_->ok(); }
 

@@ -1,7 +1,8 @@
-// LightGBM's text format, v2 to v4.
+// LightGBM's text format, from v2 on.
 
 #include <algorithm>
 #include <cmath>
+#include <span>
 
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
@@ -63,10 +64,13 @@ absl::Status ReadObjective(const LightgbmBlock& header, ForestSpec& spec, ModelF
   if (objective->name == "custom") {
     facts.notes.emplace_back("has a custom objective, so it predicts its margins");
   }
-  for (std::string_view word : words) {
-    if (word == "sqrt" && objective->link == kIdentity) spec.link.kind = kSignedSquare;
-    if (absl::ConsumePrefix(&word, "sigmoid:") && objective->link == kSigmoid) {
-      spec.link.scale = ParseDouble(word).value_or(kMissing);
+  for (std::string_view word : std::span(words).subspan(1)) {
+    if (word == "sqrt") {
+      if (objective->link == kIdentity) spec.link.kind = kSignedSquare;
+    } else if (absl::ConsumePrefix(&word, "sigmoid:")) {
+      if (objective->link == kSigmoid) spec.link.scale = ParseDouble(word).value_or(kMissing);
+    } else if (!word.starts_with("num_class:")) {
+      return Invalid("its objective has ", Quote(word), kUnknownToReader);
     }
   }
   return absl::OkStatus();
@@ -89,7 +93,9 @@ absl::Status ReadSets(const LightgbmBlock& block, Tree& tree) {
 }
 
 absl::Status ReadLinearLeaves(const LightgbmBlock& block, Tree& tree) {
-  if (block.Words("is_linear") != std::vector<std::string_view>{"1"}) return absl::OkStatus();
+  if (!block.Has("is_linear")) return absl::OkStatus();
+  ASSIGN_OR_RETURN(const int64_t is_linear, block.Integer("is_linear", 0, 1));
+  if (is_linear == 0) return absl::OkStatus();
   const int64_t leaves = tree.values.size();
   ASSIGN_OR_RETURN(const auto constants, block.Reals("leaf_const", leaves));
   ASSIGN_OR_RETURN(const auto sizes, block.Integers("num_features", leaves, 0, kMaxFeatures));
@@ -122,6 +128,12 @@ void SetTest(int decision, double threshold, Node& node) {
 
 // The splits come first and the leaves after them. The file writes leaf i as ~i.
 absl::StatusOr<Tree> ReadTree(const LightgbmBlock& block) {
+  RETURN_IF_ERROR(block.AllowOnly(
+      {"cat_boundaries",  "cat_threshold", "decision_type", "internal_count", "internal_value",
+       "internal_weight", "is_linear",     "leaf_coeff",    "leaf_const",     "leaf_count",
+       "leaf_features",   "leaf_value",    "leaf_weight",   "left_child",     "num_cat",
+       "num_features",    "num_leaves",    "right_child",   "shrinkage",      "split_feature",
+       "split_gain",      "threshold"}));
   ASSIGN_OR_RETURN(const int64_t leaves, block.Integer("num_leaves", 1, kMaxNodes / 2));
   const int64_t splits = leaves - 1;
   Tree tree;
@@ -226,9 +238,13 @@ absl::StatusOr<Schema> ReadSchema(const LightgbmText& file, const Forest& forest
 absl::StatusOr<Model> ReadLightgbm(std::string_view text, const ReadOptions& options) {
   ASSIGN_OR_RETURN(const LightgbmText file, SplitLightgbm(text));
   const std::vector<std::string_view> version = file.header.Words("version");
-  if (version.size() != 1 || (version[0] != "v2" && version[0] != "v3" && version[0] != "v4")) {
-    return Invalid("this LightGBM file's version is not v2, v3 or v4");
+  if (version.size() != 1 || ParseInteger(absl::StripPrefix(version[0], "v")).value_or(0) < 2) {
+    return Invalid("this LightGBM file's version is not v2 or later");
   }
+  RETURN_IF_ERROR(file.header.AllowOnly({"average_output", "feature_infos", "feature_names",
+                                         "label_index", "max_feature_idx", "monotone_constraints",
+                                         "num_class", "num_tree_per_iteration", "objective", "tree",
+                                         "tree_sizes", "version"}));
   ASSIGN_OR_RETURN(const int64_t last_feature,
                    file.header.Integer("max_feature_idx", 0, kMaxFeatures - 1));
   ASSIGN_OR_RETURN(

@@ -1,5 +1,6 @@
 #include "models/formats/lightgbm_text.h"
 
+#include <algorithm>
 #include <cmath>
 #include <utility>
 
@@ -8,8 +9,18 @@
 #include "absl/strings/strip.h"
 #include "models/base/status.h"
 #include "models/base/text.h"
+#include "models/formats/json.h"
 
 namespace understory {
+
+absl::Status LightgbmBlock::AllowOnly(std::initializer_list<std::string_view> keys) const {
+  for (const auto& [key, value] : values_) {
+    if (std::ranges::find(keys, key) == keys.end()) {
+      return Invalid("it has the line ", Quote(key), kUnknownToReader);
+    }
+  }
+  return absl::OkStatus();
+}
 
 std::vector<std::string_view> LightgbmBlock::Words(std::string_view key) const {
   const auto found = values_.find(key);

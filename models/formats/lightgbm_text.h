@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <initializer_list>
 #include <string_view>
 #include <vector>
 
@@ -19,6 +20,8 @@ class LightgbmBlock {
   }
 
   bool Has(std::string_view key) const { return values_.contains(key); }
+  // Fails if it has a key that is not among these.
+  absl::Status AllowOnly(std::initializer_list<std::string_view> keys) const;
   // The value cut at spaces; nothing if the key is absent.
   std::vector<std::string_view> Words(std::string_view key) const;
   absl::StatusOr<int64_t> Integer(std::string_view key, int64_t low, int64_t high) const;

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numbers>
+#include <optional>
 #include <utility>
 
 #include "models/base/text.h"
@@ -43,16 +44,20 @@ class Input {
   }
   std::string_view Text() { return Take(Scalar<uint64_t>(), 1); }
 
-  // Later minor versions may add fields, each with a name, an element size and a length.
-  void SkipExtensions() {
+  // Later minor versions may add fields, each with a name, an element size and a length. None is
+  // known, so any is an error.
+  void ReadExtensions() {
     for (auto count = Scalar<int32_t>(); count > 0 && !truncated_; --count) {
-      Text();
+      extension_ = Text();
       const auto size = Scalar<uint64_t>();
       Take(Scalar<uint64_t>(), size);
     }
   }
 
   absl::Status status() const {
+    if (extension_ && !truncated_) {
+      return Invalid("the checkpoint has the field ", Quote(*extension_), kUnknownToReader);
+    }
     return truncated_
                ? Invalid(
                      "the checkpoint ends in the middle, so it is truncated; copy or save it again")
@@ -70,13 +75,14 @@ class Input {
 
   std::string_view rest_;
   bool truncated_ = false;
+  std::optional<std::string_view> extension_;
 };
 
 // One tree's arrays, read in the file's order as they are initialised.
 struct StoredTree {
   StoredTree(Input& input, bool narrow) : in(input), float32(narrow) {
-    in.SkipExtensions();
-    in.SkipExtensions();
+    in.ReadExtensions();
+    in.ReadExtensions();
   }
 
   bool has_weights() const {
@@ -198,6 +204,20 @@ absl::Status SetOutputs(int32_t target, int32_t label, int32_t targets, int32_t 
   return absl::OkStatus();
 }
 
+// Whether missing values go left at every split, of more than training would leave so by chance.
+bool AllGoLeft(const std::vector<Tree>& trees) {
+  constexpr int64_t kFewestSplits = 32;
+  int64_t splits = 0;
+  for (const Tree& tree : trees) {
+    for (const Node& node : tree.nodes) {
+      if (node.is_leaf()) continue;
+      if (!node.missing_left) return false;
+      ++splits;
+    }
+  }
+  return splits >= kFewestSplits;
+}
+
 absl::StatusOr<Link> LinkOf(std::string_view name, double alpha, double ratio, int32_t targets) {
   if (name == "identity" || name == "identity_multiclass") return Link{kIdentity};
   if (name == "sigmoid" || name == "multiclass_ova") return Link{kSigmoid, alpha};
@@ -248,7 +268,7 @@ absl::StatusOr<Model> ReadTreelite(std::string_view bytes, const ReadOptions& op
   const auto ratio = in.Scalar<float>();
   spec.intercepts = in.Array<double>();
   in.Text();  // Attributes.
-  in.SkipExtensions();
+  in.ReadExtensions();
   RETURN_IF_ERROR(in.status());
 
   const int32_t classes = class_counts.empty() ? 0 : std::ranges::max(class_counts);
@@ -267,7 +287,7 @@ absl::StatusOr<Model> ReadTreelite(std::string_view bytes, const ReadOptions& op
     facts.classes = NumberedClasses(classes);
   }
   ASSIGN_OR_RETURN(spec.link, LinkOf(postprocessor, alpha, ratio, targets));
-  facts.class_shares = spec.average;
+  facts.class_shares = spec.average && spec.link.kind == Link::Kind::kIdentity;
   if (task == kBinary && spec.link.kind == Link::Kind::kIdentity && !spec.average) {
     facts.threshold = 0;
   }
@@ -287,12 +307,22 @@ absl::StatusOr<Model> ReadTreelite(std::string_view bytes, const ReadOptions& op
     }
   }
   SetWidth(options, rounds, spec, facts);
+  spec.reading.finite = rounds && task != kIsolation;  // The libraries that round refuse infinity.
+  const bool lost_directions = version[1] < 8 && spec.average && !float32 && AllGoLeft(spec.trees);
+  if (lost_directions) {
+    facts.notes.emplace_back(
+        "rejects missing values, since Treelite before 4.8 does not keep the way that they go; "
+        "export it from Python");
+  }
   ASSIGN_OR_RETURN(Forest forest, Forest::Create(std::move(spec)));
 
   SchemaSpec columns{.columns = std::vector<Column>(forest.features()),
                      .positional = true,
                      .absent_is_zero = !float32};
   MarkCodeColumns(forest, columns);
+  for (Column& column : columns.columns) {
+    if (lost_directions) column.rules.missing = Policy::kReject;
+  }
   ASSIGN_OR_RETURN(Schema schema, Schema::Create(std::move(columns)));
   return Model{Program::Direct(std::move(schema)), std::move(forest), std::move(facts)};
 }

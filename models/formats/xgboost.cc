@@ -40,9 +40,11 @@ constexpr Objective kObjectives[] = {
     {"reg:gamma", kExp},
     {"reg:linear", kIdentity},
     {"reg:logistic", kSigmoid},
+    {"reg:normal", kIdentity},
     {"reg:pseudohubererror", kIdentity},
     {"reg:quantileerror", kSorted},
     {"reg:squarederror", kIdentity},
+    {"reg:squaredlog1perror", kExpm1},
     {"reg:squaredlogerror", kIdentity},
     {"reg:tweedie", kExp},
     {"survival:aft", kExp},
@@ -54,6 +56,7 @@ void InvertLink(Link::Kind link, std::vector<double>& scores) {
   for (size_t i = scores.size(); i-- > 0;) {
     double& score = scores[i];
     if (link == kExp) score = std::log(score);
+    if (link == kExpm1) score = std::log1p(score);
     if (link == kSigmoid && score >= 0 && score <= 1) {
       const float p = std::clamp(static_cast<float>(score), 1e-6f, 1 - 1e-6f);
       score = -std::log(1 / p - 1);  // In float32, whose rounding shows near 1.
@@ -86,11 +89,20 @@ std::vector<double> ReadBaseScores(const Field& field, size_t outputs) {
   return scores;
 }
 
-// One entry of the categories that XGBoost stores since 3.1: integers, or UTF-8 in signed bytes.
+// A feature's categories are stored since 3.1, as integers or as the bytes of text. Those bytes are
+// signed and under "values" up to 3.4, and unsigned and under "utf8_bytes" from 3.5.
+Field ContentsOf(const Field& categories) {
+  categories.AllowOnly({"offsets", "type", "utf8_bytes", "values"});
+  const Field contents = categories[categories["utf8_bytes"].exists() ? "utf8_bytes" : "values"];
+  if (!contents.is_array()) contents.Fail("is missing");
+  return contents;
+}
+
 absl::StatusOr<Vocabulary> ReadVocabulary(const Field& field) {
   if (!field["offsets"].exists()) {
-    // UBJSON holds uint16 (type 12) and uint32 (14) in the signed type of their width.
-    const int64_t type = field["type"].exists() ? field["type"].Integer() : 0;
+    // Types 9 to 16 are the integers. UBJSON holds uint16 (12) and uint32 (14) as signed.
+    const int64_t type = field["type"].exists() ? field["type"].Integer() : 9;
+    if (type < 9 || type > 16) field["type"].Fail("is ", type, kUnknownToReader);
     const int64_t mask = type == 12 ? UINT16_MAX : type == 14 ? int64_t{UINT32_MAX} : -1;
     std::vector<Number> numbers;
     for (const Field& value : field["values"].Items()) {
@@ -99,7 +111,7 @@ absl::StatusOr<Vocabulary> ReadVocabulary(const Field& field) {
     return Vocabulary::OfNumbers(Vocabulary::Type::kInteger, std::move(numbers));
   }
   const std::vector<int32_t> offsets = field["offsets"].Integers();
-  const std::vector<int32_t> bytes = field["values"].Integers();
+  const std::vector<int32_t> bytes = ContentsOf(field).Integers();
   std::vector<std::string> texts;
   for (size_t i = 1; i < offsets.size(); ++i) {
     if (offsets[i - 1] < 0 || offsets[i] < offsets[i - 1] || offsets[i] > std::ssize(bytes)) {
@@ -114,7 +126,7 @@ absl::StatusOr<Vocabulary> ReadVocabulary(const Field& field) {
 bool IsGarbled(const Field& categories, Version version) {
   return version < Version{3, 4, 0} && categories["offsets"].exists() &&
          std::ranges::any_of(
-             categories["values"].Integers(), [](int byte) { return byte < 0 || byte > 127; });
+             ContentsOf(categories).Integers(), [](int byte) { return byte < 0 || byte > 127; });
 }
 
 absl::StatusOr<Schema> ReadSchema(const Field& learner, const Field& model, const Forest& forest,
@@ -132,8 +144,17 @@ absl::StatusOr<Schema> ReadSchema(const Field& learner, const Field& model, cons
   for (size_t i = 0; i < spec.columns.size() && learner.ok(); ++i) {
     Column& column = spec.columns[i];
     if (i < names.size()) column.name = names[i].Text();
-    if (i < types.size() && types[i].Text() == "c") column.kind = Column::Kind::kCode;
-    if (i >= stored.size() || stored[i]["values"].size() == 0) continue;
+    const std::string_view type = i < types.size() ? types[i].Text() : "q";
+    if (type == "c") {
+      column.kind = Column::Kind::kCode;
+    } else if (type != "q" && type != "float" && type != "int" && type != "i") {
+      types[i].Fail("is ", Quote(type), kUnknownToReader);
+    }
+    // A lone category that is empty text has offsets but no bytes.
+    if (i >= stored.size() ||
+        (ContentsOf(stored[i]).size() == 0 && stored[i]["offsets"].size() < 2)) {
+      continue;
+    }
     if (IsGarbled(stored[i], version)) {
       column.kind = Column::Kind::kCode;
       facts.notes.push_back(
@@ -254,9 +275,32 @@ void ReadOutputs(const Field& learner, Version version, ForestSpec& spec, ModelF
   }
   if (objective->classifies && targets <= 1) facts.classes = NumberedClasses(outputs);
   spec.intercepts = ReadBaseScores(parameters["base_score"], outputs);
+  if (version >= Version{3, 5, 0} &&
+      (facts.objective == "count:poisson" || facts.objective == "reg:tweedie")) {
+    for (double& mean : spec.intercepts) mean = std::max<double>(mean, 1e-6f);
+  }
   const bool raw = objective->name == "binary:logitraw";
   if (raw) facts.threshold = 0;
   InvertLink(raw && version < Version{1, 3, 1} ? kSigmoid : spec.link.kind, spec.intercepts);
+}
+
+// Passes over the attributes, which are the user's, and what is inside an objective's settings,
+// which only training reads.
+void CheckKeys(const Field& learner, const Field& model) {
+  learner.AllowOnly({"attributes", "feature_names", "feature_types", "gradient_booster",
+                     "learner_model_param", "objective"});
+  learner["learner_model_param"].AllowOnly(
+      {"base_score", "boost_from_average", "num_class", "num_feature", "num_target"});
+  learner["objective"].AllowOnly(
+      {"aft_loss_param", "expectile_loss_param", "lambda_rank_param", "lambdarank_param", "name",
+       "poisson_regression_param", "pseudo_huber_param", "quantile_loss_param", "reg_loss_param",
+       "softmax_multiclass_param", "ti+", "tj-", "tweedie_regression_param"});
+  learner["gradient_booster"].AllowOnly({"gbtree", "model", "name", "weight_drop"});
+  learner["gradient_booster"]["gbtree"].AllowOnly({"model", "name"});
+  model.AllowOnly(
+      {"cats", "gbtree_model_param", "iteration_indptr", "tree_info", "trees", "weight_drop"});
+  model["gbtree_model_param"].AllowOnly({"num_parallel_tree", "num_trees", "size_leaf_vector"});
+  model["cats"].AllowOnly({"enc", "feature_segments", "sorted_idx"});
 }
 
 }  // namespace
@@ -284,6 +328,7 @@ absl::StatusOr<Model> ReadXgboost(const Json& document, const ReadOptions& optio
   ForestSpec spec{.features = learner["learner_model_param"]["num_feature"].Integer(),
                   .reading = {.float32 = true, .finite = true}};
   ReadOutputs(learner, version, spec, facts);
+  CheckKeys(learner, model);
   ReadTrees(learner, model, options, spec, facts);
   RETURN_IF_ERROR(status);
   ASSIGN_OR_RETURN(Forest forest, Forest::Create(std::move(spec)));

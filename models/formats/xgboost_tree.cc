@@ -47,6 +47,11 @@ void ReadCategories(const Field& field, Tree& tree) {
 }  // namespace
 
 Tree ReadXgboostTree(const Field& field) {
+  field.AllowOnly({"base_weights", "categories", "categories_nodes", "categories_segments",
+                   "categories_sizes", "default_left", "id", "leaf_child_counts", "leaf_weights",
+                   "left_children", "loss_changes", "parents", "right_children", "split_conditions",
+                   "split_indices", "split_type", "sum_hessian", "tree_param"});
+  field["tree_param"].AllowOnly({"num_deleted", "num_feature", "num_nodes", "size_leaf_vector"});
   const size_t count = field["tree_param"]["num_nodes"].Integer(1, kMaxNodes);
   const Field width = field["tree_param"]["size_leaf_vector"];
   Tree tree;

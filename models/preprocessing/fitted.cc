@@ -80,8 +80,19 @@ class Compiler {
     ASSIGN_OR_RETURN(const Value value, Compute(feature));
     const bool is_code = !feature.steps().empty() && (feature.steps().rbegin()->has_categorify() ||
                                                       feature.steps().rbegin()->has_flag_missing());
+    std::optional<uint32_t> subject;
+    if (value.columns.size() > 1) subject = program_.AddSubject({feature.name(), value.columns});
     program_.AddFeature(
-        {feature.name(), value.result, program_.AddPlayer({AccountOf(feature, value)}), is_code});
+        {feature.name(), value.result, program_.AddPlayer({AccountOf(feature, value)}), is_code},
+        subject);
+    return absl::OkStatus();
+  }
+
+  absl::Status AddCheck(const State::Feature& check) {
+    if (check.name().empty()) return Invalid("it needs a name");
+    if (!check.credit_to().empty()) return Invalid("credit_to belongs on the features");
+    ASSIGN_OR_RETURN(const Value value, Compute(check));
+    program_.AddCheck(value.result, program_.AddSubject({check.name(), value.columns}));
     return absl::OkStatus();
   }
 
@@ -254,6 +265,9 @@ absl::StatusOr<Program> CompileFitted(const State& state) {
   Compiler compiler(program);
   for (const State::Feature& derived : state.derived()) {
     RETURN_IF_ERROR(At(compiler.AddDerived(derived), "derived value ", Quote(derived.name())));
+  }
+  for (const State::Feature& check : state.checks()) {
+    RETURN_IF_ERROR(At(compiler.AddCheck(check), "check ", Quote(check.name())));
   }
   for (const State::Feature& feature : state.features()) {
     RETURN_IF_ERROR(At(compiler.AddFeature(feature), "feature ", Quote(feature.name())));

@@ -126,13 +126,29 @@ uint32_t Program::AddPlayer(Player player) {
   return players_.size() - 1;
 }
 
-void Program::AddFeature(Feature feature) {
+void Program::AddFeature(Feature feature, std::optional<uint32_t> subject) {
   uint32_t source = feature.result;
   while (!steps_[source].reads_column() && steps_[source].op != Op::kStatistic) {
     source = steps_[source].input;
   }
-  feature.column = steps_[source].reads_column() ? source : players_[feature.player][0];
+  feature.column =
+      subject.value_or(steps_[source].reads_column() ? source : players_[feature.player][0]);
   features_.push_back(std::move(feature));
+}
+
+uint32_t Program::AddSubject(Account derived) {
+  derived_subjects_.push_back(std::move(derived));
+  return subjects() - 1;
+}
+
+Account Program::Subject(uint32_t number) const {
+  if (number >= schema_.size()) return derived_subjects_[number - schema_.size()];
+  return {schema_.columns()[number].name, {number}};
+}
+
+void Program::AddCheck(uint32_t input, uint32_t subject) {
+  const uint32_t check = AddStep(Op::kCheck, input);
+  steps_[check].count = subject;
 }
 
 void Program::AddToAccount(uint32_t account, std::span<const uint32_t> columns) {
@@ -162,7 +178,7 @@ StepList Program::Select(std::span<const uint32_t> features) const {
   for (const uint32_t feature : features) needed[features_[feature].result] = true;
   for (size_t i = steps_.size(); i-- > 0;) {
     const Step& step = steps_[i];
-    if (step.rules.any()) needed[i] = true;
+    if (step.rules.any() || step.op == Op::kCheck) needed[i] = true;
     if (!needed[i] || step.reads_column()) continue;
     if (step.op != Op::kStatistic) {
       needed[step.input] = true;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -47,7 +48,7 @@ class Program {
     uint32_t result = 0;  // A register.
     uint32_t player = 0;
     bool is_code = false;  // It is always a small whole number that stands for a category.
-    uint32_t column = 0;   // The one to name if it is infinite; AddFeature sets it.
+    uint32_t column = 0;   // The subject to name if it is infinite; AddFeature sets it.
   };
 
   // Starts with one step for each column, which reads column i into register i, one account
@@ -67,7 +68,11 @@ class Program {
                         std::span<const std::pair<uint64_t, double>> values, double otherwise);
   uint32_t AddPlayer(Player player);
   void SetRules(uint32_t column, const Rules& rules);
-  void AddFeature(Feature feature);
+  void SetType(uint32_t column, ValueType type) { schema_.SetType(column, type); }
+  // A feature that is made from several columns needs a subject of its own.
+  void AddFeature(Feature feature, std::optional<uint32_t> subject = std::nullopt);
+  uint32_t AddSubject(Account derived);
+  void AddCheck(uint32_t input, uint32_t subject);
   void AddAccount(std::string name) { accounts_.push_back({std::move(name)}); }
   void AddToAccount(uint32_t account, std::span<const uint32_t> columns);
   // Makes every feature missing where it equals `mark` in float32.
@@ -80,7 +85,11 @@ class Program {
   // An account for each player, named after its first feature or else after its accounts.
   std::vector<Account> PlayerAccounts() const;
 
-  // Only the steps that these features need, and those that read a column that has rules.
+  // What a rejected row is blamed on. The columns are numbered first, and then derived values.
+  Account Subject(uint32_t number) const;
+  uint32_t subjects() const { return schema_.size() + derived_subjects_.size(); }
+
+  // Only the steps that these features need, the checks, and those that read a column with rules.
   StepList Select(std::span<const uint32_t> features) const;
   StepList SelectAll() const;
 
@@ -111,6 +120,7 @@ class Program {
   std::vector<Feature> features_;
   std::vector<Player> players_;
   std::vector<Account> accounts_;
+  std::vector<Account> derived_subjects_;
 };
 
 }  // namespace understory

@@ -47,6 +47,7 @@ enum class Op : uint8_t {
   kSquare,
   kAbs,
   kFloor,
+  kCheck,   // Gives x, and rejects the row unless that is finite; see FaultOfCheck.
   kLookUp,  // Through `table`; `constant` if x is not in it.
   kBin,     // How many of `count` rising operands, from `other` on, are at most x.
   // `input` is the first of `count` operands.
@@ -65,7 +66,7 @@ struct Step {
   bool unseen_is_last = false;  // Reading a category: see Column.
   uint32_t input = 0;
   uint32_t other = 0;
-  uint32_t count = 0;  // Reading a category: the size of the vocabulary.
+  uint32_t count = 0;  // Reading a category: the size of the vocabulary. A check: its subject.
   LookupTable table;
   double constant = 0;  // Reading a category: the code of the empty text, or NaN.
   Rules rules;          // Reading: the column's,

@@ -8,6 +8,8 @@ cc_library(
         "crossover.h",
         "describe.cc",
         "describe.h",
+        "example.cc",
+        "example.h",
         "faults.cc",
         "prepare.cc",
         "probes.cc",

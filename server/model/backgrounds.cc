@@ -37,6 +37,27 @@ absl::StatusOr<std::vector<double>> WeightsOf(const v1::Background& message, con
   return weights;
 }
 
+// The `count` of `total` rows that the seed puts first, rising; all of them if `count` is 0.
+std::vector<int64_t> Draw(int64_t total, uint32_t count, uint64_t seed) {
+  std::vector<int64_t> order(total);
+  std::iota(order.begin(), order.end(), 0);
+  if (count == 0 || count >= total) return order;
+  std::ranges::nth_element(order, order.begin() + count, {},
+                           [&](int64_t row) { return RandomAt(seed, row); });
+  order.resize(count);
+  std::ranges::sort(order);
+  return order;
+}
+
+absl::StatusOr<BinnedRows> WithWeights(BinnedRows rows, const std::vector<double>& all,
+                                       const std::vector<int64_t>& drawn) {
+  for (const int64_t row : drawn) rows.weights.push_back(all[row]);
+  const double total = std::accumulate(rows.weights.begin(), rows.weights.end(), 0.0);
+  if (total > 0 && std::isfinite(total)) return rows;
+  return Invalid("the weights of its rows add up to ", FormatNumber(total),
+                 ", and must come to a finite number above zero");
+}
+
 }  // namespace
 
 absl::StatusOr<BinnedRows> BinBackground(const v1::Background& message, const ServedModel& model) {
@@ -48,42 +69,41 @@ absl::StatusOr<BinnedRows> BinBackground(const v1::Background& message, const Se
                                                                {.outputs = plan.outputs()})
                                                         : Bind(model.schema(), message.records()));
   if (rows.count == 0) return Invalid("it has no rows");
-  if (rows.count > MostRows(plan)) {
-    return absl::OutOfRangeError(absl::StrCat("it has ", rows.count, " rows, and this model takes ",
-                                              MostRows(plan), "; send a sample"));
+  const std::vector<int64_t> drawn = Draw(rows.count, message.sample(), message.seed());
+  if (std::ssize(drawn) > MostRows(plan)) {
+    return absl::OutOfRangeError(absl::StrCat("it has ", drawn.size(),
+                                              " rows, and this model takes ", MostRows(plan),
+                                              "; ask for a sample of no more"));
   }
   if (rows.extras.base_margins) return Invalid("its rows cannot have base margins");
-  Results results(model.plain()->cpu->shape(), Task::kPredict, rows.count);
-  const Part part{&rows, 0, rows.count, &results};
-  BinnedRows binned = cpu::BinRows(plan, part);
-  RETURN_IF_ERROR(CheckFaults(model.schema(), part, 0));
-  ASSIGN_OR_RETURN(binned.weights, WeightsOf(message, rows));
-  return binned;
+  ASSIGN_OR_RETURN(const std::vector<double> weights, WeightsOf(message, rows));
+  BinnedRows binned;
+  // Each run of neighbouring rows is binned at once.
+  for (size_t first = 0, end = 1; first < drawn.size(); first = end++) {
+    while (end < drawn.size() && drawn[end] == drawn[end - 1] + 1) ++end;
+    const int64_t count = end - first;
+    Results results(model.plain()->cpu->shape(), Task::kPredict, count);
+    const Part part{&rows, drawn[first], count, &results};
+    const BinnedRows run = cpu::BinRows(plan, part);
+    RETURN_IF_ERROR(CheckFaults(plan.program, part, 0));
+    binned.bins.insert(binned.bins.end(), run.bins.begin(), run.bins.end());
+    binned.margins.insert(binned.margins.end(), run.margins.begin(), run.margins.end());
+  }
+  return WithWeights(std::move(binned), weights, drawn);
 }
 
 absl::StatusOr<BinnedRows> Sample(const BinnedRows& rows, uint32_t count, uint64_t seed) {
-  std::vector<size_t> order(rows.weights.size());
-  std::iota(order.begin(), order.end(), 0);
-  if (count > 0 && count < order.size()) {
-    std::ranges::nth_element(order, order.begin() + count, {},
-                             [&](size_t row) { return RandomAt(seed, row); });
-    order.resize(count);
-    std::ranges::sort(order);
-  }
+  const std::vector<int64_t> drawn = Draw(std::ssize(rows.weights), count, seed);
   const auto select = [&](const auto& all, auto& kept) {
     const size_t width = all.size() / rows.weights.size();
-    for (const size_t row : order) {
+    for (const int64_t row : drawn) {
       kept.insert(kept.end(), all.begin() + row * width, all.begin() + (row + 1) * width);
     }
   };
   BinnedRows sample;
   select(rows.bins, sample.bins);
   select(rows.margins, sample.margins);
-  select(rows.weights, sample.weights);
-  const double total = std::accumulate(sample.weights.begin(), sample.weights.end(), 0.0);
-  if (total > 0 && std::isfinite(total)) return sample;
-  return Invalid("the weights of its rows add up to ", FormatNumber(total),
-                 ", and must come to a finite number above zero");
+  return WithWeights(std::move(sample), rows.weights, drawn);
 }
 
 }  // namespace understory

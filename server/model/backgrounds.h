@@ -8,7 +8,7 @@
 
 namespace understory {
 
-// All of its rows, whatever sample it asks for. They suit every grouping of the model.
+// Its rows, or the sample of them that it asks for. They suit every grouping of the model.
 absl::StatusOr<BinnedRows> BinBackground(const v1::Background& message, const ServedModel& model);
 
 // The rows that the seed puts first, in their own order; all of them if `count` is 0.

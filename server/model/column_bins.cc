@@ -27,7 +27,7 @@ ColumnBins::ColumnBins(const Column& column, const v1::Distribution& distributio
   }
   double rest = 1 - distribution.missing_share();
   for (const Behaviour::Bin& bin : bins) rest -= bin.training_share;
-  bins.push_back({are_codes_ || keys_.empty() ? "other" : ">" + FormatNumber(keys_.back()),
+  bins.push_back({are_codes_ || keys_.empty() ? "other" : ">" + bins.back().name.substr(2),
                   std::max(rest, 0.0)});
   bins.push_back({"missing", distribution.missing_share()});
 }
@@ -42,7 +42,12 @@ void ColumnBins::CutNumbers(const Column& column, const v1::Distribution& distri
     if (!std::isfinite(edge)) continue;
     if (keys_.empty() || edge > keys_.back()) {
       keys_.push_back(edge);
-      bins.push_back({"<=" + FormatNumber(edge)});
+      // The quantile is the first value to reach its rank, so all the rows past that rank have it.
+      const double rank = 1.0 * at / std::max(distribution.quantiles_size() - 1, 1);
+      const double tied =
+          distribution.shares_at_most(at) - rank * (1 - distribution.missing_share());
+      bins.push_back({IsCommon(tied, distribution) ? "<=" + FormatNumber(edge)
+                                                   : absl::StrCat("<=p", decile * 100 / kBins)});
     }
     const double at_most = std::max(below, distribution.shares_at_most(at));
     bins.back().training_share += at_most - std::exchange(below, at_most);
@@ -56,6 +61,7 @@ void ColumnBins::ChooseCategories(const Vocabulary& vocabulary,
   std::iota(codes.begin(), codes.end(), 0);
   const auto share = [&](int32_t code) { return std::fmax(distribution.category_shares(code), 0); };
   std::ranges::stable_sort(codes, std::greater(), share);
+  std::erase_if(codes, [&](int32_t code) { return !IsCommon(share(code), distribution); });
   codes.resize(std::min<size_t>(codes.size(), kBins));
   std::ranges::sort(codes);
   for (const int32_t code : codes) {

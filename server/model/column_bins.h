@@ -2,8 +2,12 @@
 //
 // Numbers are cut at their training deciles. The ten commonest categories have a bin each, and the
 // rest share "other". The last bin is "missing".
+//
+// Anyone who reads the metrics sees the bins' names, so they show only values that many training
+// rows had. A rarer category goes in "other", and a rarer decile is named by its rank, as "<=p30".
 #pragma once
 
+#include <cmath>
 #include <cstdint>
 #include <vector>
 
@@ -13,6 +17,12 @@
 #include "understory/v1/preprocessing.pb.h"
 
 namespace understory {
+
+// Whether a value that this share of the training rows had says nothing of any one of them.
+inline bool IsCommon(double share, const v1::Distribution& training) {
+  constexpr double kFewestRows = 20;
+  return std::round(share * training.rows()) >= kFewestRows;
+}
 
 class ColumnBins {
  public:

@@ -6,6 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "models/base/text.h"
 #include "models/batch/wire.h"
+#include "server/model/example.h"
 
 namespace understory {
 namespace {
@@ -19,27 +20,11 @@ v1::ColumnInfo::Kind KindOf(const Column& column) {
                                             : v1::ColumnInfo::KIND_CATEGORY;
 }
 
-// Zeros and first categories.
-google::protobuf::Struct PlainRecord(const Schema& schema) {
-  google::protobuf::Struct record;
-  for (const Column& column : schema.columns()) {
-    google::protobuf::Value& value = (*record.mutable_fields())[column.name];
-    const Vocabulary* vocabulary = column.vocabulary.get();
-    if (vocabulary == nullptr || vocabulary->size() == 0) {
-      column.takes_text()
-          ? value.set_string_value("text")
-          : value.set_number_value(std::clamp(0.0, column.rules.low, column.rules.high));
-    } else {
-      value.set_string_value(vocabulary->NameOf(0));
-    }
-  }
-  return record;
-}
-
 v1::ColumnInfo InfoOf(const Column& column) {
   v1::ColumnInfo info;
   info.set_name(column.name);
   info.set_kind(KindOf(column));
+  info.set_type(static_cast<v1::ValueType>(column.type));
   if (column.rules.any()) *info.mutable_rules() = ToMessage(column.rules);
   if (column.vocabulary != nullptr) *info.mutable_vocabulary() = ToMessage(*column.vocabulary);
   return info;
@@ -82,6 +67,7 @@ void AddExplanations(const v1::Serving& serving, const ServedModel& served, v1::
     SetNames(grouping.accounts(), served.schema(), *info.mutable_names());
   }
   for (const auto& [name, rows] : served.backgrounds) model.add_backgrounds(name);
+  model.set_default_background(serving.default_background());
   if (serving.has_reasons()) *model.mutable_reasons() = serving.reasons();
 }
 
@@ -107,6 +93,8 @@ v1::Model Describe(const Bundle& bundle, const ServedModel& served, const Resour
   if (served.label) *model.mutable_label() = InfoOf(served.label->schema().columns()[0]);
   model.set_outputs(forest.outputs());
   model.mutable_classes()->Assign(facts.classes.begin(), facts.classes.end());
+  if (!facts.classes.empty()) model.set_class_type(static_cast<v1::ValueType>(facts.class_type));
+  model.set_bundle_sets_threshold(bundle.serving.output().has_threshold());
   model.set_probabilities(served.gives_probabilities);
   if (facts.classes.size() == 2) model.set_threshold(served.output.threshold());
   if (served.output.has_points()) *model.mutable_points() = bundle.serving.output().points();
@@ -118,9 +106,9 @@ v1::Model Describe(const Bundle& bundle, const ServedModel& served, const Resour
                                                                    : resources.cpu.name);
   AddExplanations(bundle.serving, served, model);
   AddNotes(served, resources, model);
-  if (schema.size() <= kMostExampleColumns) {
-    *model.mutable_example_request()->add_records() =
-        bundle.serving.examples().empty() ? PlainRecord(schema) : bundle.serving.examples(0);
+  if (schema.size() > kMostExampleColumns) return model;
+  if (const auto example = MakeExample(bundle.serving, served)) {
+    *model.mutable_example_request()->add_records() = *example;
   }
   return model;
 }

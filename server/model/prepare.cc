@@ -30,13 +30,10 @@ std::string KeyOf(const Recipe& recipe) {
 absl::StatusOr<Background> OwnBackground(const ServedModel& model, const Recipe& recipe,
                                          const v1::Background& sent, int64_t table_bytes) {
   const v1::Background& asked = recipe.options.background();
-  BinnedRows all;
-  if (asked.name().empty()) {
-    ASSIGN_OR_RETURN(all, BinBackground(sent, model));
-  }
   ASSIGN_OR_RETURN(const BinnedRows rows,
-                   Sample(asked.name().empty() ? all : model.backgrounds.at(asked.name()),
-                          asked.sample(), asked.seed()));
+                   asked.name().empty()
+                       ? BinBackground(sent, model)
+                       : Sample(model.backgrounds.at(asked.name()), asked.sample(), asked.seed()));
   return Background::Prepare(recipe.grouping->plan(), rows, table_bytes);
 }
 

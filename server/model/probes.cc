@@ -17,7 +17,7 @@ constexpr double kRounding = 1e-6;
 
 absl::StatusOr<Results> Predict(const ServedModel& model, const Rows& rows) {
   ASSIGN_OR_RETURN(Results results, model.plain()->cpu->Run({Task::kPredict}, rows));
-  RETURN_IF_ERROR(CheckFaults(model.schema(), {&rows, 0, rows.count, &results}, 0));
+  RETURN_IF_ERROR(CheckFaults(model.plan().program, {&rows, 0, rows.count, &results}, 0));
   return results;
 }
 
@@ -72,11 +72,11 @@ absl::Status CheckProbes(const v1::Serving& serving, const ServedModel& model) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<Rows> CheckExamples(const v1::Serving& serving, const ServedModel& model) {
-  if (serving.examples().empty()) return Rows();
-  ASSIGN_OR_RETURN(Rows examples, Bind(model.schema(), serving.examples()));
-  RETURN_IF_ERROR(Predict(model, examples).status());
-  return examples;
+absl::StatusOr<Rows> CheckRecords(const Records& records, const ServedModel& model) {
+  if (records.empty()) return Rows();
+  ASSIGN_OR_RETURN(Rows rows, Bind(model.schema(), records));
+  RETURN_IF_ERROR(Predict(model, rows).status());
+  return rows;
 }
 
 }  // namespace understory

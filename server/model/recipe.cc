@@ -80,6 +80,11 @@ absl::Status ChooseGrouping(const ServedModel& model, Recipe& recipe) {
 
 absl::Status ChooseBackground(const ServedModel& model, int64_t rows_sent, Recipe& recipe) {
   v1::ExplainOptions& options = recipe.options;
+  const std::string& usual = model.description.default_background();
+  if (!usual.empty() && options.method() != v1::METHOD_PATH && rows_sent == 0 &&
+      options.background().name().empty()) {
+    options.mutable_background()->set_name(usual);
+  }
   if (options.method() == v1::METHOD_UNSPECIFIED) {
     options.set_method(options.has_background() ? v1::METHOD_INTERVENTIONAL : v1::METHOD_PATH);
   }

@@ -33,7 +33,8 @@ class Builder {
     RETURN_IF_ERROR(At(AddGrouping("features", plain, true), place));
     model_.cost.emplace(model_.plan());
     RETURN_IF_ERROR(At(CheckProbes(bundle_.serving, model_), serving, ": probes"));
-    ASSIGN_OR_RETURN(examples_, At(CheckExamples(bundle_.serving, model_), serving, ": examples"));
+    ASSIGN_OR_RETURN(examples_,
+                     At(CheckRecords(bundle_.serving.examples(), model_), serving, ": examples"));
     RETURN_IF_ERROR(At(Warm(*plain), place));
     model_.gpu_from = FindCrossover(*plain, *model_.cost, resources_, ProbeCount(model_.plan()));
     for (const auto& [name, grouping] : Sorted(bundle_.serving.groupings())) {
@@ -41,6 +42,11 @@ class Builder {
     }
     for (const auto& [name, background] : Sorted(bundle_.serving.backgrounds())) {
       RETURN_IF_ERROR(At(AddBackground(name, *background), serving, ": background ", Quote(name)));
+    }
+    const std::string& usual = bundle_.serving.default_background();
+    if (!usual.empty() && !model_.backgrounds.contains(usual)) {
+      return Invalid(serving, ": default_background is ", Quote(usual),
+                     ", which is not in \"backgrounds\"");
     }
     if (resources_.watched_columns > 0 && !model_.facts.library.empty()) {
       model_.watch =
@@ -137,9 +143,8 @@ class Builder {
     if (!model_.plan().unexplainable.empty()) {
       return Invalid("this model cannot be explained: ", model_.plan().unexplainable);
     }
-    ASSIGN_OR_RETURN(const BinnedRows all, BinBackground(message, model_));
     BinnedRows& rows = model_.backgrounds[name];
-    ASSIGN_OR_RETURN(rows, Sample(all, message.sample(), message.seed()));
+    ASSIGN_OR_RETURN(rows, BinBackground(message, model_));
     RETURN_IF_ERROR(Charge(BytesOf(rows.bins, rows.margins, rows.weights)));
     for (Grouping& grouping : model_.groupings) {
       auto& background = grouping.backgrounds[name];
@@ -165,6 +170,11 @@ absl::Status Fill(Bundle& bundle, const std::string& place, const Resources& res
   model.memory = Reservation(resources.memory);
   ASSIGN_OR_RETURN(model.signature, Signature::Of(bundle));
   model.facts = bundle.model.facts;
+  if (bundle.preprocessing.format_version() > 0) {
+    model.optional_files.emplace_back("preprocessing.json");
+  }
+  if (bundle.serving.format_version() > 0) model.optional_files.emplace_back("serving.json");
+  model.lists_files = !bundle.serving.files().empty();
   model.gives_probabilities =
       GivesProbabilities(bundle.model) || !bundle.serving.output().calibrators().empty();
   model.output = std::move(bundle.output);
@@ -175,8 +185,9 @@ absl::Status Fill(Bundle& bundle, const std::string& place, const Resources& res
     model.label = Program::Direct(std::move(schema));
   }
   RETURN_IF_ERROR(Builder(bundle, resources, model).Build(place));
-  for (const Column& column : model.schema().columns()) {
-    model.longest_name = std::max(model.longest_name, std::ssize(column.name));
+  const Program& program = model.plan().program;
+  for (uint32_t i = 0; i < program.subjects(); ++i) {
+    model.longest_name = std::max(model.longest_name, std::ssize(program.Subject(i).name));
   }
   for (const std::string& name : model.facts.classes) {
     model.longest_name = std::max(model.longest_name, std::ssize(name));

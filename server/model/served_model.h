@@ -89,8 +89,11 @@ struct ServedModel {
   std::optional<CostModel> cost;
   // By Task: the estimated work, in CostModel's nanoseconds, from which the GPU is the quicker.
   std::array<double, 3> gpu_from = {};
-  int64_t longest_name = 0;  // Of any column or class.
+  int64_t longest_name = 0;  // Of any column, derived value or class.
   Signature signature;
+  // Which of preprocessing.json and serving.json it has, and whether the second lists its files.
+  std::vector<std::string_view> optional_files;
+  bool lists_files = false;
   Reservation memory;
 
   std::unique_ptr<Watch> watch;  // Null if nothing is watched.

@@ -50,6 +50,19 @@ absl::StatusOr<v1::Labels> ReadLabels(const ModelFolder& folder) {
   return labels;
 }
 
+// Fails if `model` lacks a file that `earlier` has, and its owner has not said that it is whole.
+absl::Status CheckNothingLost(const ServedModel& model, const ServedModel* earlier) {
+  if (earlier == nullptr || model.lists_files) return absl::OkStatus();
+  for (const std::string_view file : earlier->optional_files) {
+    if (std::ranges::count(model.optional_files, file) > 0) continue;
+    return Invalid(
+        "it lacks the ", file, " that version ", earlier->id().version(),
+        " had; copy that too or, if it needs none, list its model file in a "
+        "serving.json, as in {\"format_version\": 1, \"files\": {\"model.json\": \"\"}}");
+  }
+  return absl::OkStatus();
+}
+
 Fingerprint FingerprintOf(const ModelFolder& folder, uint32_t number) {
   const auto found = folder.versions.find(number);
   return found == folder.versions.end() ? Fingerprint() : found->second.fingerprint;
@@ -76,13 +89,33 @@ void Loader::LoadVersion(const std::string& name, uint32_t number, const Version
   const auto loaded = LoadBundle(folder, id, hooks_.resources());
   attempt = {folder.fingerprint, std::max(used_before, MemoryUsed())};
   used_at_trim_ = INT64_MAX;
-  version.error = loaded.status();
-  if (!loaded.ok()) {
-    return events_.push_back({LoadEvent::Kind::kFailed, name, number, nullptr, loaded.status()});
+  version.error = loaded.ok() ? CheckNothingLost(**loaded, version.model.get()) : loaded.status();
+  if (!version.error.ok()) {
+    return events_.push_back({LoadEvent::Kind::kFailed, name, number, nullptr, version.error});
   }
   Drop(name, number, version);
   version.model = *loaded;
   events_.push_back({LoadEvent::Kind::kLoaded, name, number, *loaded});
+}
+
+// Only the newest is newly held back. One that later versions have followed was evidently meant.
+void Loader::HoldBackIncomplete(const std::string& name, Repository::Entry& entry) {
+  uint32_t newest = 0;
+  for (const auto& [number, version] : entry.versions) {
+    if (version.model != nullptr) newest = number;
+  }
+  const ServedModel* predecessor = nullptr;
+  for (auto& [number, version] : entry.versions) {
+    const bool was_held = !version.held_back.empty();
+    const absl::Status lost = version.model != nullptr && (was_held || number == newest)
+                                  ? CheckNothingLost(*version.model, predecessor)
+                                  : absl::OkStatus();
+    version.held_back = lost.message();
+    if (lost.ok() && version.model != nullptr) predecessor = version.model.get();
+    if (!lost.ok() && !was_held) {
+      events_.push_back({LoadEvent::Kind::kHeldBack, name, number, nullptr, lost});
+    }
+  }
 }
 
 void Loader::Drop(const std::string& name, uint32_t number, Repository::Version& version) {
@@ -120,14 +153,18 @@ void Loader::Sync(const std::string& name, const ModelFolder& folder, const Mode
   const auto settled = [&](uint32_t number) {
     return before == nullptr || FingerprintOf(*before, number) == FingerprintOf(folder, number);
   };
-  bool has_own = false;  // Whether a version that is still in the folder is being served.
   for (const auto& [number, version] : std::views::reverse(folder.versions)) {
     if (!stopped_ && settled(number) && !state.unloaded &&
         !state.unloaded_versions.contains(number)) {
       LoadVersion(name, number, version, state);
     }
-    has_own |= entry.versions.contains(number) && entry.versions[number].model != nullptr;
   }
+  HoldBackIncomplete(name, entry);
+  // Whether a version that is still in the folder can be the default.
+  const bool has_own = std::ranges::any_of(entry.versions, [&](const auto& each) {
+    return folder.versions.contains(each.first) && each.second.model != nullptr &&
+           each.second.held_back.empty();
+  });
   absl::Status error = folder.error;
   if (error.ok() && folder.labels != state.labels &&
       (before == nullptr || before->labels == folder.labels)) {
@@ -136,7 +173,8 @@ void Loader::Sync(const std::string& name, const ModelFolder& folder, const Mode
   }
   if (!state.unloaded) error.Update(ApplyLabels(name, state));
 
-  // A version whose folder is gone stays while a label holds it, or its successors are all broken.
+  // A version whose folder is gone stays while a label holds it, or no successor can take its
+  // place.
   for (auto it = entry.versions.begin(); it != entry.versions.end() && folder.error.ok();) {
     auto& [number, version] = *it;
     const bool needed =
@@ -221,6 +259,9 @@ absl::Status Loader::Load(std::string_view model) {
     if (version == state.entry.versions.end()) {
       return absl::UnavailableError("the server is stopping");
     }
+    if (!wanted.version && !version->second.held_back.empty()) {
+      error = Invalid("version ", number, " is not the default: ", version->second.held_back);
+    }
     if (!version->second.error.ok()) error = version->second.error;
   }
   return error.ok() || absl::IsResourceExhausted(error)
@@ -251,6 +292,7 @@ absl::Status Loader::Unload(std::string_view model) {
     version.error = absl::OkStatus();
     state.attempts.erase(number);
   }
+  HoldBackIncomplete(name, state.entry);
   Publish(name);
   return absl::OkStatus();
 }

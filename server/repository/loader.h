@@ -2,6 +2,9 @@
 //
 // A version is loaded aside and published only when it is whole. A failure changes nothing but its
 // status, and is not tried again until its files change or, if it did not fit, memory is freed.
+//
+// A version that does not list its files may be a copy that has stalled. If it lacks a file that
+// its predecessor has, it is held back: served to those who name it, but not as the default.
 #pragma once
 
 #include <atomic>
@@ -22,7 +25,7 @@ namespace understory {
 
 // One change, or one failure. Trouble with a model's folder or labels is under version 0.
 struct LoadEvent {
-  enum class Kind : uint8_t { kLoaded, kFailed, kUnloaded, kLabelled };
+  enum class Kind : uint8_t { kLoaded, kFailed, kUnloaded, kLabelled, kHeldBack };
 
   Kind kind;
   std::string name;
@@ -76,6 +79,7 @@ class Loader {
   void LoadVersion(const std::string& name, uint32_t number, const VersionFolder& folder,
                    State& state);
   absl::Status ApplyLabels(const std::string& name, State& state);
+  void HoldBackIncomplete(const std::string& name, Repository::Entry& entry);
   void Drop(const std::string& name, uint32_t number, Repository::Version& version);
   void Publish(const std::string& name);
   int64_t MemoryUsed() const;

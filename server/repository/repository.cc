@@ -26,7 +26,7 @@ Pinned PinIn(const Repository::Entry& entry, const ModelName& wanted) {
   const auto& [newest, newest_version] = *entry.versions.rbegin();
   if (!wanted.suffix) {
     for (const auto& [number, version] : std::views::reverse(entry.versions)) {
-      if (version.model != nullptr) return version.model;
+      if (version.model != nullptr && version.held_back.empty()) return version.model;
     }
     return PinVersion(wanted.name, newest, newest_version);
   }
@@ -90,6 +90,7 @@ std::vector<v1::ModelStatus> Repository::Statuses(std::optional<std::string_view
     status.mutable_model()->set_name(model);
     status.mutable_model()->set_version(number);
     status.set_error(version.error.message());
+    status.set_held_back(version.held_back);
     status.set_serving(version.model != nullptr);
   };
   const std::scoped_lock lock(mutex_);

@@ -32,6 +32,7 @@ class Repository {
   struct Version {
     std::shared_ptr<const ServedModel> model;  // Null unless it is being served.
     absl::Status error;                        // From its files as they now are.
+    std::string held_back;                     // If not empty, why it may not be the default.
   };
 
   // All that is known of one model at one moment.
@@ -41,7 +42,7 @@ class Repository {
     absl::Status error;  // Of its folder, or of labels.json.
   };
 
-  // A name alone gives the newest version that is being served.
+  // A name alone gives the newest version that is being served, and is not held back.
   absl::StatusOr<std::shared_ptr<const ServedModel>> Pin(std::string_view model) const;
 
   // Both are of one model, or of all if `name` is unset.

@@ -27,7 +27,7 @@ Answers::Answers(const Query& query, int64_t first, Results results)
 absl::StatusOr<Answers> Answers::Finish(const Query& query, int64_t first, Results results) {
   const ServedModel& model = *query.model;
   if (!query.keep_going) {
-    RETURN_IF_ERROR(CheckFaults(model.schema(),
+    RETURN_IF_ERROR(CheckFaults(model.plan().program,
                                 {&query.rows, first, std::ssize(results.faults), &results},
                                 query.first_row));
   }
@@ -121,18 +121,18 @@ void Answers::AddCounts(const Counts& all, const Schema& schema, Repeated<v1::Co
 }
 
 void Answers::AddProblems(Repeated<v1::RowProblem>& list) const {
-  const Schema& schema = model().schema();
+  const Program& program = model().plan().program;
   for (int64_t row = 0; row < count(); ++row) {
-    const auto add = [&](uint32_t column, Problem problem) -> v1::RowProblem& {
+    const auto add = [&](uint32_t subject, Problem problem) -> v1::RowProblem& {
       v1::RowProblem& entry = *list.Add();
       entry.set_row(query_.first_row + first_ + row);
-      entry.set_column(schema.columns()[column].name);
+      entry.set_column(program.Subject(subject).name);
       entry.set_kind(static_cast<v1::RowProblem::Kind>(problem));
       return entry;
     };
     if (const Fault fault = results_.faults[row]; fault != kNoFault) {
-      add(ColumnOf(fault), ProblemOf(fault))
-          .set_error(CauseOf(fault, schema, query_.rows, first_ + row));
+      add(SubjectOf(fault), ProblemOf(fault))
+          .set_error(CauseOf(fault, program, query_.rows, first_ + row));
       continue;
     }
     for (int64_t i = 0; i < shape_.flags; ++i) {

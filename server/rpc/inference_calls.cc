@@ -180,22 +180,7 @@ class ExplainingCall : public RowsCall {
     RETURN_IF_ERROR(CheckSize(query));
     // A reproducible row must get the same kernel alone as in any batch.
     const int64_t rows = setting().unary && !message.reproducible() ? query.rows.count : INT32_MAX;
-    Dispatcher& dispatcher = backend().dispatcher;
-    ASSIGN_OR_RETURN(engines_, Prepare(*model_, *recipe_, message.options().background(), rows,
-                                       dispatcher.resources()));
-    const absl::Status& failure = engines_->gpu_failure;
-    dispatcher.NoteGpuResult(failure);
-    if (failure.ok()) return failure;
-    if (dispatcher.resources().gpu_required) {
-      return absl::IsDataLoss(failure) ? failure : absl::UnavailableError(failure.message());
-    }
-    if (absl::IsDataLoss(failure)) {
-      backend().metrics.RecordMismatch(model_->id().name());
-      backend().log({LogLine::Level::kError,
-                     "self_check_failed",
-                     absl::StrCat("an explanation runs on the CPU: ", failure.message()),
-                     {{"model", model_->id().name()}}});
-    }
+    ASSIGN_OR_RETURN(engines_, PrepareEngines(*recipe_, message.options().background(), rows));
     return absl::OkStatus();
   }
 

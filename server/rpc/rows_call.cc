@@ -6,6 +6,7 @@
 #include "models/base/status.h"
 #include "models/base/text.h"
 #include "models/batch/bind.h"
+#include "server/model/prepare.h"
 #include "server/rpc/room.h"
 
 namespace understory {
@@ -87,6 +88,29 @@ absl::Status RowsCall::CheckReply(const Query& query) const {
                      room, " at a time, or use the streaming call"));
   }
   return absl::OkStatus();
+}
+
+absl::StatusOr<std::shared_ptr<const Engines>> RowsCall::PrepareEngines(const Recipe& recipe,
+                                                                        const v1::Background& sent,
+                                                                        int64_t rows) {
+  // What is found has had any failure reported, at load or by the call that prepared it.
+  if (std::shared_ptr<const Engines> found = FindPrepared(*model_, recipe)) return found;
+  Dispatcher& dispatcher = backend().dispatcher;
+  ASSIGN_OR_RETURN(std::shared_ptr<const Engines> engines,
+                   Prepare(*model_, recipe, sent, rows, dispatcher.resources()));
+  const absl::Status& failure = engines->gpu_failure;
+  dispatcher.NoteGpuResult(failure);
+  if (!failure.ok() && dispatcher.resources().gpu_required) {
+    return absl::IsDataLoss(failure) ? failure : absl::UnavailableError(failure.message());
+  }
+  if (absl::IsDataLoss(failure)) {
+    backend().metrics.RecordMismatch(model_->id().name());
+    backend().log({LogLine::Level::kError,
+                   "self_check_failed",
+                   absl::StrCat("an explanation runs on the CPU: ", failure.message()),
+                   {{"model", model_->id().name()}}});
+  }
+  return engines;
 }
 
 absl::Status RowsCall::CheckSize(const Query& query) const {

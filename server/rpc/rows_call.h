@@ -29,6 +29,11 @@ class RowsCall : public Call {
                                    const Records& records, const v1::Batch& batch, bool has_batch,
                                    bool keep_going);
 
+  // See Prepare. A failure on the GPU is reported, and is an error only where the GPU is required.
+  absl::StatusOr<std::shared_ptr<const Engines>> PrepareEngines(const Recipe& recipe,
+                                                                const v1::Background& sent,
+                                                                int64_t rows);
+
   // OUT_OF_RANGE if the query, with its room and its estimate of work, is too much for this call.
   absl::Status CheckSize(const Query& query) const;
 

@@ -64,12 +64,14 @@ class TensorCall final : public RowsCall {
     RETURN_IF_ERROR(TakeTensors(message, *model_, batch));
     ASSIGN_OR_RETURN(Query query, BeginQuery(request, model_->schema(), {}, batch, true, false));
     query.work = {explains ? Task::kExplain : Task::kPredict};
+    query.engines = model_->plain();
+    query.row_nanoseconds = model_->cost->RowNanoseconds(Task::kPredict);
     if (explains) {
       ASSIGN_OR_RETURN(Recipe recipe, Recipe::Resolve(*model_, {}, nullptr, nullptr));
+      ASSIGN_OR_RETURN(query.engines, PrepareEngines(recipe, {}, query.rows.count));
+      query.row_nanoseconds = RowNanoseconds(*model_, recipe, query.engines.get());
       query.recipe = std::make_shared<const Recipe>(std::move(recipe));
     }
-    query.engines = model_->plain();
-    query.row_nanoseconds = model_->cost->RowNanoseconds(query.work.task);
     query.room = {std::max<int64_t>(1, kMaxReplyBytes / TensorRowBytes(*model_, explains)),
                   model_->plan().outputs()};
     return Adopt(std::move(query));

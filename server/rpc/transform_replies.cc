@@ -41,7 +41,7 @@ absl::StatusOr<std::vector<double>> ReadTargets(const Program& label, const Rows
     const CellValue cell =
         ReadCell(step, label.lookups(), rows.sources[place.source], row, place.position);
     if (cell.problem != Problem::kNone) {
-      return AtCell(Invalid(CauseOf(MakeFault(0, cell.problem), label.schema(), rows, row)),
+      return AtCell(Invalid(CauseOf(MakeFault(0, cell.problem), label, rows, row)),
                     rows_before + row, label.schema().columns()[0].name);
     }
     targets.push_back(cell.value);

@@ -9,8 +9,8 @@ import lightgbm
 import numpy as np
 import pandas as pd
 import treelite
-import xgboost
 from sklearn import ensemble
+from xgboost import sklearn as wrappers
 
 from tests.support.api import batch_of, load_api, numbers, text, uint32s
 
@@ -27,10 +27,10 @@ TABLE = pd.DataFrame(
 
 def seed_xgboost(folder: Path) -> None:
     models = [
-        xgboost.XGBClassifier(n_estimators=1, max_depth=2, enable_categorical=True).fit(
+        wrappers.XGBClassifier(n_estimators=1, max_depth=2, enable_categorical=True).fit(
             TABLE, CLASSES
         ),
-        xgboost.XGBRegressor(
+        wrappers.XGBRegressor(
             n_estimators=2,
             max_depth=2,
             enable_categorical=True,
@@ -38,7 +38,7 @@ def seed_xgboost(folder: Path) -> None:
             one_drop=True,
             early_stopping_rounds=1,
         ).fit(TABLE, CLASSES, eval_set=[(TABLE, -CLASSES)], verbose=False),
-        xgboost.XGBRegressor(n_estimators=1, max_depth=2, multi_strategy="multi_output_tree").fit(
+        wrappers.XGBRegressor(n_estimators=1, max_depth=2, multi_strategy="multi_output_tree").fit(
             TABLE[["x"]], np.eye(3)[CLASSES]
         ),
     ]

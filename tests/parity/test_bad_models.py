@@ -5,6 +5,7 @@ import json
 import pickle
 import struct
 
+import catboost
 import lightgbm
 import pytest
 import treelite
@@ -74,9 +75,46 @@ def test_a_damaged_xgboost_model(booster, refuse, path, value, cause):
     refuse(edited(booster, path, value), cause)
 
 
-def test_unknown_keys_are_ignored(booster, tmp_path):
-    (tmp_path / "model").write_text(edited(booster, [*TREE, "added_later"], {"x": [None]}))
-    assert "XGBoost" in output("describe", tmp_path / "model")
+MODEL = ["gradient_booster", "model"]
+
+
+@pytest.mark.parametrize(
+    "place", [[], ["learner_model_param"], ["objective"], MODEL, [*MODEL, "cats"], TREE]
+)
+def test_an_unknown_key_of_xgboosts_is_refused_by_name(booster, refuse, place):
+    refuse(edited(booster, [*place, "added_later"], [1]), "added_later")
+
+
+def test_an_unknown_line_of_lightgbms_is_refused_by_name(refuse):
+    text = lightgbm.train({"verbose": -1}, lightgbm.Dataset(TABLE, SCORE), 1).model_to_string()
+    for line in ("max_feature_idx=", "num_leaves="):
+        refuse(text.replace(line, f"added_later=1\n{line}", 1), "added_later")
+    refuse(text.replace("objective=regression", "objective=regression cube"), '"cube"')
+
+
+def test_an_unknown_key_of_catboosts_is_refused_by_name(refuse, tmp_path):
+    model = catboost.CatBoostRegressor(2, verbose=0, allow_writing_files=False).fit(TABLE, SCORE)
+    model.save_model(tmp_path / "whole", format="json")
+    for key in ("scale_and_bias", "float_features", "has_nans", "leaf_weights", "split_type"):
+        text = (tmp_path / "whole").read_text()
+        refuse(text.replace(f'"{key}"', f'"added_later": 1, "{key}"'), "added_later")
+
+
+def test_an_unknown_field_of_a_checkpoint_is_refused_by_name(booster, refuse):
+    checkpoint = treelite.frontend.from_xgboost(booster).serialize_bytes()
+    field = struct.pack("<iQ11sQQ", 1, 11, b"added_later", 1, 0)
+    refuse(checkpoint[:-4] + field, "added_later")
+
+
+def test_a_newer_version_and_the_owners_attributes_are_no_reason_to_refuse(booster, tmp_path):
+    document = json.loads(edited(booster, ["attributes", "team"], "risk")) | {"version": [9, 0, 0]}
+    text = lightgbm.train({"verbose": -1}, lightgbm.Dataset(TABLE, SCORE), 1).model_to_string()
+    for library, contents in [
+        ("XGBoost 9", json.dumps(document)),
+        ("LightGBM", text.replace("version=v4", "version=v9")),
+    ]:
+        (tmp_path / "model").write_text(contents)
+        assert library in output("describe", tmp_path / "model")
 
 
 @pytest.mark.parametrize("share", [0.01, 0.3, 0.62, 0.999])

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from tests.parity.compare import check, labels_for, make_table, probe_rows
-from tests.support.binary import answers, refusal, run
+from tests.support.binary import answers, refusal
 
 SETTINGS = {
     **{
@@ -141,10 +141,13 @@ def test_booleans_and_empty_text_as_categories(tmp_path):
         stdin=table.to_json(orient="records", lines=True).encode(),
     )
     np.testing.assert_allclose([row["margin"][0] for row in ours], model.predict(table))
-    assert (
-        "write 1 and 0"
-        in run("predict", tmp_path / "model.json", "-", stdin=table.to_csv().encode()).stderr
-    )
+    for rows, cause in {"True,a": "could be text or a boolean", "1, a": "--spaces"}.items():
+        contents = f"flag,word\n{rows}\n".encode()
+        assert cause in refusal("predict", tmp_path / "model.json", "-", stdin=contents)
+    types = {"flag": "VALUE_TYPE_BOOLEAN"}
+    (tmp_path / "serving.json").write_text(json.dumps({"format_version": 1, "column_types": types}))
+    spaced = table.to_csv().replace(",", ", ").encode()
+    assert answers("predict", tmp_path, "-", "--spaces", "drop", stdin=spaced) == ours
 
 
 def test_scale_bias_and_class_names(tmp_path):
@@ -157,6 +160,9 @@ def test_scale_bias_and_class_names(tmp_path):
     model.save_model(tmp_path / "model.json", format="json")
     ours = compare(model, table, tmp_path / "model.json", explain=False)
     assert [row["predicted_class"] for row in ours] == list(model.predict(table).ravel())
+    serving = {"format_version": 1, "classes": ["low", "mid", "high"]}
+    (tmp_path / "serving.json").write_text(json.dumps(serving))
+    assert "would swap its decisions" in refusal("describe", tmp_path / "model.json")
 
 
 def test_the_binary_format_is_refused_with_the_way_to_save_it(tmp_path):

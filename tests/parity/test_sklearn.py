@@ -1,5 +1,7 @@
 """scikit-learn's ensembles, through Treelite checkpoints."""
 
+import struct
+
 import numpy as np
 import pytest
 import shap
@@ -8,7 +10,7 @@ import xgboost
 from sklearn import ensemble
 
 from tests.parity.compare import check, labels_for, make_table, probe_rows
-from tests.support.binary import output
+from tests.support.binary import output, refusal
 
 FORESTS = {
     "forest": ("real", ensemble.RandomForestRegressor),
@@ -134,3 +136,18 @@ def test_a_checkpoint_of_raw_log_odds_decides_at_zero(tmp_path):
     assert ((margin > 0) & (margin < 0.5)).any()
     assert [row["predicted_class"] == "1" for row in ours] == list(margin > 0)
     assert "probability" not in output("predict", tmp_path / "model.tl", tmp_path / "rows.csv")
+
+
+def test_a_forest_whose_missing_directions_were_lost_rejects_missing_values(tmp_path):
+    table, score = make_table(0)
+    model = ensemble.RandomForestRegressor(3, max_depth=5, random_state=0).fit(table, score)
+    checkpoint = treelite.sklearn.import_model(model)
+    for tree in map(checkpoint.get_tree_accessor, range(checkpoint.num_tree)):
+        tree.set_field("default_left", np.ones_like(tree.get_field("default_left")))
+    (path := tmp_path / "model.tl").write_bytes(
+        struct.pack("<2i", 4, 7) + checkpoint.serialize_bytes()[8:]
+    )
+    whole = table.dropna()
+    check(path, whole, margin=model.predict(whole), prediction=model.predict(whole))
+    assert "the value is missing" in refusal("predict", path, "-", stdin=b"1,,3,4,5")
+    assert "infinite in float32" in refusal("predict", path, "-", stdin=b"1,inf,3,4,5")

@@ -29,6 +29,8 @@ OBJECTIVES = {
     "reg:tweedie": "positive",
     "survival:aft": "positive",
     "survival:cox": "positive",
+    "reg:normal": "real",
+    "reg:squaredlog1perror": "positive",
 }
 
 NEEDS = {
@@ -217,13 +219,29 @@ def test_unsigned_categories_past_the_signed_range(dtype, suffix, tmp_path):
     check(model, table, margin=booster.predict(data), prediction=booster.predict(data))
 
 
+def signed(text):
+    return np.uint8(text).view(np.int8).tolist()
+
+
+@pytest.mark.parametrize("layout", ["3.4", "3.5"])
+def test_text_categories_that_look_like_codes(layout, tmp_path):
+    booster, table, data = train_on_categories(["1", "2", "3", "4", "é"])
+    document = json.loads(booster.save_raw("json"))
+    if layout == "3.4":
+        document["version"] = [3, 4, 0]
+        [stored] = document["learner"]["gradient_booster"]["model"]["cats"]["enc"]
+        stored["values"] = signed(stored.pop("utf8_bytes"))
+    (model := tmp_path / "model.json").write_text(json.dumps(document))
+    check(model, table, margin=booster.predict(data), prediction=booster.predict(data))
+
+
 def test_categories_that_an_older_version_garbled_take_codes(tmp_path):
     booster, table, data = train_on_categories(["Bern", "Genève", "Zürich"])
     document = json.loads(booster.save_raw("json"))
     # As XGBoost 3.2 saves them: "Bern", "Genèv" and "eZüri".
     document["version"] = [3, 2, 0]
     [stored] = document["learner"]["gradient_booster"]["model"]["cats"]["enc"]
-    stored |= {"offsets": [0, 4, 10, 16], "values": stored["values"][:16]}
+    stored |= {"offsets": [0, 4, 10, 16], "values": signed(stored.pop("utf8_bytes"))[:16]}
     (model := tmp_path / "model.json").write_text(json.dumps(document))
     assert "takes codes for feature 0" in output("describe", model)
     assert '"Zürich"' in refusal("predict", model, "-", stdin="c\nZürich\n".encode())

@@ -1,7 +1,6 @@
 import contextlib
 import itertools
 import shutil
-import warnings
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -28,8 +27,7 @@ class Service:
     def publish(self, model, name=None, **options):
         """Exports and loads a model, so that the server has accepted its probes."""
         name = name or next(NAMES)
-        with warnings.catch_warnings(action="ignore", category=understory.ExportWarning):
-            understory.export(model, self.folder / name, **options)
+        understory.export(model, self.folder / name, **options)
         self.client.load_model(name)
         return name
 
@@ -41,7 +39,7 @@ class Service:
             # Where rounding alone parts the likeliest two classes, the model's choice is chance.
             lead = np.diff(np.sort(model.predict_proba(rows))[:, -2:])[:, 0]
             decided = (lead > 1e-12) | (lead == 0)
-            expected = np.ravel(model.predict(rows)).astype(str)
+            expected = np.ravel(model.predict(rows))
             assert list(served.predicted_class[decided]) == list(expected[decided])
         else:
             expected = model.predict(rows)
@@ -116,6 +114,7 @@ def credit(service):
         classes=["repaid", "defaulted"],
         points=understory.Points(600, 50, 20),
         serving={
+            "default_background": "",
             "reasons": {"wording": wording},
             "groupings": {"money": {"groups": [{"name": "money", "columns": ["income", "debt"]}]}},
         },

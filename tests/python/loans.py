@@ -76,3 +76,10 @@ def lgb(kind="Classifier", **settings):
 
     small = {"n_estimators": 12, "num_leaves": 12, "min_child_samples": 5, "min_data_per_group": 5}
     return getattr(lightgbm, f"LGBM{kind}")(**small | {"n_jobs": 1, "verbose": -1} | settings)
+
+
+def cat(kind="Classifier", **settings):
+    import catboost  # The second Python lacks it too.
+
+    quiet = {"iterations": 10, "depth": 4, "thread_count": 1, "verbose": False}
+    return getattr(catboost, f"CatBoost{kind}")(**quiet, allow_writing_files=False, **settings)

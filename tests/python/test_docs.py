@@ -6,7 +6,6 @@ import shutil
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
-import pytest
 import trustme
 
 import understory
@@ -18,8 +17,7 @@ def test_the_tutorial(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     blocks, names = code_blocks("docs/tutorial.md", "python"), {}
     first_call = next(i for i, block in enumerate(blocks) if "localhost:50051" in block)
-    with pytest.warns(understory.ExportWarning, match="empty text"):
-        exec("".join(blocks[:first_call]), names)
+    exec("".join(blocks[:first_call]), names)
     with serve("models") as server:
         exec("".join(blocks[first_call:]).replace("localhost:50051", server.address), names)
         assert understory.verify(names["model"], names["X_test"], names["client"], "credit")

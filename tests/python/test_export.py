@@ -1,8 +1,10 @@
 """Bare models of every library, and how a version is written."""
 
 import concurrent.futures
+import itertools
 import json
 import pathlib
+import shutil
 
 import catboost
 import lightgbm
@@ -13,27 +15,27 @@ import shap
 import treelite
 import xgboost
 from sklearn import ensemble, tree
+from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import FixedThresholdClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import understory
 from tests.python.loans import (
     NUMBERS,
     as_categories,
+    cat,
     labels_of,
     lgb,
     make_loans,
     with_surprises,
     xgb,
 )
+from tests.support.binary import output, refusal
 
 TRAIN, RISK = make_loans()
 HOLDOUT = make_loans(seed=1)[0]
 FOREST = {"n_estimators": 7, "min_samples_leaf": 3, "random_state": 0}
-
-
-def cat(kind="Classifier", **settings):
-    quiet = {"iterations": 10, "depth": 4, "thread_count": 1, "verbose": False}
-    return getattr(catboost, f"CatBoost{kind}")(**quiet, allow_writing_files=False, **settings)
 
 
 def hist(kind="Classifier", **settings):
@@ -87,7 +89,10 @@ def test_models(service, name, form):
     service.check(model, served, rows)
     assert understory.verify(model, rows, service.client, served).largest_difference < 1e-5
     if form != "array alone" and name not in ("boosting", "boosting stopped"):
-        ours, theirs = service.client.explain(served, rows[:30]), shap.TreeExplainer(model)
+        ours, theirs = (
+            service.client.explain(served, rows[:30], method="path"),
+            shap.TreeExplainer(model),
+        )
         values = theirs.shap_values(rows[:30])
         assert ours.names == NUMBERS
         np.testing.assert_allclose(
@@ -105,7 +110,7 @@ def test_categories_of_the_models_own(service, make, sample):
     train = as_categories(TRAIN)
     model = make().fit(train, RISK > 0)
     name, rows = (
-        service.publish(model, sample=sample, classes=model.classes_.astype(str)),
+        service.publish(model, sample=sample),
         with_surprises(HOLDOUT),
     )
     known = {
@@ -165,10 +170,13 @@ def test_a_forests_tied_votes(check_on_both, threshold):
     check_on_both(model, HOLDOUT[NUMBERS])
 
 
-def test_the_wrapper_decides_on_a_raw_logit_as_on_a_probability(service):
-    model = xgb(objective="binary:logitraw").fit(TRAIN[NUMBERS], RISK > 0)
-    served = service.client.predict(service.publish(model), HOLDOUT)
-    assert list(served.class_index) == list(model.predict(HOLDOUT[NUMBERS]))
+@pytest.mark.filterwarnings("ignore:.*logitraw")
+def test_a_raw_logit_is_a_probability_to_the_wrapper_alone(service):
+    model, rows = xgb(objective="binary:logitraw").fit(TRAIN[NUMBERS], RISK > 1), HOLDOUT[NUMBERS]
+    margins = service.check(model, service.publish(model), rows).margin
+    assert ((margins > 0) & (margins < 0.5)).any()  # The wrapper decides from 0.5.
+    served = service.client.predict(service.publish(model.get_booster()), rows)
+    np.testing.assert_allclose(served.prediction, margins, atol=1e-5)
     with pytest.raises(ValueError, match="does not give classes' probabilities"):
         _ = served.probabilities
 
@@ -244,6 +252,8 @@ def test_the_server_refuses_a_bundle_that_it_would_score_differently(service, da
             else:
                 each["default_left"] = [1] * len(each["default_left"])
     path.write_text(json.dumps(document))
+    serving = json.loads(path.with_name("serving.json").read_text())
+    path.with_name("serving.json").write_text(json.dumps(serving | {"files": {"model.json": ""}}))
     with pytest.raises(understory.FailedPreconditionError, match="probe"):
         service.client.load_model(name)
 
@@ -262,6 +272,53 @@ def test_verify_reports_differences(service):
     assert list(parity.decisions_changed) == list(np.flatnonzero(changed)) != []
     assert list(parity.rejected) == list(np.flatnonzero(~answered))
     assert f"{name}:1 DIFFERS from the original on 600 rows" in repr(parity)
+
+
+def test_verify_decides_at_the_bundles_threshold(service):
+    model, rows = xgb().fit(TRAIN[NUMBERS], RISK > 0), HOLDOUT[NUMBERS]
+    name = service.publish(model, threshold=0.2)
+    assert (service.client.predict(name, rows).class_index != model.predict(rows)).any()
+    assert understory.verify(model, rows, service.client, name)
+    strict = FixedThresholdClassifier(FrozenEstimator(model), threshold=0.8).fit(rows, RISK > 0)
+    assert len(understory.verify(strict, rows, service.client, name).decisions_changed) > 0
+
+
+def test_a_background_is_the_default_and_a_sample_is_not(service):
+    train = make_loans(80, gaps=False)[0][NUMBERS] + 0.25  # shap misplaces a cell on a threshold.
+    model, rows = xgb("Regressor").fit(TRAIN[NUMBERS], RISK), train[:9]
+    theirs = shap.TreeExplainer(model, train)(rows)
+    for background in (train, {"all": train, "few": train[:3]}):
+        ours = service.client.explain(service.publish(model, background=background), rows)
+        assert ours.method == "interventional"
+        np.testing.assert_allclose(ours.contributions, theirs.values, atol=2e-5)
+    assert service.client.explain(service.publish(model, sample=train), rows).method == "path"
+
+
+@pytest.mark.parametrize("make", [xgb, lgb, cat, hist])
+def test_no_part_of_a_bundle_loads_without_the_rest(make, tmp_path):
+    model = make_pipeline(StandardScaler(), make()).fit(TRAIN[NUMBERS], RISK > 0)
+    understory.export(model, tmp_path, sample=TRAIN)
+    [trees] = (tmp_path / "1").glob("model.*")
+    for size in (0, 1):
+        for others in itertools.combinations(["preprocessing.json", "serving.json"], size):
+            (part := tmp_path / f"with {others}").mkdir()
+            for name in (trees.name, *others):
+                shutil.copy(tmp_path / "1" / name, part)
+            assert "copy all of the version's files" in refusal("describe", part)
+    with trees.with_name("serving.json").open("a") as serving:
+        serving.write("\n")
+    assert "columns" in output("describe", trees)
+    with trees.with_name("preprocessing.json").open("a") as preprocessing:
+        preprocessing.write("\n")
+    assert "it is not the file that serving.json lists" in refusal("describe", trees)
+
+
+@pytest.mark.parametrize("rows", [1, 600])
+def test_the_example_resembles_no_row_of_the_sample(service, rows):
+    train = pd.DataFrame(np.random.default_rng(0).integers(10, 99, (600, 6))).add_prefix("c")
+    name = service.publish(xgb("Regressor").fit(train, train.sum(axis=1)), sample=train[:rows])
+    example = pd.Series(dict(service.client.get_model(name).example_request.records[0]))
+    assert (train[:rows] == example[train.columns]).sum(axis=1).max() <= 2
 
 
 def test_versions_count_up_even_when_exports_race(service, grades):

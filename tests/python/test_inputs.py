@@ -5,6 +5,7 @@ import datetime
 import decimal
 import sys
 
+import catboost
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -13,7 +14,7 @@ import pytest
 import scipy.sparse
 
 import understory
-from tests.python.loans import TEXTS, lgb, xgb
+from tests.python.loans import NUMBERS, TEXTS, cat, lgb, make_loans, xgb
 from understory.inputs import batches, devices, tables
 from understory.inputs.columns import cells_of
 
@@ -182,6 +183,21 @@ def test_base_margins_of_any_library(client, credit, convert):
     expected = model.predict(table, output_margin=True, base_margin=base)
     served = client.predict("credit", table, base_margins=convert(base))
     np.testing.assert_allclose(served.margin, expected, atol=1e-5)
+
+
+def test_base_margins_are_added_as_in_catboost_and_lightgbm(service):
+    table, risk = make_loans()
+    rows, base = table[NUMBERS], np.linspace(-2, 2, len(table))
+    first, second = (make("Regressor").fit(rows, risk + 50) for make in (cat, lgb))
+    for model, expected in [
+        (first, first.predict(catboost.Pool(rows, baseline=base))),
+        (second, second.predict(rows) + base),
+    ]:
+        served = service.client.explain(service.publish(model), rows, base_margins=base)
+        np.testing.assert_allclose(served.margin, expected, atol=1e-4)
+        np.testing.assert_allclose(
+            served.baseline + served.contributions.sum(1), expected, atol=1e-3
+        )
 
 
 def test_base_margins_of_several_outputs(client, grades):

@@ -100,7 +100,7 @@ def test_transformed_targets(client, check_on_both, transform, expressions):
 
 def test_replies_carry_margin_prediction_score_and_decision(service):
     model = CalibratedClassifierCV(lgb(), cv=2, ensemble=False).fit(TRAIN, labels_of("named", RISK))
-    name = service.publish(model, threshold=0.3, points=understory.Points(600, 50, 20))
+    name = service.publish(model, threshold=0.3, points=understory.Points(600, 50, 20, good="fine"))
     margins = model.calibrated_classifiers_[0].estimator.decision_function(HOLDOUT)
     fine, risky = model.predict_proba(HOLDOUT).T
     result = service.client.predict(name, HOLDOUT).to_pandas()

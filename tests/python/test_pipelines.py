@@ -51,7 +51,7 @@ def test_imputer_sparse_one_hot_scaler_and_xgboost(client, check_on_both):
         sparse_threshold=1,
     )
     model = make_pipeline(steps, xgb()).fit(TRAIN, labels_of("binary", RISK))
-    name = check_on_both(model, HOLDOUT, background=TRAIN)
+    name = check_on_both(model, HOLDOUT, sample=TRAIN)
     features = xgboost.DMatrix(steps.transform(HOLDOUT))
     own = model[-1].get_booster().predict(features, pred_contribs=True)[:, :-1]
     owners = [each.split("_")[2] for each in steps.get_feature_names_out()]

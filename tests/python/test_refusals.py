@@ -1,7 +1,9 @@
 """What cannot be reproduced is refused by name, with a way forward, and nothing is written."""
 
 import catboost
+import lightgbm
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn import ensemble
 from sklearn import preprocessing as pre
@@ -150,7 +152,7 @@ def test_catboost_categories_after_other_steps(refusal):
     [
         ({"sample": None}, "pass them as sample= or background="),
         ({"sample": TRAIN[:0]}, "give a table with some rows"),
-        ({"sample": TRAIN.drop(columns="age")}, 'lack the column "age"'),
+        ({"sample": TRAIN.drop(columns="age")}, 'lack columns that are needed: "age"'),
         ({"sample": TRAIN.assign(age="old")}, 'step "front" (SimpleImputer) fails on the sample'),
         ({"background": TRAIN[["age"]]}, 'the background "reference": the rows lack'),
         ({"expressions": {"frnot": "x"}}, "expressions has 'frnot'"),
@@ -159,6 +161,15 @@ def test_catboost_categories_after_other_steps(refusal):
         ({"threshold": 30}, "must be a probability"),
         ({"serving": {"rulez": {}}}, "rulez"),
         ({"serving": {"rules": {"height": {"missing": "POLICY_FLAG"}}}}, '"height"'),
+        ({"serving": {"rules": {"age": {"min": 18}}}}, "needs out_of_range"),
+        ({"serving": {"rules": {"age": {"unseen": "POLICY_FLAG"}}}}, "lists no categories"),
+        ({"serving": {"groupings": {"g": {"groups": [{"columns": ["height"]}]}}}}, '"height"'),
+        ({"serving": {"groupings": {"columns": {}}}}, "a name of their own"),
+        ({"serving": {"reasons": {"wording": {"height": {"code": "R1"}}}}}, '"height"'),
+        ({"serving": {"reasons": {"selection": {"outcome": "late"}}}}, '"late"'),
+        ({"serving": {"reasons": {"options": {"unit": "UNIT_POINTS"}}}}, "points="),
+        ({"serving": {"reasons": {"options": {"unit": "UNIT_PREDICTION"}}}}, "background="),
+        ({"background": TRAIN.assign(debt=np.inf)}, "reject 200 of its rows"),
         ({"preprocessing": SimpleImputer()}, "put scikit-learn's steps in a Pipeline"),
     ],
 )
@@ -174,3 +185,48 @@ def test_linear_trees_take_no_background(refusal):
 def test_points_need_a_binary_classifier(refusal):
     model = xgb("Regressor").fit(TRAIN, RISK)
     assert "binary classifiers" in refusal(model, points=understory.Points(600, 50, 20))
+
+
+class Cautious(lightgbm.LGBMClassifier):
+    def predict(self, rows):
+        return self.predict_proba(rows)[:, 1] > 0.9
+
+
+class CautiousPipeline(Pipeline):
+    def predict(self, rows):
+        return (self.predict_proba(rows)[:, 1] > 0.9).astype(int)
+
+
+@pytest.mark.parametrize(
+    ("model", "labels", "words"),
+    [
+        (Cautious(n_estimators=2, verbose=-1), LABELS, "a predict of its own"),
+        (CautiousPipeline([("trees", xgb())]), LABELS, "does not decide for its likeliest class"),
+        (lgb(pred_early_stop=True), LABELS, "pred_early_stop"),
+        (lgb(), np.ones(300), "training had 1"),
+        (ensemble.RandomForestClassifier(2), np.ones(300), "training had 1"),
+    ],
+)
+def test_what_would_change_the_answer_behind_the_trees(refusal, model, labels, words):
+    assert words in refusal(model.fit(TRAIN, labels))
+
+
+def test_a_second_kind_of_null_in_any_row_of_a_long_sample(refusal):
+    train = pd.DataFrame({"job": pd.Series(["clerk", "nurse", np.nan] * 9000, dtype=object)})
+    steps = make_pipeline(
+        SimpleImputer(strategy="most_frequent"),
+        pre.OrdinalEncoder(handle_unknown="use_encoded_value", unknown_value=-1),
+    )
+    model = after(steps).fit(train, [0, 1, 1] * 9000)
+    train.loc[12_345, "job"] = None
+    assert "it tells None, NaN and other kinds of missing value apart" in refusal(
+        model, sample=train
+    )
+
+
+def test_a_background_that_the_server_would_find_too_large(refusal):
+    rows = np.random.default_rng(0).random((20_000, 1))
+    model = ensemble.ExtraTreesRegressor(8, random_state=0).fit(rows, rows[:, 0])
+    background = np.tile(rows, (8, 1))
+    message = refusal(model, sample=rows[:99], background=background, background_sample=None)
+    assert "lower background_sample" in message

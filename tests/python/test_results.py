@@ -1,11 +1,13 @@
 """Each kind of answer, against XGBoost's own and shap's."""
 
+import json
 import pickle
 
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse
 import shap
 import xgboost
 from sklearn import metrics
@@ -13,7 +15,7 @@ from sklearn.ensemble import RandomForestClassifier
 
 import understory
 from tests.python.loans import NUMBERS, labels_of, make_loans, xgb
-from understory.inputs import batches
+from understory.inputs import batches, tables
 
 
 def own(model, rows, **options):
@@ -158,7 +160,55 @@ def test_reasons_as_a_table(client, credit):
         close(ours["contribution"], expected)
     debts = reasons[reasons["name"] == "debt"]
     assert set(zip(debts["code"], debts["text"], strict=True)) == {("R1", "Too much debt")}
-    assert list(debts["value"]) == list(rows["debt"][debts.index])
+    assert list(debts["number"]) == list(rows["debt"][debts.index])
+
+
+@pytest.mark.parametrize("method", ["predict", "explain", "reasons"])
+def test_tables_show_problems_and_can_be_saved(service, credit, method, tmp_path):
+    model, table = credit
+    money = {"groups": [{"name": "money", "columns": ["income", "debt"]}]}
+    serving = {"rules": {"city": {"unseen": "POLICY_FLAG"}}, "groupings": {"money": money}}
+    name, rows = service.publish(model, serving=serving), table.astype({"city": object})[10:40]
+    rows.loc[12, "debt"], rows.loc[15, "city"] = np.inf, "Quito"
+    options = {"grouping": "money", "count": 8} if method == "reasons" else {}
+    result = getattr(service.client, method)(name, rows, keep_going=True, **options).to_pandas()
+    result.to_parquet(tmp_path / "result.parquet")
+    saved = pd.read_parquet(tmp_path / "result.parquet")
+    problems = saved["problems"][saved["problems"] != ""].groupby(level=0).first()
+    assert list(problems.index) == [12, 15]
+    assert problems[12].startswith("rejected, debt: inf is infinite")
+    assert problems[15] == "flagged, city: unseen"
+    if method == "reasons":
+        assert saved.loc[[12], "rank"].tolist() == [0]
+        jobs, groups = (saved[saved["name"] == each] for each in ("job", "money"))
+        assert list(jobs["value"]) == list(rows["job"][jobs.index]) != []
+        debts = [json.loads(cells)["debt"] for cells in groups["value"]]
+        assert debts == list(rows["debt"][groups.index]) != []
+
+
+@pytest.mark.parametrize("form", ["frame", "array", "sparse", "parquet"])
+def test_to_shap_shows_the_cells_that_were_explained(client, grades, form, tmp_path, monkeypatch):
+    monkeypatch.setattr(tables, "PARQUET_ROWS", 250)
+    sent = np.nan_to_num(grades[1])
+    frame, array, sparse = pd.DataFrame(sent.copy()), sent.copy(), scipy.sparse.csr_array(sent)
+    frame.add_prefix("f").to_parquet(path := tmp_path / "rows.parquet")
+    rows = {"frame": frame, "array": array, "sparse": sparse, "parquet": path}[form]
+    result = client.explain("grades", rows)
+    frame.sort_values(1, inplace=True)
+    array[:], sparse.data[:] = 0, 0
+    path.unlink()
+    np.testing.assert_array_equal(result.to_shap().data, sent)
+
+
+@pytest.mark.parametrize("convert", [np.asarray, pd.DataFrame, scipy.sparse.csr_array])
+def test_the_client_draws_the_background_rows_that_the_server_would(service, grades, convert):
+    model, matrix = grades
+    background, options = np.nan_to_num(matrix) + 1, {"background_sample": 7, "seed": 2**63 + 5}
+    name = service.publish(model, background=background, background_sample=None)
+    drawn_there = service.client.explain(name, matrix[:5], **options)
+    drawn_here = service.client.explain(name, matrix[:5], background=convert(background), **options)
+    close(drawn_here.contributions, drawn_there.contributions)
+    assert abs(drawn_here.baseline - service.client.explain(name, matrix[:5]).baseline).max() > 0.01
 
 
 def test_summary(client, credit, monkeypatch):

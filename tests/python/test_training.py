@@ -107,3 +107,16 @@ def test_bad_input(client, table, fitted):
         client.transform(fitted, table.drop(columns="outcome"), targets=True)
     with pytest.raises(understory.InvalidArgumentError, match='row 1, column "age"'):
         client.transform(fitted, table.assign(age=None))
+
+
+def test_save_replaces_only_preprocessing_that_no_model_rests_on(client, tmp_path):
+    first, second = (client.fit({"x": [1.5, top]}) for top in (2, 9))
+    first.save(path := tmp_path / "preprocessing.json")
+    second.save(path)
+    (tmp_path / "model.json").write_text('{"learner": {}}')
+    for out, cause in [(path, "rest on"), (tmp_path / "model.json", "is not fitted preprocessing")]:
+        with pytest.raises(FileExistsError, match=cause):
+            first.save(out)
+    assert understory.Fitted.load(path).preprocessing == second.preprocessing
+    first.save(path, force=True)
+    assert understory.Fitted.load(path).preprocessing == first.preprocessing

@@ -8,6 +8,7 @@ import warnings
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from scipy.special import expit
 from sklearn import ensemble
@@ -15,10 +16,18 @@ from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer as by_column
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
+from sklearn.preprocessing import (
+    FunctionTransformer,
+    KBinsDiscretizer,
+    MaxAbsScaler,
+    OneHotEncoder,
+    StandardScaler,
+)
 
 import understory
-from tests.python.loans import NUMBERS, as_categories, lgb, make_loans, xgb
+from tests.python.loans import NUMBERS, as_categories, cat, lgb, make_loans, xgb
+from tests.support.binary import answers
+from understory.exporting.refusals import attempt
 
 TRAIN, RISK = make_loans()
 HOLDOUT = make_loans(seed=1)[0]
@@ -39,6 +48,18 @@ def test_sparse_output_makes_zeros_missing_to_xgboost_in_the_background_too(clie
     for background in ("reference", TRAIN[:40]):
         baseline = client.explain(name, HOLDOUT[:1], background=background).baseline
         assert baseline == pytest.approx(margins.mean(), abs=1e-5)
+
+
+@pytest.mark.filterwarnings("ignore:.*parse")
+@pytest.mark.parametrize(
+    "model",
+    [xgb(), lgb(), ensemble.RandomForestClassifier(3), make_pipeline(MaxAbsScaler(), xgb())],
+)
+@pytest.mark.parametrize("dummies", [False, True])
+def test_frames_of_sparse_columns(check_on_both, model, dummies):
+    train = TRAIN[NUMBERS].fillna(0).astype(float).astype(pd.SparseDtype(float, 0))
+    train = pd.get_dummies(TRAIN[["age", "job"]], sparse=True) if dummies else train
+    check_on_both(model.fit(train, LABELS), train, sample=train)
 
 
 def test_sparse_zeros_stay_zeros_to_lightgbm(check_on_both):
@@ -130,7 +151,7 @@ def with_null(table, null):
 
 
 @pytest.mark.parametrize(("null", "other"), [(None, np.nan), (np.nan, None)])
-def test_simple_imputer_leaves_none_alone(check_on_both, null, other, tmp_path):
+def test_simple_imputer_leaves_none_alone(check_on_both, null, other):
     imputer = SimpleImputer(strategy="constant", fill_value="Oslo")
     model = make_pipeline(imputer, OneHotEncoder(handle_unknown="ignore"), xgb())
     train, rows = with_null(TRAIN, null), with_null(HOLDOUT, null)
@@ -139,17 +160,86 @@ def test_simple_imputer_leaves_none_alone(check_on_both, null, other, tmp_path):
     check_on_both(model, rows, sent=with_null(HOLDOUT, other), sample=train)
     # Even a sample without gaps will do.
     check_on_both(model, rows, sent=with_null(HOLDOUT, ""), sample=train.dropna())
-    meant, unlike = ("None", "NaN") if null is None else ("NaN", "None")
-    with pytest.warns(
-        understory.ExportWarning, match=rf'"city" as {meant}, unlike {unlike} and empty'
-    ):
-        understory.export(model, tmp_path, sample=train)
 
 
-def test_there_is_no_warning_where_all_nulls_mean_the_same(tmp_path):
-    model = make_pipeline(OneHotEncoder(handle_unknown="ignore"), xgb()).fit(TRAIN[["job"]], LABELS)
+@pytest.mark.parametrize("null", [None, np.nan, ""])
+@pytest.mark.parametrize("with_gaps", [True, False])
+@pytest.mark.parametrize("histogram", [True, False])
+def test_an_empty_cell_is_the_one_null_of_training(null, with_gaps, histogram, tmp_path):
+    train = with_null(TRAIN, null).assign(age=TRAIN["age"])
+    model = (
+        ensemble.HistGradientBoostingClassifier(max_iter=9, categorical_features=["city"])
+        if histogram
+        else make_pipeline(by_column((OneHotEncoder(handle_unknown="ignore"), ["city"])), xgb())
+    ).fit(train, LABELS)
+    sample = train if with_gaps else train.dropna()
     with warnings.catch_warnings(action="error"):
-        assert understory.export(model, tmp_path, sample=TRAIN).version == 1
+        understory.export(model, tmp_path, sample=sample)
+    ours = answers("predict", tmp_path / "1", "-", stdin=train.to_csv().encode())
+    expected = model.predict_proba(train)[:, 1:]
+    np.testing.assert_allclose([row["prediction"] for row in ours], expected, atol=1e-6)
+
+
+def test_a_null_that_polars_holds_is_a_category_to_histogram_boosting(check_on_both):
+    train = pl.from_pandas(as_categories(TRAIN[["city", "age"]], ["city"]))
+    model = ensemble.HistGradientBoostingClassifier(max_iter=9).fit(train, LABELS)
+    assert differ(model.predict_proba(train), model.predict_proba(train.to_pandas()))
+    check_on_both(model, train, sample=train)
+
+
+@pytest.mark.parametrize("dtype", [bool, "category", object, int, str])
+def test_catboost_is_told_how_training_spelt_a_category(dtype, tmp_path):
+    train = TRAIN[["owner", "branch", "age"]].astype({"owner": dtype})
+    model = cat(cat_features=["owner", "branch"]).fit(train, LABELS)
+    understory.export(model, tmp_path, sample=train)
+    rows = train.astype({"branch": float}).to_csv()  # As a gap in the column would make it.
+    ours = answers("predict", tmp_path / "1", "-", stdin=rows.encode())
+    expected = model.predict_proba(train)[:, 1:]
+    np.testing.assert_allclose([row["prediction"] for row in ours], expected, atol=1e-6)
+
+
+def burden(table):
+    return (table["debt"] / table["late"]).to_frame("burden")
+
+
+@pytest.mark.parametrize(
+    ("behind", "refused"),
+    [
+        ([ensemble.RandomForestClassifier(3, max_depth=3)], [0]),
+        ([ensemble.GradientBoostingClassifier(n_estimators=3)], [0, 1]),
+        ([StandardScaler(), lgb()], [0]),
+        ([SimpleImputer(), xgb()], [0]),
+        ([KBinsDiscretizer(3, encode="ordinal"), lgb()], [0, 1]),
+        ([FunctionTransformer(np.floor), OneHotEncoder(), lgb()], [0, 1, 2]),
+        ([lgb()], []),
+    ],
+)
+def test_a_row_that_the_pipeline_raises_on_is_rejected(client, check_on_both, behind, refused):
+    train = pd.DataFrame({"debt": TRAIN["age"] % 7 + 1.0, "late": TRAIN["age"] % 3 + 1.0})
+    model = make_pipeline(FunctionTransformer(burden), *behind).fit(train, LABELS)
+    name = check_on_both(model, train, sample=train, expressions={burden: "debt / late"})
+    rows = pd.DataFrame({"debt": [5.0, 0, 99, 2], "late": [0.0, 0, 1, 1]})
+    assert [i for i in rows.index if attempt(model.predict, rows[i : i + 1]) is None] == refused
+    problems = client.predict(name, rows, keep_going=True).problems
+    assert [(each.row, each.column) for each in problems] == [(i, "burden") for i in refused]
+    assert all('"debt" is ' in each.error and '"late" is ' in each.error for each in problems)
+
+
+def test_so_is_one_on_which_a_function_raises_by_itself(client, check_on_both):
+    def by_row(table):
+        return [[debt / late] for debt, late in table.to_numpy().tolist()]
+
+    train = TRAIN[["debt", "age"]].rename(columns={"age": "late"})
+    model = make_pipeline(FunctionTransformer(lambda t: np.array(by_row(t))), lgb()).fit(
+        train, LABELS
+    )
+    name = check_on_both(
+        model, train, sample=train, expressions={"functiontransformer": "debt / late"}
+    )
+    rows = pd.DataFrame({"debt": [5, 0, np.nan, 2], "late": [0, 0, 1, np.nan]})
+    assert [attempt(model.predict, rows[i : i + 1]) is None for i in rows.index] == [1, 1, 0, 0]
+    problems = client.predict(name, rows, keep_going=True).problems
+    assert [each.row for each in problems if each.error] == [0, 1]
 
 
 @pytest.mark.parametrize("with_sample", [False, True])

@@ -1,13 +1,14 @@
 """config.pbtxt, versions, and Triton's repository calls."""
 
 import contextlib
+import hashlib
 import struct
 
 import pytest
 import tritonclient.grpc as triton
 from tritonclient.utils import InferenceServerException
 
-from tests.support.binary import CENSUS, eventually, serve
+from tests.support.binary import CENSUS, eventually, output, serve
 from tests.triton.fil import ROWS, config, place, tensor
 
 USUAL = {"model_type": "xgboost_json", "is_classifier": "true", "predict_proba": "true"}
@@ -41,7 +42,6 @@ WRONG = [
     (config(**USUAL).replace('"fil"', '"python"'), 'the back end "python"'),
     (config(**USUAL).replace("TYPE_FP32", "TYPE_FP64", 1), '"input__0" must be a plain tensor'),
     (config(**USUAL).replace("output__0", "scores"), "one output named output__0"),
-    (config(**USUAL, precision="double"), 'parameter "precision": it is not one'),
     (config(**USUAL, threshold="0,5"), 'parameter "threshold": "0,5" is not a finite number'),
     (config(**USUAL | {"predict_proba": "yes"}), '"yes" is not "true" or "false"'),
     (config(**USUAL | {"model_type": "onnx"}), '"onnx" is not xgboost,'),
@@ -62,6 +62,16 @@ def test_a_setting_that_is_not_honoured_is_refused_by_name(tmp_path, trained):
             [reason] = index(client, f"m{i}").values()
             assert f"m{i}/config.pbtxt: " in reason
             assert cause in reason
+
+
+def test_an_owners_own_parameters_are_passed_over_but_are_in_the_digest(tmp_path, trained):
+    text = config(**USUAL, owner="risk")
+    trained["binary"].save_model(path := place(tmp_path, "m", text))
+    with client_of(tmp_path) as client:
+        assert client.infer("m", [tensor(ROWS)]).as_numpy("output__0").shape == (400,)
+    with serve(tmp_path) as server:
+        digest = hashlib.sha256(path.read_bytes() + text.encode()).hexdigest()
+        assert digest in output("describe", "m", "--server", server.address)
 
 
 def test_old_files_are_refused_with_the_line_that_converts_them(tmp_path):

@@ -60,7 +60,8 @@ use_toolchain() {
 create_python() {
   say "Installing $2 in $1 (once)"
   uv venv --quiet --python "$UNDERSTORY_ENV/bin/python" "$1"
-  uv pip install --quiet --system-certs --python "$1" --requirement "$2"
+  # XGBoost asks for NCCL, which is large and is needed only to train on several GPUs.
+  uv pip install --quiet --system-certs --python "$1" --requirement "$2" --excludes <(echo nvidia-nccl-cu13)
 }
 
 use_python() { use_requirements tests/requirements.txt; }

@@ -76,7 +76,7 @@ class ExportError(UnderstoryError, ValueError):
 
 
 class ExportWarning(UserWarning):
-    """The bundle was written, but some input will not mean what it means to the object."""
+    """The category of export's warnings. What would change an answer is an ExportError."""
 
 
 def error_for(code: StatusCode, message: str) -> CallError:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from understory.client import Client
-from understory.errors import ExportError, ExportWarning
+from understory.errors import ExportError, InvalidArgumentError
 from understory.exporting.settings import Points, Settings
 from understory.inputs.cells import Array
 from understory.inputs.tables import is_parquet
@@ -37,13 +37,14 @@ def export(
 
     Args:
         background: Raw rows, kept as the background "reference"; or a dict of tables by name.
+            Explanations are against "reference", or else the first, unless they say otherwise.
         background_sample: How many of each are drawn and kept. None keeps all.
         sample: Raw rows with the types of training; by default a TabularPandas's own, or else the
             background. Probes come from it.
         preprocessing: The TabularPandas, or result of Client.fit, that made the model's features.
         expressions: What functions of your own compute, by the step's name or the function.
         credit: Gives the contribution of a derived feature to a column or to another name.
-        classes: Names in place of the model's own.
+        classes: Names in place of the model's own, in the same order.
         threshold: The probability from which a binary classifier decides for its second class.
         points: Asks for a score.
         serving: Further keys of serving.json, such as rules, groupings and reasons.
@@ -81,9 +82,16 @@ def export(
         serving=serving or {},
     )
     with warnings.catch_warnings(action="ignore"):  # Probes are meant to be odd.
-        files, warning = bundle.make_files(model, settings)
-    if warning is not None:
-        warnings.warn(warning, ExportWarning, stacklevel=2)
+        try:
+            files = bundle.make_files(model, settings)
+        except (ExportError, ImportError, MemoryError, OSError):
+            raise
+        except InvalidArgumentError as error:
+            raise ExportError(str(error)) from None
+        except Exception as error:  # Any of several libraries may fail, in its own way.
+            raise ExportError(
+                f"this {type(model).__name__} could not be read: {type(error).__name__}: {error}"
+            ) from error
     return bundle.write_version(path, files)
 
 
@@ -132,6 +140,7 @@ def verify(
     """Compares the served model with the original's own answers, on every row.
 
     A classifier's differences are in probability. Any other's are shares of the largest prediction.
+    Unless the original has a threshold of its own, its decisions are taken at the bundle's.
     """
     need("pandas", "verify")
     from understory.exporting.comparing import own_answers
@@ -139,7 +148,9 @@ def verify(
     served = client.predict(model, rows, keep_going=True)
     if len(served) == 0:
         raise ValueError("there are no rows to verify with")
-    expected, decisions = own_answers(original, rows, preprocessing)
+    info = client.get_model(str(served.model))
+    threshold = info.threshold if info.bundle_sets_threshold else None
+    expected, decisions = own_answers(original, rows, preprocessing, threshold)
     ours = served.prediction.reshape(len(served), -1)
     if ours.shape != expected.shape:
         raise ValueError(

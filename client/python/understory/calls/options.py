@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, TypedDict
 
 from understory.errors import InvalidArgumentError
+from understory.inputs.tables import column_name
 
 # A table or matrix of any supported library, a list of dicts, or the path of a Parquet file.
 Rows = Any
@@ -107,4 +108,4 @@ def enum_of(option: str, word: object, enum: Any) -> Any:
 
 
 def names_in(option: str | Sequence[str]) -> list[str]:
-    return [option] if isinstance(option, str) else list(map(str, option))
+    return [option] if isinstance(option, str) else list(map(column_name, option))

@@ -1,6 +1,7 @@
 """The operations of InferenceService."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,7 @@ from understory.results.reasons import Reasons
 from understory.results.summary import Summary
 from understory.v1 import explanation_pb2 as kinds
 from understory.v1 import inference_pb2 as api
-from understory.v1.models_pb2 import Model
+from understory.v1.models_pb2 import ColumnInfo, Model
 
 
 def _batches(rows: Rows, info: Model, options: Any) -> Batches:
@@ -50,6 +51,14 @@ def _settings(options: Any) -> dict[str, Any]:
     return fields
 
 
+def _drawn(rows: int, count: int, seed: int) -> Array:
+    """The rows that the server would draw: those with the least numbers from SplitMix64."""
+    bits = np.uint64(seed) + np.arange(1, rows + 1, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
+        bits = (bits ^ bits >> np.uint64(shift)) * np.uint64(factor)
+    return np.sort(np.argpartition(bits, count)[:count])
+
+
 def _background(info: Model, options: Any) -> kinds.Background | None:
     rows, weights = options.get("background"), options.get("background_weights")
     is_name = isinstance(rows, str) and (rows in info.backgrounds or not is_parquet(rows))
@@ -57,14 +66,16 @@ def _background(info: Model, options: Any) -> kinds.Background | None:
         raise InvalidArgumentError("background_weights need background rows")
     sampling = {"sample": options.get("background_sample"), "seed": options.get("seed")}
     if rows is None:
-        if sampling["sample"]:
+        if sampling["sample"] and not info.default_background:
             raise InvalidArgumentError("background_sample needs a background")
-        return None
+        return kinds.Background(**sampling) if sampling["sample"] else None
     if is_name:
         return kinds.Background(name=rows, **sampling)
     try:
         batches = _batches(rows, info, {"weights": weights, "missing": options.get("missing")})
-        return kinds.Background(batch=batches.whole(), **sampling)
+        asked, total = kinds.Background(**sampling), batches.table.rows
+        drawn = _drawn(total, asked.sample, asked.seed) if 0 < asked.sample < total else None
+        return kinds.Background(batch=batches.whole(drawn), **sampling)
     except InvalidArgumentError as error:
         raise InvalidArgumentError(f"background: {error}") from None
 
@@ -117,6 +128,11 @@ def _totals(answers: Answers, extras: Extras, names: list[str] | None) -> Totals
     )
 
 
+def _flags(column: ColumnInfo) -> bool:
+    rules = column.rules
+    return rules.POLICY_FLAG in (rules.missing, rules.unseen, rules.out_of_range)
+
+
 def _predictions(
     info: Model, batches: Batches, answers: Answers, options: Any, names: list[str] | None = None
 ) -> dict[str, Any]:
@@ -129,6 +145,8 @@ def _predictions(
         "problems": answers.notes.problems,
         "counts": answers.notes.counts,
         "classes": list(info.classes),
+        "_class_type": info.class_type,
+        "_expects_problems": bool(options.get("keep_going")) or any(map(_flags, info.columns)),
         "gives_probabilities": info.probabilities,
         "margin": by_output("margins"),
         "prediction": by_output("predictions"),
@@ -179,11 +197,12 @@ def _used(request: api.ExplainRequest, answers: Answers) -> kinds.ExplainOptions
 def explain(catalog: Catalog, model: str, rows: Rows, options: Any) -> Operation[Explanation]:
     def work(target: Target) -> Operation[Explanation]:
         info, outputs = target.info, target.info.outputs
-        batches = _batches(rows, info, options)
+        batches = replace(_batches(rows, info, options), sent={})
         request = api.ExplainRequest(**_explaining(info, options))
         answers = yield from _exchange("Explain", target, request, batches, options)
         used = _used(request, answers)
         names = _names(info, used, answers.first_piece)
+        of_columns = used.grouping != "features" or not info.features
         return Explanation(
             **_predictions(info, batches, answers, options, names),
             **_pairs(request, answers, len(names)),
@@ -192,7 +211,9 @@ def explain(catalog: Catalog, model: str, rows: Rows, options: Any) -> Operation
             contributions=_outputs_last(answers.get("contributions", outputs, len(names)), outputs),
             method=word_of(kinds.Method, used.method) or "path",
             unit=word_of(kinds.Unit, used.unit) or "margin",
-            _source=None if used.grouping == "features" and info.features else batches,
+            _columns={column.name: i for i, column in enumerate(info.columns) if of_columns},
+            _sent=list((batches.sent or {}).values()),
+            _keeps_going=bool(options.get("keep_going")),
         )
 
     return with_model(catalog, model, work)

@@ -14,7 +14,7 @@ from understory.errors import InvalidArgumentError
 from understory.inputs.batches import Batches, columns_of, sentinels_of
 from understory.inputs.cells import Array, Numbers, read_column
 from understory.inputs.extras import numbers_per_row
-from understory.inputs.tables import Table, table_of
+from understory.inputs.tables import Table, column_name, table_of
 from understory.inputs.vocabularies import vocabulary_of
 from understory.libraries import is_a
 from understory.results.common import Version
@@ -31,7 +31,7 @@ def _declared_orders(table: Table, names: Sequence[str]) -> dict[str, Sequence[A
     """The categories of pandas' ordered columns."""
     if table.index is None or table.stream is not None:
         return {}
-    dtypes = {str(label): table.fetch(i).dtype for i, label in enumerate(table.labels)}
+    dtypes = {column_name(label): table.fetch(i).dtype for i, label in enumerate(table.labels)}
     return {
         name: list(dtypes[name].categories)
         for name in names
@@ -43,18 +43,21 @@ def _fit_options(table: Table, options: Any) -> tuple[api.FitOptions, list[str]]
     """With the columns to send."""
     categorical = names_in(options.get("categorical", ()))
     continuous = names_in(options.get("continuous", ()))
-    label = [options["label"]] if options.get("label") else []
-    if not all(isinstance(name, str) for name in table.labels):
+    label = [] if options.get("label") in (None, "") else [column_name(options["label"])]
+    if not table.is_named:
         raise InvalidArgumentError("fit needs named columns; pass a DataFrame or a dict of arrays")
-    names = list(dict.fromkeys([*(categorical + continuous or table.labels), *label]))
+    names = list(
+        dict.fromkeys([*(categorical + continuous or map(column_name, table.labels)), *label])
+    )
     if isinstance(options.get("training"), str) and not categorical + continuous:
         names = [name for name in names if name != options["training"]]
     ordered = _declared_orders(table, [name for name in names if name not in continuous])
     orders = ordered | dict(options.get("orders") or {})
-    passed = ("label", "label_is_class", "constants", "pass_missing", "min_count", "untyped")
+    passed = ("label_is_class", "constants", "pass_missing", "min_count", "untyped")
     return api.FitOptions(
         categorical=categorical,
         continuous=continuous,
+        label="".join(label),
         fill=enum_of("fill", options.get("fill"), api.FitOptions.Fill),
         no_flags=not options.get("flags", True),
         no_normalize=not options.get("normalize", True),

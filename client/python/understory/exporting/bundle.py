@@ -9,78 +9,75 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from google.protobuf import json_format
 
 from understory.errors import ExportError, InvalidArgumentError
-from understory.exporting import output_stage
+from understory.exporting import output_stage, owners
 from understory.exporting.checks import Checker
+from understory.exporting.decisions import add_decisions, type_of
 from understory.exporting.distributions import add_distributions
+from understory.exporting.flow import as_frame
 from understory.exporting.front import Front, trace_front
 from understory.exporting.original import Original
 from understory.exporting.prefitted import prefitted_front
 from understory.exporting.probes import Prober
 from understory.exporting.program import assign_credit
-from understory.exporting.sample import draw, in_memory
+from understory.exporting.sample import cells_in, draw, in_memory, select
 from understory.exporting.settings import Settings
 from understory.inputs.batches import Batches, columns_of
 from understory.inputs.tables import table_of
-from understory.results.common import Version, class_name
+from understory.results.common import Version
+from understory.v1.batch_pb2 import VALUE_TYPE_INTEGER, VALUE_TYPE_REAL
 from understory.v1.bundle_pb2 import OutputStage, Serving
 
-
-def _classes(original: Original, front: Front, settings: Settings) -> list[str]:
-    count = max(original.trees.outputs, 2)
-    if settings.classes is not None:
-        if len(settings.classes) != count:
-            raise ExportError(f"classes names {len(settings.classes)}, but the model has {count}")
-        return list(map(class_name, settings.classes))
-    if front.state.label.HasField("vocabulary"):
-        return []  # The model knows only their codes.
-    return list(map(class_name, original.classes or []))
+MOST_SPLIT_ROWS = 20_000_000_000  # The server's limit on a background's rows times the splits.
 
 
-def _output_stage(
-    original: Original, front: Front, settings: Settings, unused: set[Any]
-) -> OutputStage:
-    stage, rows = OutputStage(), front.sample.input(front.sample.cells)
+def _add_output_stage(
+    stage: OutputStage, original: Original, front: Front, settings: Settings, unused: set[Any]
+) -> None:
+    rows = front.sample.input(front.sample.cells)
     if original.calibration is not None:
         output_stage.add_calibration(stage, original, original.calibration, rows)
-    elif original.trees.threshold is not None:
+    elif original.trees.threshold is not None and not stage.HasField("threshold"):
         stage.threshold = original.trees.threshold
     if original.threshold is not None:
         output_stage.add_threshold(stage, original, original.threshold, rows)
     if original.targets:
         output_stage.add_target_steps(stage, original, rows, settings.expressions, unused)
-    if settings.threshold is not None or settings.points is not None:
-        is_regressor = hasattr(original.estimator, "fit") and original.classes is None
-        if original.trees.outputs != 1 or is_regressor:
-            raise ExportError("threshold and points are for binary classifiers")
-    if settings.threshold is not None:
-        if not 0 <= settings.threshold <= 1:
-            raise ExportError(f"threshold is {settings.threshold}, but must be a probability")
-        stage.threshold = max(settings.threshold - original.trees.tie, 0)
-    if settings.points is not None:
-        stage.points.CopyFrom(OutputStage.Points(**vars(settings.points)))
-    return stage
 
 
-def _add_backgrounds(serving: Serving, front: Front, settings: Settings) -> None:
+def _add_backgrounds(serving: Serving, front: Front, checker: Checker, settings: Settings) -> None:
+    wanted = columns_of(front.state)
+    most_rows = MOST_SPLIT_ROWS // (sum(map(len, checker.trees.thresholds.values())) + 1)
     for name, rows in settings.backgrounds.items():
         rows = in_memory(rows)
         rows = draw(rows, settings.background_sample or rows.shape[0])
         try:
-            wanted = columns_of(front.state)
+            if rows.shape[0] > most_rows:
+                raise ExportError(f"this model takes {most_rows} rows; lower background_sample")
             batch = Batches(table_of(rows), wanted).whole()
-        except InvalidArgumentError as error:
+            frame = select(as_frame(rows), [column.name for column in wanted])
+            cells = np.repeat(checker.base[None], len(frame), axis=0)
+            cells[:, list(checker.prober.columns)] = cells_in(frame)
+            if rejected := (~checker.served(cells, serving)).sum():
+                raise ExportError(f"the model or its rules reject {rejected} of its rows")
+        except (InvalidArgumentError, ExportError) as error:
             raise ExportError(f'the background "{name}": {error}') from None
         serving.backgrounds[name].batch.CopyFrom(batch)
+    if settings.backgrounds and "default_background" not in settings.serving:
+        names = list(settings.backgrounds)
+        serving.default_background = "reference" if "reference" in names else names[0]
 
 
-def _owners_serving(settings: Settings) -> Serving:
-    try:
-        return json_format.ParseDict(dict(settings.serving), Serving(format_version=1))
-    except json_format.ParseError as error:
-        raise ExportError(f"serving: {error}") from None
+def _add_column_types(serving: Serving, checker: Checker) -> None:
+    for i, column in checker.prober.columns.items():
+        kind = type_of(checker.sample.cells[:, i])
+        if kind == VALUE_TYPE_REAL and i in checker.trees.hashed:
+            kind = VALUE_TYPE_INTEGER  # CatBoost takes no others; gaps have made floats of them.
+        if kind and column.name not in serving.column_types:
+            serving.column_types[column.name] = kind
 
 
 def _as_json(message: Any) -> bytes:
@@ -90,42 +87,50 @@ def _as_json(message: Any) -> bytes:
     return f"{text}\n".encode()
 
 
-def make_files(model: Any, settings: Settings) -> tuple[dict[str, bytes], str | None]:
-    """The files by name, in the digest's order, and a warning if there is one."""
-    original, serving = Original(model), _owners_serving(settings)
-    unused = set(settings.expressions)
-    rows = settings.sample
-    rows = next(iter(settings.backgrounds.values()), None) if rows is None else rows
+def _front_of(original: Original, settings: Settings, rows: Any, unused: set[Any]) -> Front:
     if settings.preprocessing is None:
         front = trace_front(original, rows, settings.expressions, unused)
     else:
         front = prefitted_front(original, settings.preprocessing, settings.sample, rows)
-    if settings.backgrounds and not original.trees.explainable:
-        raise ExportError("linear trees cannot be explained; pass sample= in place of background=")
     if settings.credit:
         if original.trees.hashed:
             raise ExportError("credit cannot be used with CatBoost's cat_features; use a grouping")
         assign_credit(front.state, settings.credit)
         front.needed = True
-    checker = Checker(original, Prober(front, original.trees))
+    return front
+
+
+def make_files(model: Any, settings: Settings) -> dict[str, bytes]:
+    """The files by name, in the digest's order."""
+    original, serving = Original(model), owners.parse_serving(settings.serving)
+    trees, unused, rows = original.trees, set(settings.expressions), settings.sample
+    rows = next(iter(settings.backgrounds.values()), None) if rows is None else rows
+    if settings.backgrounds and not trees.explainable:
+        raise ExportError("linear trees cannot be explained; pass sample= in place of background=")
+    front = _front_of(original, settings, rows, unused)
+    owners.check_rules(serving, front.state, [front.sample.columns[i].name for i in trees.hashed])
+    checker = Checker(original, Prober(front, trees))
     checker.check_sample()
-    if (stage := _output_stage(original, front, settings, unused)).ListFields():
-        serving.output.MergeFrom(stage)
+    _add_output_stage(serving.output, original, front, settings, unused)
     for key in unused:
         raise ExportError(f"expressions has {key!r}, but no such step needs an expression")
-    serving.MergeFrom(original.trees.serving)
-    if not serving.classes:
-        serving.classes.extend(_classes(original, front, settings))
+    add_decisions(serving, original, front.state, settings)
+    serving.MergeFrom(trees.serving)
     checker.add_rules(serving)
     checker.add_probes(serving)
-    _add_backgrounds(serving, front, settings)
-    files = {original.trees.file_name: original.trees.save(front.needed)}
+    _add_backgrounds(serving, front, checker, settings)
+    owners.check_explaining(serving, front.state)
+    if rows is not None:
+        _add_column_types(serving, checker)
+    files = {trees.file_name: trees.save(front.needed)}
     if front.needed:
         serving.ClearField("category_columns")
         if rows is not None:
             add_distributions(front.state, front.sample)
         files["preprocessing.json"] = _as_json(front.state)
-    return files | {"serving.json": _as_json(serving)}, checker.null_warning()
+    serving.ClearField("files")
+    serving.files.update({name: hashlib.sha256(each).hexdigest() for name, each in files.items()})
+    return files | {"serving.json": _as_json(serving)}
 
 
 def _sync(path: Path) -> None:

@@ -1,18 +1,21 @@
-"""Holds the traced preprocessing against the original, and learns its rules by trying it."""
+"""Holds the bundle against the original, and learns its rules by trying it."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from understory.errors import ExportError
 from understory.exporting.original import Original
-from understory.exporting.probes import Prober, accepted, attempt, changed, record_value
+from understory.exporting.probes import Prober, accepted, changed, record_value
+from understory.exporting.refusals import attempt, culprits
 from understory.inputs.cells import Array
 from understory.v1.batch_pb2 import ColumnRules
 from understory.v1.bundle_pb2 import Serving
 
 CELLS_AT_ONCE = 4_000_000
+TOLERANCE = 1e-5
 REJECT = ColumnRules.POLICY_REJECT
 
 
@@ -25,20 +28,57 @@ class Checker:
     def _predictions(self, cells: Array) -> Array:
         return self.original.predictions(self.sample.input(cells))
 
-    def _real_features(self, cells: Array, objects: dict[int, Any] | None = None) -> Array:
-        return self.trees.features(self.original.input_at(self.sample.input(cells, objects)))
-
     def check_sample(self) -> None:
-        try:
-            self._predictions(self.sample.cells[:100])
-        except Exception as error:
-            raise ExportError(f"the model fails on the sample: {error}") from error
-        step = max(CELLS_AT_ONCE // self.trees.width, 1)
-        for start in range(0, len(self.sample.cells), step):
-            self._check_features(self.sample.cells[start : start + step])
+        """Every row, as its owner holds it, must get the same features and answers from both."""
+        for rows, cells in self.sample.pieces(max(CELLS_AT_ONCE // self.trees.width, 1)):
+            try:
+                answers = self.original.predictions(rows)
+            except Exception as error:
+                raise ExportError(f"the model fails on the sample: {error}") from error
+            self._check_rows(rows, cells, answers)
+            for row in cells[~self.prober.pass_checks(cells)][:1]:
+                raise ExportError(
+                    "the sample has a row with a value that is infinite, which the server would "
+                    f"reject: {self._describe(row, list(self.prober.columns)[:20])}"
+                )
 
-    def _check_features(self, cells: Array) -> None:
-        real, ours = self._real_features(cells), self.prober.features(cells)
+    def _describe(self, row: Array, columns: Sequence[int]) -> str:
+        return ", ".join(f"{self.sample.columns[i].name} = {row[i]!r}" for i in columns)
+
+    def _check_rows(self, rows: Any, cells: Array, answers: Array) -> None:
+        data = self.original.input_at(rows)
+        ours = self.prober.features(cells)
+        self._check_features(cells, ours, self.trees.features(data))
+        # What follows the trees is checked where the output stage is made.
+        if self.original.calibration or self.original.targets:
+            answers = self.original.estimator_predictions(data)
+        elif self.original.threshold is None:
+            self._check_decisions(rows, answers)
+        replay = self.trees.replay
+        saved = replay(ours) if replay else self.original.estimator_predictions(data)
+        saved = saved.reshape(answers.shape)
+        scale = np.abs(answers[np.isfinite(answers)]).max(initial=0)
+        for row, i in np.argwhere(~np.isclose(saved, answers, 0, TOLERANCE * scale, True))[:1]:
+            raise ExportError(
+                f"its trees give {saved[row, i]} for a row, but this "
+                f"{type(self.original.outer).__name__} predicts {answers[row, i]}: a setting, a "
+                "subclass or the columns' dtypes change its predict; export it without them"
+            )
+
+    def _check_decisions(self, rows: Any, answers: Array) -> None:
+        if (decisions := self.original.decisions(rows)) is None:
+            return
+        if self.trees.outputs == 1:
+            cut = 0.5 if self.trees.threshold is None else self.trees.threshold
+            answers = np.column_stack([np.full(len(answers), cut), answers])
+        decided = np.take_along_axis(answers, decisions[:, None], axis=1)[:, 0]
+        if (answers.max(axis=1) - decided > TOLERANCE).any():
+            raise ExportError(
+                f"this {type(self.original.outer).__name__} does not decide for its likeliest "
+                "class; export the model inside it, with threshold= if that is all that it adds"
+            )
+
+    def _check_features(self, cells: Array, ours: Array, real: Array) -> None:
         close = np.isclose(ours, real, rtol=1e-5, atol=1e-6, equal_nan=True)
         wrong = ~close
         for i in np.flatnonzero(((ours != real) & ~np.isnan(real)).any(axis=0)).tolist():
@@ -46,38 +86,42 @@ class Checker:
         if not wrong.any():
             return
         row, i = np.argwhere(wrong)[0]
-        where = ", ".join(
-            f"{self.sample.columns[column].name} = {cells[row, column]!r}"
-            for column in self.prober.behind[i]
-        )
+        behind = self.prober.behind[i]
         remedy = (
-            "they differ by rounding, on the two sides of a split. NumPy's float32 functions are "
-            "not exactly rounded, so train on float64 columns"
-            if close[row, i]
-            else "if an expression makes it, extend that to such a row; otherwise change the steps "
+            "if an expression makes it, extend that to such a row; otherwise change the steps "
             "that make it"
         )
+        if close[row, i]:
+            remedy = (
+                "they differ by rounding, on the two sides of a split. NumPy's float32 functions "
+                "are not exactly rounded, so train on float64 columns"
+            )
+        elif self.prober.long.intersection(behind):
+            remedy = "a step rounds these long integers to floats; make the column text"
+        elif any(cells[row, k] is None and k in self.prober.categories for k in behind):
+            remedy = (
+                "it tells None, NaN and other kinds of missing value apart, but a served row has "
+                "one kind; give the column only one, in training and in the sample"
+            )
         raise ExportError(
             f'the feature "{self.prober.state.features[i].name}" would be {ours[row, i]}, but the '
-            f"original makes it {real[row, i]}, where {where}; {remedy}"
+            f"original makes it {real[row, i]}, where {self._describe(cells[row], behind)}; "
+            f"{remedy}"
         )
 
     def _refused(self, cells: dict[int, Any]) -> list[int]:
-        if not cells or attempt(self._predictions, changed(self.base, cells)) is not None:
-            return []
-        if len(cells) == 1:
-            return list(cells)
-        items = list(cells.items())
-        halves = (items[: len(items) // 2], items[len(items) // 2 :])
-        return [position for half in halves for position in self._refused(dict(half))]
+        def is_refused(positions: Sequence[int]) -> bool:
+            row = changed(self.base, {i: cells[i] for i in positions})
+            return attempt(self._predictions, row) is None
+
+        return culprits(is_refused, list(cells))
 
     def add_rules(self, serving: Serving) -> None:
         """Rejects what the original raises on, unless the owner has a rule of their own."""
         columns = self.prober.columns
-        for name in set(serving.rules) - {column.name for column in columns.values()}:
-            raise ExportError(f'serving has rules for "{name}", which is not a column of the model')
-        trials = {"missing": dict.fromkeys(columns), "unseen": self.prober.unseen}
-        for field, cells in trials.items():
+        # CatBoost's categories are not listed in its file, so none can be told to be unseen.
+        unseen = {i: cell for i, cell in self.prober.unseen.items() if i not in self.trees.hashed}
+        for field, cells in {"missing": dict.fromkeys(columns), "unseen": unseen}.items():
             for i in self._refused(cells):
                 if not getattr(serving.rules[columns[i].name], field):
                     setattr(serving.rules[columns[i].name], field, REJECT)
@@ -88,69 +132,46 @@ class Checker:
                 rules = serving.rules[columns[i].name]
                 rules.missing = rules.missing or ColumnRules.POLICY_FLAG
 
-    def null_warning(self) -> str | None:
-        """The server has one null, but to a pipeline None, NaN and "" can be three things."""
-        notes: dict[str, list[str]] = {}
-        for i, known in self.prober.categories.items():
-            column = self.sample.columns[i]
-            if not column.is_text or not self.original.steps:
-                continue
-            nulls = {"None": None, "NaN": math.nan} | ({} if "" in known else {"empty text": ""})
-            served = attempt(self._real_features, changed(self.base, {i: None}))
-            others = [
-                name for name, null in nulls.items() if not _same(served, self._with(i, null))
-            ]
-            if others:
-                meaning = "NaN" if isinstance(column.null, float) else repr(column.null)
-                note = f"as {meaning}, unlike {' and '.join(others)}"
-                notes.setdefault(note, []).append(f'"{column.name}"')
-        if not notes:
-            return None
-        listed = "; ".join(f"{', '.join(names)} {note}" for note, names in notes.items())
-        return (
-            "the pipeline tells None, NaN and empty text apart, but the server reads them all as "
-            f"what was missing in training: {listed}"
-        )
-
-    def _with(self, position: int, cell: Any) -> Any:
-        return attempt(lambda row: self._real_features(row, {position: cell}), self.base[None])
-
     def _breaks_rules(self, position: int, cell: Any, serving: Serving) -> bool:
         rules = serving.rules.get(self.sample.columns[position].name)
+        if cell is None:
+            return self.prober.columns[position].required or (
+                rules is not None and rules.missing == REJECT
+            )
         if rules is None:
             return False
-        if cell is None:
-            return rules.missing == REJECT
         if position in self.prober.categories:
             return rules.unseen == REJECT and cell not in self.prober.categories[position]
+        if rules.out_of_range != REJECT or position not in self.prober.numeric:
+            return False
         below = rules.HasField("min") and cell < rules.min
-        return rules.out_of_range == REJECT and (
-            below or (rules.HasField("max") and cell > rules.max)
-        )
+        return bool(below or (rules.HasField("max") and cell > rules.max))
+
+    def served(self, rows: Array, serving: Serving) -> Array:
+        """For each row of cells, whether the server would score it."""
+        columns = self.prober.columns.items()
+        ruled = [i for i, column in columns if column.required or column.name in serving.rules]
+        allowed = [not any(self._breaks_rules(i, row[i], serving) for i in ruled) for row in rows]
+        return np.asarray(self.prober.pass_checks(rows) & allowed)
 
     def add_probes(self, serving: Serving) -> None:
         refused = {cell for cell in self.prober.odd_cells() if self._breaks_rules(*cell, serving)}
         rows = self.prober.rows(refused)
-        ruled = [i for i, column in self.prober.columns.items() if column.name in serving.rules]
-        allowed = [not any(self._breaks_rules(i, row[i], serving) for i in ruled) for row in rows]
-        rows = accepted(self._predictions, rows[allowed])
-        if len(rows) == 0:
+        rows = rows[self.served(rows, serving)]
+        # One gap among long integers makes pandas round them in every row beside it.
+        gaps = [tuple(row[i] is None for i in self.prober.long) for row in rows]
+        groups = [rows[[each == pattern for each in gaps]] for pattern in dict.fromkeys(gaps)]
+        runs = [run for group in groups for run in accepted(self._predictions, group)]
+        if not runs:
             raise ExportError(
                 "the rules reject every probe row; loosen them, or give another sample"
             )
-        self._check_features(rows)
-        answers = self._predictions(rows)
+        for rows, answers in runs:
+            self._check_rows(self.sample.input(rows), rows, answers)
+        rows, answers = map(np.concatenate, zip(*runs, strict=True))
         usable = np.isfinite(answers).all(axis=1)
-        if self.trees.is_xgboost:
-            usable &= ~np.isinf(self.trees.rounded(self.prober.features(rows))).any(axis=1)
         for row, answer in zip(rows[usable], answers[usable], strict=True):
             record = {
                 column.name: record_value(row[i]) for i, column in self.prober.columns.items()
             }
             serving.probes.add(prediction=answer.tolist()).record.update(record)
-        if not serving.examples:
-            serving.examples.extend(probe.record for probe in serving.probes[:1])
-
-
-def _same(a: Array | None, b: Array | None) -> bool:
-    return a is b if a is None or b is None else np.array_equal(a, b, equal_nan=True)

@@ -5,6 +5,7 @@ them.
 """
 
 import copy
+import itertools
 import math
 from collections.abc import Collection
 from typing import Any
@@ -12,9 +13,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from understory.errors import ExportError
 from understory.exporting.flow import Context, Flow
 from understory.exporting.graph import Table, Value
 from understory.exporting.sample import is_sparse
+from understory.inputs.vocabularies import vocabulary_of
 
 
 def unseen_among(categories: Collection[Any]) -> Any:
@@ -22,7 +25,8 @@ def unseen_among(categories: Collection[Any]) -> Any:
     if all(isinstance(each, bool | np.bool_) for each in categories) and categories:
         return next((each for each in (False, True) if each not in categories), None)
     if categories and not any(isinstance(each, str) for each in categories):
-        return math.floor(max(categories)) + 1
+        whole = (each for each in itertools.count() if each not in categories)
+        return math.floor(max(categories)) + 1 if max(categories) < 2**24 else next(whole)
     unseen = "(unseen)"
     while unseen in categories:
         unseen += "?"
@@ -51,8 +55,8 @@ class _Questions:
             :, first : first + self.widths[position]
         ]
 
-    def ask_one(self, position: int, cell: Any) -> list[float]:
-        """If the encoder refuses the cell, so will the bundle's rules, and this is not used."""
+    def ask_one(self, position: int, cell: Any) -> list[float] | None:
+        """None if the encoder refuses the cell."""
         is_number = self.encoder.categories_[position].dtype.kind in "biuf"
         cells = np.array(
             [math.nan if pd.isna(cell) else cell] if is_number else [cell],
@@ -61,20 +65,23 @@ class _Questions:
         try:
             row = self.ask(position, cells)
         except (ValueError, TypeError):
-            return [0 if self.one_hot else math.nan] * self.widths[position]
+            return None
         return [float(each) for each in (row.toarray() if is_sparse(row) else row)[0]]
 
 
-def _learn_null(context: Context, value: Value, categories: list[Any]) -> None:
-    """An encoder that knows None, and not NaN, shows what missing was in training."""
+def learn_null(context: Context, value: Value, categories: list[Any]) -> None:
+    """An encoder's categories show what missing was in training, if the sample does not."""
     nulls = [each for each in categories if pd.isna(each)]
-    for column in value.columns:
-        if (
-            nulls == [None]
-            and not column.null_was_seen
-            and pd.api.types.is_object_dtype(column.dtype)
-        ):
-            column.null, column.null_was_seen = None, True
+    if len(nulls) > 1:
+        raise ExportError(
+            f'training had both {nulls[0]} and {nulls[1]} in "{value.name}", and it keeps them '
+            "apart, but a served row has one kind of missing value; make them one, and train again"
+        )
+    for column in value.columns if nulls else ():
+        is_none = nulls[0] is None
+        if not column.null_was_seen and (column.null_is_empty_text or (is_none and column.is_text)):
+            column.null, column.null_was_seen = nulls[0], True
+            column.dtype = np.dtype(object) if is_none else column.dtype
             context.retrace = True
 
 
@@ -83,14 +90,20 @@ def encode(context: Context, encoder: Any, flow: Flow, output: Any) -> list[Valu
     names = iter(questions.encoder.get_feature_names_out([f"{i}" for i in range(len(flow.values))]))
     values = []
     for position, (value, known) in enumerate(zip(flow.values, encoder.categories_, strict=True)):
-        _learn_null(context, value, known.tolist())
+        learn_null(context, value, known.tolist())
         known = known[~pd.isna(known)]
-        categories = known.tolist()
-        missing = questions.ask_one(position, value.null)
-        otherwise = questions.ask_one(position, unseen_among(categories))
-        answers: Any = questions.ask(position, known) if categories else np.empty((0, len(missing)))
+        vocabulary_of(value.name, pd.Index(known))  # Refuses intervals, dates and mixtures.
+        categories, width = known.tolist(), questions.widths[position]
+        odd = [questions.ask_one(position, cell) for cell in (unseen_among(categories), value.null)]
+        if None in odd:
+            verdicts = [math.nan if each is None else 0 for each in odd]
+            context.checks.append(value.look_up(Table(dict.fromkeys(categories, 0), *verdicts)))
+        otherwise, missing = (
+            each or [0 if questions.one_hot else math.nan] * width for each in odd
+        )
+        answers: Any = questions.ask(position, known) if categories else np.empty((0, width))
         answers = answers.tocsc() if is_sparse(answers) else answers
-        for i in range(len(missing)):
+        for i in range(width):
             results = answers[:, [i]].toarray()[:, 0] if is_sparse(answers) else answers[:, i]
             differing = np.flatnonzero(results != otherwise[i])
             entries = {categories[row]: float(results[row]) for row in differing}

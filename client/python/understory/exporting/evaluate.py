@@ -91,9 +91,11 @@ def _compute(step: Step, x: Array, value_of: Callable[[str], Array]) -> Array:
 
 
 def evaluate(
-    state: Preprocessing, cells: Mapping[str, Array], only: Sequence[int] | None = None
+    state: Preprocessing,
+    cells: Mapping[str, Array],
+    features: Sequence[Preprocessing.Feature] | None = None,
 ) -> Array:
-    """float64 [row, feature], for all features or only some."""
+    """float64 [row, feature], for the state's features unless others are given."""
     recipes: dict[str, Any] = {each.name: each for each in state.columns}
     recipes |= {each.name: each for each in state.derived}
     known: dict[str, Array] = {}
@@ -111,6 +113,7 @@ def evaluate(
             x = _compute(step, x, value_of)
         return x
 
-    features = state.features if only is None else [state.features[i] for i in only]
     with np.errstate(all="ignore"):
-        return np.stack([run(feature) for feature in features], axis=1, dtype=np.float64)
+        return np.stack(
+            [run(feature) for feature in features or state.features], axis=1, dtype=np.float64
+        )

@@ -34,6 +34,7 @@ def labels_of(data: Any) -> list[str] | None:
 def widths_of(data: Any) -> list[bool | None]:
     """For each column, whether it is float32 or float64, or None if it holds no floats."""
     dtypes = [data.dtype] * data.shape[1] if is_sparse(data) else list(as_frame(data).dtypes)
+    dtypes = [dtype.subtype if isinstance(dtype, pd.SparseDtype) else dtype for dtype in dtypes]
     return [dtype.itemsize < 8 if dtype.kind == "f" else None for dtype in dtypes]
 
 
@@ -58,6 +59,7 @@ class Context:
     cells: Mapping[str, Array]  # The sample.
     declarations: Mapping[Any, Declaration]
     unused: set[Any] = field(default_factory=set)  # Keys of declarations.
+    checks: list[Value] = field(default_factory=list)  # What a later step raises on, unless finite.
     retrace: bool = False  # Something was learnt that earlier steps needed to know.
 
     def compute(self, values: Sequence[Value]) -> Array:

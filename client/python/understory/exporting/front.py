@@ -9,11 +9,13 @@ import numpy as np
 import pandas as pd
 
 from understory.errors import ExportError
-from understory.exporting.boosters import lightgbm_owners
+from understory.exporting.encoders import learn_null
 from understory.exporting.flow import Context, Declaration, Flow, as_frame
+from understory.exporting.from_lightgbm import lightgbm_owners
 from understory.exporting.graph import Table, Value
 from understory.exporting.original import Original
 from understory.exporting.program import write_program
+from understory.exporting.refusals import add_checks
 from understory.exporting.sample import Sample, is_sparse
 from understory.exporting.tracing import trace_all
 from understory.exporting.trees import Trees
@@ -36,7 +38,7 @@ def invent_rows(trees: Trees) -> pd.DataFrame:
     columns: list[Any] = []
     for i in range(trees.width):
         feature = trees.order.index(i) if trees.order else i
-        if known := trees.categories.get(i):
+        if known := [each for each in trees.categories.get(i) or () if not pd.isna(each)]:
             columns.append(
                 pd.Categorical.from_codes(random.choice(len(known), INVENTED_ROWS), pd.Index(known))
             )
@@ -60,35 +62,39 @@ def _sample_for(original: Original, rows: Any) -> Sample:
             )
         names = getattr(original.steps[0][1], "feature_names_in_", None)
         return Sample.read(rows, None if names is None else list(names))
-    rows = invent_rows(trees) if rows is None else rows
+    if rows is None:
+        rows = invent_rows(trees).set_axis(trees.names or range(trees.width), axis=1)
     sample = Sample.read(rows, trees.names, absent=math.nan if trees.is_xgboost else 0)
     if len(sample.columns) != trees.width:
         raise ExportError(
             f"the rows have {len(sample.columns)} columns, and the model {trees.width}"
         )
+    # scikit-learn remembers only labels that are text, so any others are taken from the sample.
+    forgot_names = not trees.file_has_names and not isinstance(sample.labels[0], str)
     if trees.names is None:
-        for i, column in enumerate(sample.columns):
+        for i, column in enumerate(() if forgot_names else sample.columns):
             column.name = f"f{i}"
-        sample.labels = list(range(trees.width))
+        sample.labels = pd.RangeIndex(trees.width)
     numeric = trees.names is None and not any(trees.categories.values()) and not trees.hashed
-    sample.form = "array" if numeric and not _has_category_dtype(sample) else "pandas"
+    if sample.form != "polars" or trees.encode is None:
+        sample.form = "array" if numeric and sample.float_dtype else "pandas"
     return sample
 
 
-def _has_category_dtype(sample: Sample) -> bool:
-    return any(isinstance(column.dtype, pd.CategoricalDtype) for column in sample.columns)
-
-
 def _trace(original: Original, context: Context, sample: Sample) -> Flow:
-    context.retrace = True
+    trees, context.retrace = original.trees, True
     while context.retrace:
-        context.retrace = False
+        context.retrace, context.checks = False, []
         start = Flow(sample.input(sample.cells), list(map(Value.of, sample.columns)))
         flow = trace_all(context, original.steps, start)
-    if len(flow.values) != original.trees.width:
-        raise ExportError(
-            f"the steps give {len(flow.values)} features, and the model has {original.trees.width}"
-        )
+        if len(flow.values) != trees.width:
+            raise ExportError(
+                f"the steps give {len(flow.values)} features, and the model has {trees.width}"
+            )
+        for i, known in trees.categories.items():
+            learn_null(context, flow.values[i], known or [])
+    if original.steps:
+        add_checks(context, original.estimator_predictions, flow, [], alike=not trees.categories)
     return flow
 
 
@@ -109,8 +115,10 @@ def _features(trees: Trees, flow: Flow) -> list[Value]:
     values = list(flow.values)
     for i, known in trees.categories.items():
         if known is not None:
-            codes = {category: float(code) for code, category in enumerate(known)}
-            values[i] = values[i].look_up(Table(codes, math.nan, math.nan), known)
+            codes = {each: float(code) for code, each in enumerate(known) if not pd.isna(each)}
+            knows_null = values[i].null is None and None in known
+            missing = known.index(None) if knows_null else math.nan
+            values[i] = values[i].look_up(Table(codes, math.nan, missing), codes)
     for i in trees.hashed:
         seen = as_frame(flow.data).iloc[:, i].dropna().unique().tolist()
         values[i] = values[i].look_up(Table({}, math.nan, math.nan), seen)
@@ -126,7 +134,8 @@ def _file_suffices(trees: Trees, sample: Sample) -> bool:
     same_names = names == trees.names if trees.file_has_names and trees.names else sample.positional
     same_width = trees.float32 or not any(column.float32 for column in sample.columns)
     same_categories = trees.file_has_categories or not any(trees.categories.values())
-    return same_names and same_width and same_categories
+    same_nulls = not any(sample.columns[i].null_is_empty_text for i in trees.categories)
+    return same_names and same_width and same_categories and same_nulls
 
 
 def trace_front(
@@ -141,7 +150,8 @@ def trace_front(
     context = Context(sample.columns, sample.by_name(sample.cells), declarations, unused)
     flow = _trace(original, context, sample)
     _settle_categories(original, flow)
-    state = write_program(sample.columns, _features(trees, flow), keep_unused=sample.positional)
+    features = _features(trees, flow)
+    state = write_program(sample.columns, features, context.checks, keep_unused=sample.positional)
     needed = bool(original.steps) or not _file_suffices(trees, sample)
     if not needed and is_a(original.estimator, "lightgbm", "LGBMModel", "Booster"):
         trees.serving.category_columns.extend(sample.columns[i].name for i in trees.categories)

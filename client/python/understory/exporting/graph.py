@@ -23,7 +23,12 @@ class Column:
 
     @property
     def float32(self) -> bool:
-        return str(self.dtype).lower() in ("float32", "float[pyarrow]", "float16")
+        dtype = getattr(self.dtype, "subtype", self.dtype)  # A sparse one has a subtype.
+        return str(dtype).lower() in ("float32", "float[pyarrow]", "float16")
+
+    @property
+    def null_is_empty_text(self) -> bool:
+        return isinstance(self.null, str)
 
 
 @dataclass(frozen=True)
@@ -65,8 +70,10 @@ class Value:
 
     @staticmethod
     def of(column: Column) -> "Value":
-        node = Node(column, None, column.float32)
-        return Value(node, column.name, frozenset([column]), null=column.null)
+        value = Value(Node(column, None, column.float32), column.name, frozenset([column]))
+        return (
+            value.swap(None, "") if column.null_is_empty_text else replace(value, null=column.null)
+        )
 
     def named(self, name: str) -> "Value":
         return replace(self, name=name)

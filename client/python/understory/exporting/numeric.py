@@ -89,7 +89,7 @@ def follow(recipe: Recipe, values: Sequence[Value], wide: bool = False) -> list[
 
 
 def scale(context: Context, scaler: Any, flow: Flow, output: Any) -> list[Value]:
-    recipe = recipe_of(scaler, is_sparse(flow.data))
+    recipe = recipe_of(scaler, is_sparse(output))
     # A column that was all missing in training has NaN for its constants, and stays missing.
     empty = np.isnan([constants for _, constants in recipe] or [[0] * len(flow.values)]).any(axis=0)
     recipe = [(kind, np.where(empty, 1, constants)) for kind, constants in recipe]

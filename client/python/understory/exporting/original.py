@@ -7,12 +7,16 @@ from typing import Any
 import numpy as np
 
 from understory.errors import ExportError
-from understory.exporting import boosters, checkpoints
+from understory.exporting.from_catboost import read_catboost
+from understory.exporting.from_lightgbm import read_lightgbm
+from understory.exporting.from_sklearn import SKLEARN_KINDS, read_sklearn
+from understory.exporting.from_xgboost import read_xgboost
 from understory.exporting.tracing import Path, is_skipped, own_kind, transform
 from understory.exporting.trees import Trees
 from understory.inputs.cells import Array
 from understory.libraries import is_a
 
+BOOSTERS = ("xgboost.", "lightgbm.", "catboost.")
 THRESHOLD_KINDS = ("TunedThresholdClassifierCV", "FixedThresholdClassifier")
 SUPPORTED = (
     "XGBoost, LightGBM, CatBoost, or scikit-learn's forests, single trees and gradient boosting"
@@ -99,39 +103,47 @@ class Original:
 
     def predictions(self, rows: Any) -> Array:
         """The object's own answers, as the server's predictions: [row, output]."""
-        data = self.input_at(rows, 0)
         if self.trees.predict is not None:
-            answers = self.trees.predict(self.input_at(rows))
-        elif hasattr(self.outer, "predict_proba"):
-            answers = self.outer.predict_proba(data)
-        else:
-            answers = self.outer.predict(data)
+            return self.estimator_predictions(self.input_at(rows))
+        return self._by_output(_predict(self.outer, self.input_at(rows, 0)))
+
+    def estimator_predictions(self, data: Any) -> Array:
+        """The same of the innermost model, for its own input."""
+        own = self.trees.predict
+        return self._by_output(own(data) if own else _predict(self.estimator, data))
+
+    def _by_output(self, answers: Any) -> Array:
         answers = np.asarray(answers, np.float64)
-        return np.reshape(answers, (len(answers), -1))[:, -self.trees.outputs :]
+        return np.asarray(answers.reshape(len(answers), -1)[:, -self.trees.outputs :])
 
     @property
     def classes(self) -> list[Any] | None:
         """Those of a classifier of one target, if the object knows them."""
-        classes = getattr(self.estimator, "classes_", None)
-        if classes is None or len(classes) != max(self.trees.outputs, 2):
+        classes = getattr(self.estimator, "classes_", ())
+        # With an objective of the owner's own, LightGBM's wrapper predicts margins.
+        is_custom = callable(getattr(self.estimator, "_objective", None))
+        if not len(classes) or is_custom or not (self.trees.classifies or self.trees.outputs == 1):
             return None
-        several_targets = (
-            self.trees.is_xgboost
-            and self.trees.outputs > 1
-            and (not str(self.estimator.objective).startswith("multi:"))
-        )
-        if is_a(self.estimator, "catboost", "CatBoost"):
-            loss = self.estimator.get_all_params()["loss_function"]
-            several_targets = loss in ("MultiLogloss", "MultiCrossEntropy")
-        return None if several_targets else np.asarray(classes).tolist()
+        if len(classes) != max(self.trees.outputs, 2):
+            raise ExportError(
+                f"this {type(self.estimator).__name__} scores {max(self.trees.outputs, 2)} "
+                f"classes, but training had {len(classes)}; train it on rows of every class"
+            )
+        return list(np.asarray(classes).tolist())
 
     def decisions(self, rows: Any) -> Array | None:
         """Each row's class by the object's own predict, as a position among the classes."""
         if self.classes is None or self.trees.predict is not None:
             return None
-        labels = np.ravel(self.outer.predict(self.input_at(rows, 0))).tolist()
+        labels = np.asarray(self.outer.predict(self.input_at(rows, 0)))
+        if labels.size > len(labels):  # XGBoost marks the class, if softmax has only two.
+            return np.asarray(labels.argmax(axis=1))
         positions = {str(label): i for i, label in enumerate(self.classes)}
-        return np.array([positions.get(str(label), label) for label in labels], int)
+        return np.array([positions.get(str(each), each) for each in labels.ravel().tolist()], int)
+
+
+def _predict(model: Any, data: Any) -> Any:
+    return model.predict_proba(data) if hasattr(model, "predict_proba") else model.predict(data)
 
 
 def _is_unfitted(model: Any) -> bool:
@@ -143,12 +155,20 @@ def _is_unfitted(model: Any) -> bool:
 
 
 def _read_trees(model: Any) -> Trees:
+    is_booster = any(kind.__module__.startswith(BOOSTERS) for kind in type(model).__mro__)
+    for name in ("predict", "predict_proba") if is_booster else ():
+        origin = getattr(getattr(model, name, None), "__module__", BOOSTERS[0])
+        if not origin.startswith(BOOSTERS):
+            raise ExportError(
+                f"this {type(model).__name__} has a {name} of its own, which the server cannot "
+                "run; export the library's own class, with threshold= if it only moves the decision"
+            )
     if is_a(model, "xgboost", "XGBModel", "Booster"):
-        return boosters.read_xgboost(model)
+        return read_xgboost(model)
     if is_a(model, "lightgbm", "LGBMModel", "Booster"):
-        return boosters.read_lightgbm(model)
+        return read_lightgbm(model)
     if is_a(model, "catboost", "CatBoost"):
-        return boosters.read_catboost(model)
-    if own_kind(model) in checkpoints.KINDS:
-        return checkpoints.read_sklearn(model)
+        return read_catboost(model)
+    if own_kind(model) in SKLEARN_KINDS:
+        return read_sklearn(model)
     raise ExportError(f"a {type(model).__name__} cannot be served; the model must be {SUPPORTED}")

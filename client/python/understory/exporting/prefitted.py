@@ -9,9 +9,10 @@ import pandas as pd
 
 from understory.errors import ExportError
 from understory.exporting.evaluate import evaluate
+from understory.exporting.flow import as_frame
 from understory.exporting.front import Front
 from understory.exporting.original import Original
-from understory.exporting.sample import MOST_ROWS, Sample, draw, select
+from understory.exporting.sample import MOST_ROWS, Sample, cells_in, draw, select
 from understory.inputs.vocabularies import vocabulary_of
 from understory.libraries import is_a
 from understory.results.fitted import Fitted
@@ -116,7 +117,7 @@ class _Tabular:
 
     def process(self, rows: Any) -> pd.DataFrame:
         """fastai's own features for raw rows, given the types that training had."""
-        frame = select(pd.DataFrame(rows), list(self.rows.columns)).astype(self.rows.dtypes)
+        frame = select(as_frame(rows), list(self.rows.columns)).astype(self.rows.dtypes)
         table = self.table.new(frame)
         table.process()
         return pd.DataFrame(table.xs)
@@ -124,12 +125,12 @@ class _Tabular:
 
 def _by_state(state: Preprocessing) -> Callable[[Any], pd.DataFrame]:
     def process(rows: Any) -> pd.DataFrame:
-        frame = select(pd.DataFrame(rows), [column.name for column in state.columns])
+        names = [column.name for column in state.columns]
+        frame = select(as_frame(rows), names).set_axis(names, axis=1)
         for column in state.columns:
             if column.required and frame[column.name].isna().any():
                 raise ValueError(f'column "{column.name}" has a missing value')
-        objects = frame.astype(object).where(frame.notna(), None)
-        features = evaluate(state, {str(name): objects[name].to_numpy() for name in frame})
+        features = evaluate(state, dict(zip(names, cells_in(frame).T, strict=True)))
         return pd.DataFrame(features, columns=[feature.name for feature in state.features])
 
     return process
@@ -171,4 +172,7 @@ def prefitted_front(original: Original, preprocessing: Any, sample: Any, backgro
         raise ExportError("export needs some raw rows for probes; pass sample= or background=")
     state = Preprocessing()
     state.CopyFrom(fitted)
-    return Front(Sample.read(rows, [column.name for column in state.columns]), state)
+    front = Front(Sample.read(rows, [column.name for column in state.columns]), state)
+    for column in front.sample.columns:
+        column.null = math.nan  # The state has settled what is missing.
+    return front

@@ -12,6 +12,7 @@ from understory.exporting.encoders import unseen_among
 from understory.exporting.evaluate import evaluate
 from understory.exporting.front import Front
 from understory.exporting.program import columns_behind
+from understory.exporting.refusals import attempt
 from understory.exporting.trees import Trees
 from understory.inputs.cells import Array
 from understory.inputs.vocabularies import categories_in
@@ -29,21 +30,13 @@ INEXACT = {
 }
 
 
-def attempt(function: Callable[[Array], Any], cells: Array) -> Any:
-    """None if the original refuses the rows, in whatever way its library does that."""
-    try:
-        return function(cells)
-    except Exception:
-        return None
-
-
-def accepted(function: Callable[[Array], Any], cells: Array) -> Array:
-    """The rows that it does not refuse."""
-    if len(cells) == 0 or attempt(function, cells) is not None:
-        return cells
-    if len(cells) == 1:
-        return cells[:0]
-    return np.concatenate([accepted(function, half) for half in np.array_split(cells, 2)])
+def accepted(function: Callable[[Array], Any], cells: Array) -> list[tuple[Array, Array]]:
+    """The rows that it does not refuse, in the runs that it took them in, each with its answers."""
+    answers = attempt(function, cells) if len(cells) else None
+    if answers is not None:
+        return [(cells, answers)]
+    halves = np.array_split(cells, 2) if len(cells) > 1 else []
+    return [run for half in halves for run in accepted(function, half)]
 
 
 def changed(row: Array, cells: dict[int, Any]) -> Array:
@@ -62,13 +55,30 @@ class Prober:
         self.behind = [[positions[name] for name in each] for each in columns_behind(self.state)]
         categories = {i: categories_in(column.vocabulary) for i, column in self.columns.items()}
         self.categories = {i: known for i, known in categories.items() if known}
+        # The columns with categories that a float cannot tell apart.
+        self.long = {
+            i
+            for i, known in self.categories.items()
+            if any(isinstance(each, int) and abs(each) > 2**53 for each in known)
+        }
         unseen = {i: unseen_among(set(known)) for i, known in self.categories.items()}
         self.unseen = {i: cell for i, cell in unseen.items() if cell is not None}
         dates = {i for i, column in self.columns.items() if column.date}
         self.numeric = self.columns.keys() - self.categories.keys() - dates
 
     def features(self, cells: Array, only: list[int] | None = None) -> Array:
-        return evaluate(self.state, self.sample.by_name(cells), only)
+        features = None if only is None else [self.state.features[i] for i in only]
+        return evaluate(self.state, self.sample.by_name(cells), features)
+
+    def pass_checks(self, cells: Array) -> Array:
+        """For each row, whether the server would find nothing infinite or undefined to reject."""
+        passes = np.ones(len(cells), bool)
+        if self.state.checks:
+            checked = evaluate(self.state, self.sample.by_name(cells), self.state.checks)
+            passes &= np.isfinite(checked).all(axis=1)
+        if self.trees.refuses_infinity:
+            passes &= ~np.isinf(self.trees.rounded(self.features(cells))).any(axis=1)
+        return passes
 
     def odd_cells(self) -> list[tuple[int, Any]]:
         """Missing values, unseen and known categories, zeros, and the model's own mark."""
@@ -146,6 +156,8 @@ class Prober:
 def _middle(low: Any, high: Any, roughly: bool) -> Any:
     if low is None or high is None or isinstance(low, bool | np.bool_):
         return low
+    if isinstance(low, int | np.integer):
+        return (int(low) + int(high)) // 2
     middle = (float(low) + float(high)) / 2
     return float(f"{middle:.4g}") if roughly else middle
 

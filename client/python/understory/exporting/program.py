@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from understory.errors import ExportError, InvalidArgumentError
+from understory.errors import ExportError
 from understory.exporting.graph import Column, Node, Swap, Table, Value
 from understory.inputs.vocabularies import vocabulary_of
 from understory.v1.preprocessing_pb2 import WIDTH_FLOAT32, WIDTH_FLOAT64, Preprocessing, Step
@@ -51,7 +51,7 @@ class _Writer:
         self.raw = {node.source: node for node in self.readers if isinstance(node.source, Column)}
         self.positions: dict[Column, dict[Any, int]] = {}
 
-    def _has_vocabulary(self, column: Column) -> bool:
+    def has_vocabulary(self, column: Column) -> bool:
         readers = self.readers[self.raw[column]] if column in self.raw else []
         tables = [reader and isinstance(reader.operation, Table) for reader in readers]
         if column.is_text and not column.date:
@@ -67,14 +67,11 @@ class _Writer:
 
     def add_column(self, column: Column) -> None:
         message = self.state.columns.add(name=column.name, date=column.date)
-        if not self._has_vocabulary(column):
+        if not self.has_vocabulary(column):
             message.width = WIDTH_FLOAT32 if column.float32 else WIDTH_FLOAT64
             return
         categories = list(column.categories) or ["(any text)"]
-        try:
-            message.vocabulary.CopyFrom(vocabulary_of(column.name, categories))
-        except InvalidArgumentError as error:
-            raise ExportError(str(error)) from None
+        message.vocabulary.CopyFrom(vocabulary_of(column.name, categories))
         message.unseen_is_last = True
         self.positions[column] = {category: i for i, category in enumerate(categories)}
 
@@ -134,16 +131,35 @@ def distinct(names: Sequence[str]) -> list[str]:
     return list(taken)
 
 
-def write_program(
-    columns: Sequence[Column], values: Sequence[Value], keep_unused: bool = False
-) -> Preprocessing:
+def _worth_checking(values: Sequence[Value], checks: Sequence[Value]) -> list[Value]:
+    """Columns that no feature reads need not be sent, and rules look after a vocabulary."""
     writer = _Writer(values)
+    numbers = {column for column in writer.raw if not writer.has_vocabulary(column)}
+    distinct_checks = {(each.node.source, str(each.node.operation)): each for each in checks}
+    return [
+        check
+        for check in distinct_checks.values()
+        if check.columns <= writer.raw.keys() and check.columns & numbers
+    ]
+
+
+def write_program(
+    columns: Sequence[Column],
+    values: Sequence[Value],
+    checks: Sequence[Value] = (),
+    keep_unused: bool = False,
+) -> Preprocessing:
+    checks = _worth_checking(values, checks) if checks else []
+    writer = _Writer([*values, *checks])
     for column in columns:
         if keep_unused or column in writer.raw:
             writer.add_column(column)
     for value, name in zip(values, distinct([value.name for value in values]), strict=True):
         start, steps = writer.chain(value.node)
         writer.state.features.add(name=name, column=start, steps=steps, credit_to=value.reason)
+    for check in checks:
+        start, steps = writer.chain(check.node)
+        writer.state.checks.add(name=check.reason or check.name, column=start, steps=steps)
     return writer.state
 
 

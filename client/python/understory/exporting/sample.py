@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,9 +11,11 @@ import pandas as pd
 
 from understory.errors import ExportError
 from understory.exporting.graph import Column
+from understory.inputs.batches import choose
 from understory.inputs.cells import Array
-from understory.inputs.tables import table_of
+from understory.inputs.tables import column_name, table_of
 from understory.libraries import is_a, need
+from understory.v1.models_pb2 import ColumnInfo
 
 MOST_ROWS = 4000
 MOST_CELLS = 2_000_000
@@ -56,45 +58,89 @@ def draw(rows: Any, count: int) -> Any:
     return rows.iloc[chosen] if isinstance(rows, pd.DataFrame) else rows[chosen]
 
 
+def codes_among(known: Iterable[Any], cells: Iterable[Any]) -> Array:
+    """Each cell's position, or -1. Unlike pandas, it never rounds an integer to compare it."""
+    codes = {category: code for code, category in enumerate(known)}
+    return np.array([codes.get(cell, -1) for cell in cells], int)
+
+
+def cells_in(frame: pd.DataFrame) -> Array:
+    """Objects [row, column], with None for missing."""
+    # Through floats, a column of categories with gaps would lose the last digits of its integers.
+    columns = [
+        np.append(cells.cat.categories.to_numpy(object), [None])[cells.cat.codes]
+        if isinstance(cells.dtype, pd.CategoricalDtype)
+        else cells.to_numpy(object)
+        for _, cells in frame.items()
+    ]
+    cells = np.stack(columns, axis=1)
+    cells[pd.isna(cells)] = None
+    return cells
+
+
 def _column_of(name: str, cells: "pd.Series[Any]") -> Column:
     dtype = cells.dtype
     values = dtype.categories if isinstance(dtype, pd.CategoricalDtype) else cells
     is_text = pd.api.types.infer_dtype(values, skipna=True) in ("string", "mixed", "mixed-integer")
-    column = Column(name, dtype, is_text)
-    if pd.api.types.is_object_dtype(dtype):
+    column = Column(name, dtype, is_text, null_was_seen=bool(cells.isna().any()))
+    if is_text and not column.null_was_seen and (cells == "").any():
+        column.null = ""
+    elif pd.api.types.is_object_dtype(dtype) and column.null_was_seen:
         nulls = cells[cells.isna()].tolist()
-        if nulls:
-            kinds = list(map(type, nulls))
-            column.null = nulls[kinds.index(max(dict.fromkeys(kinds), key=kinds.count))]
-            column.null_was_seen = True
+        kinds = list(map(type, nulls))
+        column.null = nulls[kinds.index(max(dict.fromkeys(kinds), key=kinds.count))]
     elif isinstance(dtype, pd.StringDtype):
-        column.null, column.null_was_seen = dtype.na_value, True
+        column.null = dtype.na_value
     return column
 
 
-def _typed(column: Column, cells: Array) -> Any:
-    """The cells in the column's dtype or, if that cannot hold them, one that computes alike."""
+def _typed(column: Column, cells: Array, narrowest: type) -> Any:
+    """The cells in the column's dtype or, if that cannot hold them, one that computes alike.
+
+    Small integers compute in the narrowest floats beside them.
+    """
+    cells = np.where(pd.isna(cells), "", cells) if column.null_is_empty_text else cells
     dtype, missing = column.dtype, pd.isna(cells)
     if isinstance(dtype, pd.CategoricalDtype):
         new = [each for each in dict.fromkeys(cells[~missing]) if each not in dtype.categories]
         known = dtype.categories if column.closed or not new else [*dtype.categories, *new]
-        codes = pd.Index(known).get_indexer(pd.Index(cells))
-        return pd.Categorical.from_codes(codes, pd.Index(known), dtype.ordered)
+        return pd.Categorical.from_codes(codes_among(known, cells), pd.Index(known), dtype.ordered)
     if pd.api.types.is_object_dtype(dtype):
         return pd.Series(np.where(missing, column.null, cells), dtype=object)
     if dtype.kind in "biu":
         whole = all(cell == int(cell) for cell in cells[~missing])
-        if whole and (not isinstance(dtype, np.dtype) or not missing.any()):
+        if whole and not (isinstance(dtype, np.dtype | pd.SparseDtype) and missing.any()):
             try:
                 typed = pd.Series(cells).astype(dtype)
                 if (typed.to_numpy(object)[~missing] == cells[~missing]).all():
                     return typed
             except (OverflowError, TypeError, ValueError):
                 pass  # Out of the dtype's range.
-        if any(abs(cell) > 2**53 for cell in cells[~missing]):
+        if column.categories and any(abs(cell) > 2**53 for cell in cells[~missing]):
             return pd.Series(np.where(missing, math.nan, cells), dtype=object)
-        dtype = np.result_type(getattr(dtype, "numpy_dtype", dtype), np.float32)
+        plain = getattr(dtype, "numpy_dtype", getattr(dtype, "subtype", dtype))
+        dtype = np.result_type(plain, narrowest)
+    if isinstance(dtype, pd.SparseDtype):  # From objects, a zero could be stored and not left out.
+        return pd.Series(cells).astype(dtype.subtype).astype(dtype)
     return pd.Series(cells, dtype=object).astype(dtype)
+
+
+def _as_pandas(rows: Any, absent: float) -> pd.DataFrame:
+    if is_a(rows, "polars", "DataFrame"):
+        return pd.DataFrame(rows.to_pandas())
+    if is_sparse(rows):
+        return pd.DataFrame(to_dense(rows, absent))
+    if isinstance(rows, pd.DataFrame):
+        return rows
+    return pd.DataFrame(rows, dtype=object if rows.dtype.kind in "OU" else None)
+
+
+def _form_of(rows: Any, named: bool) -> str:
+    if is_a(rows, "polars", "DataFrame"):
+        return "polars"
+    if named or isinstance(rows, pd.DataFrame):
+        return "pandas"
+    return "sparse" if is_sparse(rows) else "array"
 
 
 @dataclass
@@ -102,9 +148,11 @@ class Sample:
     """A matrix of cells is objects [row, column], with None for missing."""
 
     columns: list[Column]
-    cells: Array
-    labels: list[Any]  # As the original knows the columns.
+    cells: Array  # Of at most MOST_ROWS of the rows.
+    labels: "pd.Index[Any]"  # As the original knows the columns.
     form: str  # "pandas", "polars", "array" or "sparse".
+    # Gives all of the rows, so many at a time: as their owner holds them, and as cells.
+    pieces: Callable[[int], Iterator[tuple[Any, Array]]]
 
     @staticmethod
     def read(rows: Any, names: Sequence[str] | None, absent: float = 0) -> "Sample":
@@ -112,51 +160,46 @@ class Sample:
         rows = in_memory(rows)
         if len(rows.shape) != 2 or 0 in rows.shape:
             raise ExportError(f"the sample has the shape {rows.shape}; give a table with some rows")
-        rows = draw(rows, int(np.clip(MOST_CELLS // rows.shape[1], 8, MOST_ROWS)))
-        if is_a(rows, "polars", "DataFrame"):
-            frame, form = rows.to_pandas(), "polars"
-        elif is_sparse(rows):
-            frame, form = pd.DataFrame(to_dense(rows, absent)), "sparse"
-        elif isinstance(rows, pd.DataFrame):
-            frame, form = rows, "pandas"
-        else:
-            frame = pd.DataFrame(rows, dtype=object if rows.dtype.kind in "OU" else None)
-            form = "array"
-        if names is not None:
-            frame, form = select(frame, names), "polars" if form == "polars" else "pandas"
-        labels = list(frame.columns)
-        if len(set(labels)) < len(labels):
-            raise ExportError("the sample has two columns of one name")
-        named = all(isinstance(label, str) for label in labels)
-        columns = [
-            _column_of(label if named else f"f{i}", frame.iloc[:, i])
-            for i, label in enumerate(labels)
-        ]
+        form = _form_of(rows, names is not None)
+
+        def framed(some: Any) -> pd.DataFrame:
+            frame = _as_pandas(some, absent)
+            return frame if names is None else select(frame, names)
+
+        def pieces(size: int) -> Iterator[tuple[Any, Array]]:
+            for start in range(0, rows.shape[0], size):
+                some = getattr(rows, "iloc", rows)[start : start + size]
+                frame = framed(some)
+                some = some.select(frame.columns) if form == "polars" else some
+                yield frame if form == "pandas" else some, cells_in(frame)
+
+        count = int(np.clip(MOST_CELLS // rows.shape[1], 8, MOST_ROWS))
+        frame = framed(draw(rows, count) if is_sparse(rows) else rows)
+        columns = _columns_of(frame, names)
         for column in columns if form == "polars" else ():
-            column.null = None if column.is_text else column.null
-        cells = frame.astype(object).to_numpy(copy=True)
-        cells[pd.isna(cells)] = None
-        return Sample(columns, cells, labels, form)
+            column.null = None if column.is_text and not column.null_is_empty_text else column.null
+        return Sample(columns, cells_in(draw(frame, count)), frame.columns, form, pieces)
 
     @property
     def positional(self) -> bool:
         return all(column.name == f"f{i}" for i, column in enumerate(self.columns))
 
+    @property
+    def float_dtype(self) -> str | None:
+        """NumPy's float32 or float64, if all of the columns have the same one."""
+        dtypes = {str(column.dtype) for column in self.columns}
+        return dtypes.pop() if dtypes in ({"float32"}, {"float64"}) else None
+
     def by_name(self, cells: Array) -> dict[str, Array]:
         return {column.name: cells[:, i] for i, column in enumerate(self.columns)}
 
-    def frame(self, cells: Array) -> pd.DataFrame:
-        typed = [_typed(column, cells[:, i]) for i, column in enumerate(self.columns)]
-        return pd.DataFrame(dict(zip(self.labels, typed, strict=True)))
-
-    def input(self, cells: Array, objects: Mapping[int, Any] | None = None) -> Any:
-        """The rows as the original takes them. `objects` are put in their columns as they are."""
-        dtypes = {column.dtype for column in self.columns}
-        if self.form == "array" and dtypes in ({np.dtype("f4")}, {np.dtype("f8")}):
-            return cells.astype(*dtypes)  # Much faster for a wide model.
-        frame = self.frame(cells)
-        for position, cell in (objects or {}).items():
-            frame[self.labels[position]] = pd.Series([cell] * len(frame), dtype=object)
+    def input(self, cells: Array) -> Any:
+        """The rows as the original takes them."""
+        if self.form == "array" and self.float_dtype:
+            return cells.astype(self.float_dtype)  # Much faster for a wide model.
+        narrowest = np.float32 if any(column.float32 for column in self.columns) else np.float64
+        typed = [_typed(column, cells[:, i], narrowest) for i, column in enumerate(self.columns)]
+        frame = pd.DataFrame(dict(enumerate(typed))).set_axis(self.labels, axis=1)
         if self.form == "polars":
             return need("polars", "A Polars sample").from_pandas(frame)
         if self.form == "sparse":
@@ -164,16 +207,18 @@ class Sample:
         return frame if self.form == "pandas" else frame.to_numpy(copy=True)
 
 
+def _columns_of(frame: pd.DataFrame, known: Sequence[str] | None) -> list[Column]:
+    """A label that is text is kept, since LightGBM's name for it has lost its spaces."""
+    named = table_of(frame).is_named
+    known = known or [column_name(each) if named else f"f{each}" for each in frame.columns]
+    names = [a if isinstance(a, str) else b for a, b in zip(frame.columns, known, strict=False)]
+    if len(set(names)) < frame.shape[1]:
+        raise ExportError("the sample has two columns of one name")
+    return [_column_of(name, frame.iloc[:, i]) for i, name in enumerate(names)]
+
+
 def select(frame: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
     """The named columns in that order. A frame without names is given them."""
-    if not any(isinstance(label, str) for label in frame.columns):
-        if frame.shape[1] != len(names):
-            raise ExportError(f"the rows have {frame.shape[1]} columns, and the model {len(names)}")
-        return frame.set_axis(list(names), axis=1)
-    # LightGBM has underscores for spaces.
-    labels = {str(label).replace(" ", "_"): label for label in frame.columns}
-    labels |= {str(label): label for label in frame.columns}
-    for name in names:
-        if name not in labels:
-            raise ExportError(f'the rows lack the column "{name}", which the model was trained on')
-    return frame[[labels[name] for name in names]]
+    choices = choose(table_of(frame), [ColumnInfo(name=name) for name in names])
+    chosen = frame.iloc[:, [choice.position for choice in choices]]
+    return chosen if choices[0].name else chosen.set_axis(list(names), axis=1)

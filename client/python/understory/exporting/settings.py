@@ -10,18 +10,22 @@ from typing import Any
 class Points:
     """A scorecard's scale: base_score + points_to_double * log2(odds / base_odds).
 
-    The odds are those of the first class against the second. Make `points_to_double` negative if
-    the second class is the good one.
+    The odds are those of the class `good` against the other, so a better row scores higher. Name it
+    by its label, or by its name in `classes`. With labels of 0 and 1, or booleans, it may be left
+    out, and is then 0 or False.
     """
 
     base_score: float
     base_odds: float
     points_to_double: float
+    good: Any = None
 
     def __post_init__(self) -> None:
-        finite = all(map(math.isfinite, vars(self).values()))
+        finite = all(map(math.isfinite, (self.base_score, self.base_odds, self.points_to_double)))
         if not finite or self.base_odds <= 0 or self.points_to_double == 0:
             raise ValueError(f"{self} needs odds above 0, and points_to_double other than 0")
+        if self.good is not None and self.points_to_double < 0:
+            raise ValueError(f"{self} would score the good class lower; make its points positive")
 
 
 @dataclass(frozen=True)

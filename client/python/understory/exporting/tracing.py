@@ -1,16 +1,18 @@
 """Walks through a fitted pipeline beside its real data, and gives a Value for each feature."""
 
 import copy
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from understory.errors import ExportError
+from understory.errors import ExportError, InvalidArgumentError
 from understory.exporting import encoders, numeric
 from understory.exporting.flow import Context, Flow, widths_of
 from understory.exporting.functions import apply_declaration, find_declaration, recognise
 from understory.exporting.graph import Value
+from understory.exporting.refusals import add_checks
 from understory.libraries import is_a, need
 
 # The names of the steps that lead to one.
@@ -81,8 +83,11 @@ def _trace(context: Context, path: Path, step: Any, flow: Flow) -> Flow:
     else:
         try:
             values = _leaf(context, path, step, flow, output)
-        except ExportError as error:
+        except (ExportError, InvalidArgumentError) as error:
             raise ExportError(f"{describe(path, step)}: {error}") from None
+        if LEAVES.get(own_kind(step)) is not encoders.encode:
+            alike = own_kind(step) not in ("", "FunctionTransformer")
+            add_checks(context, functools.partial(transform, [(path, step)]), flow, values, alike)
     widths = widths_of(output)
     if len(widths) != len(values):
         raise ExportError(

@@ -1,5 +1,6 @@
 """What export needs to know of a tree ensemble, whichever library's it is."""
 
+import json
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -8,9 +9,14 @@ import numpy as np
 import pandas as pd
 
 from understory.exporting.flow import as_floats, as_frame
-from understory.exporting.sample import is_sparse, to_dense
+from understory.exporting.sample import cells_in, codes_among, is_sparse, to_dense
 from understory.inputs.cells import Array
+from understory.libraries import is_a
 from understory.v1.bundle_pb2 import Serving
+
+# Left among a model file's own attributes. The server refuses a file that has it, and no
+# serving.json beside it, so a version that is half copied is never served.
+EXPORT_MARK = "understory:needs-serving.json"
 
 
 @dataclass(kw_only=True)
@@ -26,49 +32,59 @@ class Trees:
     float32: bool = True  # It rounds features before it compares them.
     strict: bool = False  # It compares with <, and not <=.
     # Inputs that are categories, with those in the order of their codes; None where the object
-    # does not store them, and takes pandas' codes.
+    # does not store them, and takes pandas' codes. A list ends in the nulls that it learnt, if any.
     categories: dict[int, list[Any] | None] = field(default_factory=dict)
     file_has_categories: bool = True
     hashed: set[int] = field(default_factory=set)  # CatBoost's categorical inputs.
     order: list[int] | None = None  # Each feature's input, if they are not in the same order.
-    is_xgboost: bool = False  # Absent sparse cells are missing, and infinity is refused.
+    # Makes the features from its input, if the model does that itself.
+    encode: Callable[[Any], Array] | None = None
+    is_xgboost: bool = False  # Absent sparse cells are missing.
+    refuses_infinity: bool = False
     zero_when_missing: set[int] = field(default_factory=set)
-    threshold: float | None = None  # Where the second class starts, if the file says otherwise.
+    classifies: bool = False  # The file says so, which a regression's objective does not.
+    raw: bool = False  # A classifier's prediction is a margin or a decision, and no probability.
+    threshold: float | None = None  # Where the second class starts, if that is not 0.5.
     tie: float = 0  # A prediction this close to a threshold is on it.
     explainable: bool = True
     serving: Serving = field(default_factory=Serving)
     margins: Callable[[Any], Array] | None = None
-    predict: Callable[[Any], Array] | None = (
-        None  # If the object's own method gives something else.
-    )
+    # Its predictions, if the object's own method gives something else.
+    predict: Callable[[Any], Array] | None = None
+    # What the saved file predicts for features, by its library's own reader.
+    replay: Callable[[Array], Array] | None = None
 
     def prepare(self, data: Any) -> Any:
         """Gives categories the form that the library insists on, as the server reads them."""
+        if self.encode is not None:
+            return data
+        data = as_frame(data) if is_a(data, "polars", "DataFrame") else data
         stored = {i: known for i, known in self.categories.items() if known is not None}
         if not isinstance(data, pd.DataFrame) or not (stored or self.hashed):
             return data
         data = data.copy()
         for i, known in stored.items():
-            codes = pd.Index(known).get_indexer(pd.Index(data.iloc[:, i].astype(object)))
+            codes = codes_among(known, cells_in(data.iloc[:, [i]])[:, 0])
             data.isetitem(i, pd.Categorical.from_codes(codes, pd.Index(known)))
         for i in self.hashed:
-            data.isetitem(
-                i, np.array(list(map(_as_hashed, data.iloc[:, i].astype(object))), object)
-            )
+            cells = cells_in(data.iloc[:, [i]])[:, 0]
+            data.isetitem(i, np.array(list(map(_as_hashed, cells)), object))
         return data
 
     def features(self, data: Any) -> Array:
         """What the trees test for this input, as float64."""
+        if self.encode is not None:
+            return self.encode(data)
         if is_sparse(data):
             data = to_dense(data, np.nan if self.is_xgboost else 0)
         frame = as_frame(data).copy()
         for i, known in self.categories.items():
             if known is not None:
-                codes = pd.Index(known).get_indexer(pd.Index(frame.iloc[:, i].astype(object)))
+                codes = codes_among(known, cells_in(frame.iloc[:, [i]])[:, 0])
                 frame.isetitem(i, np.where(codes < 0, np.nan, codes))
         for i in self.hashed:
             frame.isetitem(i, np.full(len(frame), np.nan))
-        return as_floats(frame)[:, self.order or slice(None)]
+        return as_floats(frame)
 
     def rounded(self, features: Array) -> Array:
         with np.errstate(over="ignore"):
@@ -84,7 +100,11 @@ class Trees:
         return np.searchsorted(edges, self.rounded(values), "right" if self.strict else "left")
 
 
+def compact_json(document: Any) -> bytes:
+    return json.dumps(document, ensure_ascii=False, separators=(",", ":")).encode()
+
+
 def _as_hashed(cell: Any) -> Any:
-    if pd.isna(cell):
+    if cell is None:
         return ""
     return int(cell) if isinstance(cell, float) and cell.is_integer() else cell

@@ -1,15 +1,16 @@
 """Picks the columns that a model takes from a table, and cuts its rows into batches by bytes."""
 
+import copy
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from understory.errors import InvalidArgumentError
-from understory.inputs.cells import Cells, Numbers, Part, Sentinels, Text, write_part
+from understory.inputs.cells import Array, Cells, Numbers, Part, Sentinels, Text, write_part
 from understory.inputs.extras import Extras
-from understory.inputs.tables import Table
+from understory.inputs.tables import Table, column_name
 from understory.v1.batch_pb2 import Batch
 from understory.v1.models_pb2 import ColumnInfo
 from understory.v1.preprocessing_pb2 import Preprocessing
@@ -50,27 +51,34 @@ class Choice:
     info: ColumnInfo
 
 
+def _places(table: Table, model_is_named: bool) -> dict[str, list[int]]:
+    """The table's columns, by every name that a model may know them by."""
+    places: dict[str, list[int]] = {}
+    for position, label in enumerate(() if isinstance(table.labels, range) else table.labels):
+        places.setdefault(column_name(label), []).append(position)
+    for name, positions in list(places.items()):
+        places.setdefault(name.replace(" ", "_"), positions)  # As in LightGBM's files.
+        places.setdefault(str(table.labels[positions[0]]), positions)  # As in CatBoost's.
+    if not model_is_named and set(table.labels) == set(range(len(table.labels))):
+        return {f"f{label}": [position] for position, label in enumerate(table.labels)}
+    return places
+
+
 def choose(table: Table, wanted: Sequence[ColumnInfo]) -> list[Choice]:
     """Matches by name if both sides have names, and otherwise by position."""
-    names = list(map(str, table.labels))
-    places: dict[str, list[int]] = {}
-    for position, name in enumerate(names):
-        places.setdefault(name, []).append(position)
-    for name in list(places):  # LightGBM's files have underscores for spaces.
-        places.setdefault(name.replace(" ", "_"), places[name])
+    model_is_named = any(info.name != f"f{i}" for i, info in enumerate(wanted))
+    places = _places(table, model_is_named) if model_is_named or table.is_named else {}
     absent = [f'"{info.name}"' for info in wanted if info.name not in places]
     if not absent:
         # A name that appears twice is sent twice, for the server to refuse.
-        return [Choice(i, names[i], info) for info in wanted for i in places[info.name]]
-    table_is_named = any(isinstance(label, str) for label in table.labels)
-    model_is_named = any(info.name != f"f{i}" for i, info in enumerate(wanted))
+        return [Choice(i, info.name, info) for info in wanted for i in places[info.name]]
     some_match = len(absent) < len(wanted)
-    if not table.ordered or some_match or (table_is_named and model_is_named):
+    if not table.ordered or some_match or (table.is_named and model_is_named):
         listed = ", ".join(absent[:5]) + (", ..." if len(absent) > 5 else "")
         raise InvalidArgumentError(f"the rows lack columns that are needed: {listed}")
-    if len(names) != len(wanted):
+    if len(table.labels) != len(wanted):
         raise InvalidArgumentError(
-            f"the rows have {len(names)} columns but the model takes {len(wanted)}; "
+            f"the rows have {len(table.labels)} columns but the model takes {len(wanted)}; "
             "without names on both sides, columns match by position"
         )
     return [Choice(i, "", info) for i, info in enumerate(wanted)]
@@ -104,10 +112,14 @@ class Batches:
     wanted: Sequence[ColumnInfo]
     sentinels: Sentinels = ()
     extras: Extras = field(default_factory=Extras)
+    # If set, it is given a copy of each run of rows that is sent, under the run's first row.
+    sent: dict[int, list[Part]] | None = None
 
     def cut(self, start: int = 0) -> Iterator[tuple[int, Batch]]:
         """Gives each batch with its first row. A sequence is never cut."""
         for first, end, parts in self._runs(start):
+            if self.sent is not None:
+                self.sent[first] = [copy.deepcopy(part) for _, part in parts]
             size = sum(part.nbytes for _, part in parts) / (end - first)
             step = int(np.clip(USUAL_BYTES // max(size, 1), 1, MOST_ROWS))
             while start < end:
@@ -121,10 +133,15 @@ class Batches:
                 yield start, batch
                 start = stop
 
-    def whole(self) -> Batch:
+    def whole(self, rows: Array | None = None) -> Batch:
+        """One batch of all rows, or of only those, which then keep no extras but numbers."""
         if self.table.rows == 0:
             raise InvalidArgumentError("there are no rows")
-        return self._write(self._parts(), 0, 0, self.table.rows)
+        if rows is None:
+            return self._write(self._parts(), 0, 0, self.table.rows)
+        extras = Extras({name: cells.pick(rows) for name, cells in self.extras.numbers.items()})
+        parts = [(name, part.pick(rows)) for name, part in self._parts()]
+        return replace(self, extras=extras)._write(parts, 0, 0, len(rows))
 
     def _boundary(self, start: int, stop: int) -> int:
         """The last row up to `stop` at which a sequence starts, or failing that the next."""

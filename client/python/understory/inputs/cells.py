@@ -55,6 +55,10 @@ class Numbers:
                 present = differs if present is None else present & differs
         return replace(self, present=present)
 
+    def pick(self, index: Any) -> Self:
+        present = None if self.present is None else self.present[index]
+        return replace(self, values=self.values[index], present=present)
+
     def take(self, codes: Array) -> Self:
         """Reads this as a list of categories. A negative code is missing."""
         if len(self) == 0:
@@ -121,6 +125,9 @@ class Text:
         marked = np.array([*map(marks.__contains__, self.strings()), True])
         return replace(self, indices=np.where(marked[self.indices], -1, self.indices))
 
+    def pick(self, rows: Array) -> Self:
+        return replace(self, indices=self.indices[rows])
+
     def take(self, codes: Array) -> Self:
         return replace(self, indices=np.append(self.indices, -1)[codes], categorical=True)
 
@@ -162,6 +169,22 @@ class Sparse:
 
     def without(self, sentinels: Sentinels) -> Self:
         return replace(self, entries=self.entries.without(sentinels))
+
+    def pick(self, rows: Array) -> Self:
+        """`rows` must rise."""
+        sizes = np.diff(self.offsets)
+        kept = np.repeat(np.isin(np.arange(len(sizes)), rows), sizes)
+        offsets = np.append(0, np.cumsum(sizes[rows]))
+        return type(self)(offsets, self.indices[kept], self.entries.pick(kept), self.width)
+
+    def column(self, position: int) -> Numbers:
+        """With zeros for absent cells."""
+        places = np.flatnonzero(self.indices == position)
+        values = np.zeros(len(self.offsets) - 1)
+        values[self.offsets.searchsorted(places, "right") - 1] = self.entries.pick(
+            places
+        ).to_numpy()
+        return Numbers(values)
 
     def write(self, start: int, stop: int, message: batch_pb2.Sparse) -> None:
         first, end = int(self.offsets[start]), int(self.offsets[stop])

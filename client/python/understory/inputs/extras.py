@@ -9,16 +9,17 @@ from understory.errors import InvalidArgumentError
 from understory.inputs.cells import Array, Cells, Numbers, as_bytes, write_column
 from understory.inputs.columns import cells_of, is_column
 from understory.inputs.devices import is_foreign, to_host
-from understory.inputs.tables import Table, table_of
+from understory.inputs.tables import Table, column_name, table_of
 from understory.libraries import is_a
 from understory.v1 import batch_pb2
 
 
 def _read(value: Any, table: Table) -> Cells:
     if isinstance(value, str):
-        if value not in table.labels:
+        names = list(map(column_name, table.labels))
+        if value not in names:
             raise InvalidArgumentError(f'the rows have no column "{value}"')
-        return table.cells(table.labels.index(value))
+        return table.cells(names.index(value))
     if not is_column(value):
         raise InvalidArgumentError("give one value for each row, or the name of a column")
     is_labelled = is_a(value, "pandas", "Series", "DataFrame") and table.index is not None

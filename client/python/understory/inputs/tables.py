@@ -31,15 +31,25 @@ class Table:
     ordered: bool = True  # Whether its columns may match by position.
     stream: Callable[[list[int]], Iterator["Table"]] | None = None  # Reads some columns in runs.
 
+    @property
+    def is_named(self) -> bool:
+        """Labels that count from 0 are what a library gives to columns without names."""
+        return list(self.labels) != list(range(len(self.labels)))
+
     def describe(self, position: int) -> str:
         label = self.labels[position]
-        return f'column "{label}"' if isinstance(label, str) else f"column {position + 1}"
+        return f'column "{column_name(label)}"' if self.is_named else f"column {position + 1}"
 
     def cells(self, position: int) -> Cells:
         try:
             return cells_of(self.fetch(position))
         except InvalidArgumentError as error:
             raise InvalidArgumentError(f"{self.describe(position)}: {error}") from None
+
+
+def column_name(label: Any) -> str:
+    """The levels of a label are joined by spaces, as XGBoost joins them."""
+    return " ".join(map(str, label)) if isinstance(label, tuple) else str(label)
 
 
 def table_of(rows: Any) -> Table:

@@ -19,10 +19,15 @@ def vocabulary_of(column: str, categories: Iterable[Any]) -> Vocabulary:
     if not all(isinstance(value, numbers.Real) for value in values):
         kinds = " and ".join(sorted({type(value).__name__ for value in values}))
         raise InvalidArgumentError(
-            f'column "{column}" has categories of {kinds}; make them all text or all numbers'
+            f'column "{column}" has categories of {kinds}; make them all text, as with '
+            ".astype(str), or all numbers"
         )
     if all(-(2**63) <= value < 2**63 and value == int(value) for value in values):
         return Vocabulary(integers=map(int, values))
+    if any(isinstance(value, int) and float(value) != value for value in values):
+        raise InvalidArgumentError(
+            f'column "{column}" has categories that neither int64 nor float64 holds; make them text'
+        )
     return Vocabulary(reals=values)
 
 

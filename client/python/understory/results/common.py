@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self, cast
 
 import numpy as np
 
+from understory.inputs.cells import Array
 from understory.libraries import need
 from understory.v1.inference_pb2 import ModelVersion
 
@@ -49,6 +50,14 @@ class RowResults:
     index: Any = field(repr=False)  # The caller's, if the rows had one.
     problems: list[Problem] = field(repr=False)
     counts: dict[str, Counts] = field(repr=False)
+
+    def _problem_texts(self, rows: int) -> Array:
+        """For a table: what is wrong with each row, or empty text."""
+        texts = np.full(rows, "", object)
+        for row, column, kind, error in self.problems:
+            verdict = f"rejected, {column}: {error}" if error else f"flagged, {column}: {kind}"
+            texts[row] += f"; {verdict}" if texts[row] else verdict
+        return texts
 
 
 def frame_of(data: Any, index: Any = None, columns: Any = None) -> "pandas.DataFrame":

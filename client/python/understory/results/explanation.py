@@ -1,13 +1,12 @@
 """What explain returns."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from understory.inputs.batches import Batches, choose
-from understory.inputs.cells import Array, Cells, Text
+from understory.inputs.cells import Array, Cells, Numbers, Part, Sparse, Text
 from understory.inputs.columns import cells_of
 from understory.libraries import need
 from understory.results.common import frame_of
@@ -35,18 +34,32 @@ class Explanation(Predictions):
     interactions: Array | None  # [row, name, name], over `pair_outputs`.
     top_pairs: TopPairs | None
     pair_outputs: list[int]
-    _source: Batches | None = field(repr=False)  # The caller's rows, which are not copied.
+    # Copies of the rows, in runs. A run is one matrix, or has a part for each of the columns.
+    _sent: list[list[Part]] = field(repr=False)
+    _columns: dict[str, int] = field(repr=False)  # Their positions there, by name.
+    _keeps_going: bool = field(repr=False)
 
     def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_source": None}
+        return self.__dict__ | {"_sent": []}
 
     def to_pandas(self) -> "pandas.DataFrame":
-        """The contributions. With several outputs, the columns have two levels: output, name."""
+        """The contributions. With several outputs, the columns have two levels: output, name.
+
+        With keep_going, or if a row was flagged, the last column gives each row's problems.
+        """
         if self.contributions.ndim == 2:
-            return frame_of(self.contributions, self.index, self.names)
-        levels = need("pandas", "A DataFrame").MultiIndex.from_product([self.outputs, self.names])
-        values = self.contributions.transpose(0, 2, 1).reshape(len(self), len(levels))
-        return frame_of(values, self.index, levels)
+            table = frame_of(self.contributions, self.index, self.names)
+        else:
+            library = need("pandas", "A DataFrame")
+            levels = library.MultiIndex.from_product([self.outputs, self.names])
+            values = self.contributions.transpose(0, 2, 1).reshape(len(self), len(levels))
+            table = frame_of(values, self.index, levels)
+        if self._keeps_going or self.problems:
+            title = "problems"
+            while title in table:
+                title += "_"
+            table[title] = self._problem_texts(len(self))
+        return table
 
     def pairs_to_pandas(self) -> "pandas.DataFrame":
         """The top pairs, one a line, under their rows' index."""
@@ -70,7 +83,8 @@ class Explanation(Predictions):
         shap = need("shap", "to_shap")
         if interactions and self.interactions is None:
             raise ValueError('there are no interactions; call explain with interactions="shapley"')
-        cells = self._cells()
+        named = self._columns.keys() & self.names if self._sent else ()
+        cells = {name: self._cells(self._columns[name]) for name in named}
         for name, column in (values or {}).items():
             cells[name] = cells_of(column)
             if name not in self.names or len(cells[name]) != len(self):
@@ -93,15 +107,22 @@ class Explanation(Predictions):
             result.output_names = self.outputs
         return result
 
-    def _cells(self) -> dict[str, Cells]:
-        if self._source is None:
-            return {}
-        table, names = self._source.table, set(self.names)
-        return {
-            choice.info.name: table.cells(choice.position).without(self._source.sentinels)
-            for choice in choose(table, self._source.wanted)
-            if choice.info.name in names
-        }
+    def _cells(self, position: int) -> Cells:
+        runs = [_column_in(run, position) for run in self._sent]
+        if len(runs) == 1:
+            return runs[0]
+        cells = cells_of(np.concatenate([run.to_numpy() for run in runs]))
+        dates = any(isinstance(run, Numbers) and run.dates for run in runs)
+        return replace(cells, dates=dates) if isinstance(cells, Numbers) else cells
+
+
+def _column_in(run: list[Part], position: int) -> Cells:
+    part = run[position if len(run) > 1 else 0]
+    if isinstance(part, Sparse):
+        return part.column(position)
+    if isinstance(part, Numbers) and part.values.ndim == 2:
+        return part.pick((slice(None), position))
+    return part
 
 
 def _for_plots(cells: Cells) -> tuple[Array, Array]:

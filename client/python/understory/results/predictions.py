@@ -1,15 +1,24 @@
 """What predict returns."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from decimal import Decimal
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from understory.inputs.cells import Array
 from understory.results.common import RowResults, Version, frame_of, output_names
+from understory.v1 import batch_pb2
 
 if TYPE_CHECKING:
     import pandas
+
+LABELS_FROM_NAMES: dict[int, Callable[[str], Any]] = {
+    batch_pb2.VALUE_TYPE_INTEGER: lambda name: int(Decimal(name)),
+    batch_pb2.VALUE_TYPE_REAL: float,
+    batch_pb2.VALUE_TYPE_BOOLEAN: lambda name: name.lower() == "true",
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +45,8 @@ class Predictions(RowResults):
     score: Array | None  # If the bundle has a scale of points.
     ranks: Array | None
     totals: Totals | None
+    _class_type: int = field(repr=False)
+    _expects_problems: bool = field(repr=False)  # The call or the model's rules allow for them.
 
     def __len__(self) -> int:
         return len(self.margin)
@@ -47,11 +58,15 @@ class Predictions(RowResults):
 
     @property
     def predicted_class(self) -> Array | None:
-        """The name of the class that is decided for each row."""
+        """Each row's decision, with the type of the training labels. A rejected row has None."""
         if self.class_index is None:
             return None
-        names: Array = np.array([*self.classes, None], object)[self.class_index]
-        return names
+        read = LABELS_FROM_NAMES.get(self._class_type)
+        labels = list(map(read or str, self.classes))
+        is_plain = read is not None and (self.class_index >= 0).all()
+        choices = np.array(labels) if is_plain else np.array([*labels, None], object)
+        decided: Array = choices[self.class_index]
+        return decided
 
     @property
     def probabilities(self) -> Array:
@@ -63,7 +78,7 @@ class Predictions(RowResults):
         return np.column_stack([1 - self.prediction, self.prediction])
 
     def to_pandas(self) -> "pandas.DataFrame":
-        """Margin, prediction, and where there are such, rank, score and predicted class."""
+        """Margin and prediction, and any rank, score, predicted class and problems."""
         columns: dict[str, Any] = {}
         arrays = {"margin": self.margin, "prediction": self.prediction, "rank": self.ranks}
         arrays |= {"score": self.score, "predicted_class": self.predicted_class}
@@ -72,4 +87,6 @@ class Predictions(RowResults):
                 columns[name] = array
             elif array is not None:
                 columns |= {f"{name}_{each}": array[:, i] for i, each in enumerate(self.outputs)}
+        if self._expects_problems or self.problems:
+            columns["problems"] = self._problem_texts(len(self))
         return frame_of(columns, self.index)

@@ -1,5 +1,7 @@
 """What reasons returns."""
 
+import json
+import math
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +14,8 @@ from understory.v1 import explanation_pb2
 if TYPE_CHECKING:
     import pandas
 
-COLUMNS = ["outcome", "rank", "name", "value", "contribution", "code", "text"]
+COLUMNS = ["outcome", "rank", "name", "value", "number", "contribution", "code", "text"]
+NO_REASON = ["", 0, "", "", math.nan, math.nan, "", ""]
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -23,17 +26,39 @@ class Reasons(Predictions):
     def to_pandas(self) -> "pandas.DataFrame":
         """A line for each reason, the strongest first, under its row's index.
 
-        `value` is the cell behind it, or a dict if there are several.
+        `value` is the cell behind it as text, or JSON if there are several, and `number` the same
+        if it is a number. A row with a problem and no reason has one line, of rank 0.
         """
+        problems = self._problem_texts(len(self))
         rows: list[int] = []
         lines: list[list[Any]] = []
         for row, answer in enumerate(self.reasons):
-            for rank, reason in enumerate(answer.reasons, 1):
-                cells = json_format.MessageToDict(reason.values)
-                value = next(iter(cells.values())) if len(cells) == 1 else cells
-                wording = [reason.code, reason.text]
-                lines.append(
-                    [answer.outcome, rank, reason.name, value, reason.contribution, *wording]
-                )
-                rows.append(row)
-        return frame_of(lines, rows if self.index is None else self.index[rows], COLUMNS)
+            own = [
+                [
+                    answer.outcome,
+                    rank,
+                    each.name,
+                    *_cell(each),
+                    each.contribution,
+                    each.code,
+                    each.text,
+                ]
+                for rank, each in enumerate(answer.reasons, 1)
+            ]
+            lines += own or [NO_REASON] * bool(problems[row])
+            rows += [row] * (len(lines) - len(rows))
+        table = frame_of(lines, rows if self.index is None else self.index[rows], COLUMNS)
+        if self._expects_problems or self.problems:
+            table["problems"] = problems[rows]
+        return table
+
+
+def _cell(reason: explanation_pb2.Reason) -> tuple[str, float]:
+    """As text, and as a number."""
+    cells = json_format.MessageToDict(reason.values)
+    if len(cells) != 1:
+        return json.dumps(cells, ensure_ascii=False, sort_keys=True), math.nan
+    [cell] = cells.values()
+    if isinstance(cell, int | float):
+        return str(cell).removesuffix(".0"), float(cell)
+    return cell or "", math.nan

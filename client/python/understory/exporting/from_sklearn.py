@@ -1,6 +1,7 @@
 """scikit-learn's ensembles as Treelite checkpoints, with what Treelite loses put back."""
 
 import copy
+import json
 from collections import defaultdict
 from types import SimpleNamespace
 from typing import Any
@@ -9,18 +10,19 @@ import numpy as np
 import pandas as pd
 
 from understory.errors import ExportError
-from understory.exporting.trees import Trees
+from understory.exporting.trees import EXPORT_MARK, Trees
 from understory.libraries import need
 from understory.v1.bundle_pb2 import Serving
 
 FORESTS = ("RandomForest", "ExtraTrees", "DecisionTree", "ExtraTree")
-KINDS = {"IsolationForest"} | {
+SKLEARN_KINDS = {"IsolationForest"} | {
     family + task
     for family in (*FORESTS, "GradientBoosting", "HistGradientBoosting")
     for task in ("Classifier", "Regressor")
 }
 # A forest's votes often tie exactly, and the order in which they are added must not decide.
 TIE = 1e-12
+MOST_DEPTH = 256
 BINARY_TASK = 0
 NUMERICAL_SPLIT = 1
 TREE_FIELDS = (
@@ -78,6 +80,11 @@ def _forest(model: Any) -> Any:
 
 def _checkpoint(model: Any) -> Any:
     kind = type(model).__name__
+    for member in np.ravel(getattr(model, "estimators_", [model])):
+        if hasattr(member, "tree_") and member.tree_.max_depth > MOST_DEPTH:
+            raise ExportError(
+                f"a tree is {member.tree_.max_depth} levels deep; set max_depth={MOST_DEPTH}"
+            )
     if kind.startswith(FORESTS):
         return _forest(model)
     model = copy.copy(model)
@@ -111,7 +118,11 @@ def read_sklearn(model: Any) -> Trees:
     checkpoint = _checkpoint(model)
     histogram = type(model).__name__.startswith("Hist")
     names = getattr(model, "feature_names_in_", None)
-    trees = Trees(
+    checkpoint.get_header_accessor().set_field(
+        "attributes", json.dumps({"understory": EXPORT_MARK})
+    )
+    reader = need("treelite.gtil", "Export")
+    trees: Trees = Trees(
         file_name="model.tl",
         save=lambda as_codes: checkpoint.serialize_bytes(),
         width=model.n_features_in_,
@@ -123,14 +134,19 @@ def read_sklearn(model: Any) -> Trees:
         file_has_categories=False,
         serving=Serving(feature_width="WIDTH_FLOAT64" if histogram else "WIDTH_FLOAT32"),
         margins=getattr(model, "decision_function", None),
+        refuses_infinity=not histogram and type(model).__name__ != "IsolationForest",
+        classifies=hasattr(model, "classes_"),
+        replay=lambda features: reader.predict(checkpoint, trees.rounded(features)),
     )
     if histogram and model._preprocessor is not None:
         # It encodes its categorical columns itself, and moves them to the front.
         lists = model._preprocessor.named_transformers_["encoder"].categories_
         owners = np.flatnonzero(model.is_categorical_).tolist()
         trees.categories = {
-            i: known[~pd.isna(known)].tolist() for i, known in zip(owners, lists, strict=True)
+            i: pd.Series(known, dtype=known.dtype).tolist()
+            for i, known in zip(owners, lists, strict=True)
         }
+        trees.encode = model._preprocessor.transform
         trees.order = owners + np.flatnonzero(~model.is_categorical_).tolist()
     if type(model).__name__.startswith(FORESTS) and getattr(model, "n_classes_", 0) == 2:
         trees.threshold, trees.tie = 0.5 + TIE, TIE

@@ -1,0 +1,113 @@
+"""A classifier's classes, and what is decided from its probability: a threshold and points."""
+
+import math
+from typing import Any
+
+import pandas as pd
+
+from understory.errors import ExportError
+from understory.exporting.original import Original
+from understory.exporting.settings import Points, Settings
+from understory.inputs.vocabularies import categories_in
+from understory.results.common import class_name
+from understory.v1 import batch_pb2
+from understory.v1.bundle_pb2 import OutputStage, Serving
+from understory.v1.preprocessing_pb2 import Preprocessing
+
+VALUE_TYPES = {
+    "string": batch_pb2.VALUE_TYPE_TEXT,
+    "integer": batch_pb2.VALUE_TYPE_INTEGER,
+    "floating": batch_pb2.VALUE_TYPE_REAL,
+    "mixed-integer-float": batch_pb2.VALUE_TYPE_REAL,
+    "boolean": batch_pb2.VALUE_TYPE_BOOLEAN,
+}
+
+
+def type_of(values: Any) -> "batch_pb2.ValueType":
+    kind = pd.api.types.infer_dtype(values, skipna=True)
+    return VALUE_TYPES.get(kind, batch_pb2.VALUE_TYPE_UNSPECIFIED)
+
+
+def _own_labels(original: Original, state: Preprocessing, renamed: bool) -> list[Any] | None:
+    """Those of training, or None for a regression. A plain booster knows only their numbers."""
+    trees = original.trees
+    is_plain_booster = not hasattr(original.estimator, "fit")
+    labels = original.classes
+    if labels is None and (
+        trees.classifies or (renamed and is_plain_booster and trees.outputs == 1)
+    ):
+        labels = list(range(max(trees.outputs, 2)))
+    fitted = categories_in(state.label.vocabulary)
+    if labels is not None and fitted and len(fitted) != len(labels):
+        raise ExportError(f"the label has {len(fitted)} classes, but the model has {len(labels)}")
+    return labels and (fitted or labels)
+
+
+def _check_renaming(own: list[Any], labels: list[Any]) -> None:
+    if len(labels) != len(own):
+        raise ExportError(f"classes names {len(labels)}, but the model has {len(own)}")
+    before, after = ([class_name(label).lower() for label in each] for each in (own, labels))
+    if len(set(map(class_name, labels))) < len(labels):
+        raise ExportError(f"classes is {labels}, but each class needs a name of its own")
+    # Numbers from 0 may stand for other numbers, such as grades from 1.
+    if before == list(map(str, range(len(own)))) and set(after) != set(before):
+        return
+    if any(name != old and name in before for name, old in zip(after, before, strict=True)):
+        raise ExportError(
+            f"classes is {labels}, but the model's own order is {own}, so its decisions would be "
+            "swapped; keep that order, or leave classes out"
+        )
+
+
+def _points(points: Points, own: list[Any], labels: list[Any]) -> OutputStage.Points:
+    message = OutputStage.Points(
+        base_score=points.base_score,
+        base_odds=points.base_odds,
+        points_to_double=points.points_to_double,
+    )
+    if points.good is None:
+        if own != [0, 1]:  # False and True equal these.
+            raise ExportError(
+                f"points must know which of {labels} is the good class; name it, as in "
+                "Points(600, 50, 20, good=LABEL)"
+            )
+        return message
+    for choices in (labels, own):
+        for label, name in zip(choices, labels, strict=True):
+            if points.good == label or class_name(points.good) == class_name(label):
+                message.good = class_name(name)
+                return message
+    raise ExportError(f"the good class of points is {points.good!r}, but the classes are {labels}")
+
+
+def add_decisions(
+    serving: Serving, original: Original, state: Preprocessing, settings: Settings
+) -> None:
+    """Comes after the calibration and the threshold that the original has itself."""
+    trees, stage = original.trees, serving.output
+    given = settings.classes if settings.classes is not None else list(serving.classes) or None
+    own = _own_labels(original, state, renamed=given is not None)
+    asks = settings.threshold is not None or settings.points is not None
+    if (asks or stage.HasField("threshold") or stage.HasField("points")) and len(own or ()) != 2:
+        raise ExportError("threshold and points are for binary classifiers")
+    if own is None:
+        if given is not None:
+            raise ExportError("classes are for classifiers of one target, and this is not one")
+        return
+    labels = own if given is None else list(given)
+    _check_renaming(own, labels)
+    serving.classes[:], serving.class_type = map(class_name, labels), type_of(labels)
+    if settings.threshold is not None:
+        if not 0 <= settings.threshold <= 1:
+            raise ExportError(f"threshold is {settings.threshold}, but must be a probability")
+        stage.threshold = max(settings.threshold - trees.tie, 0)
+    elif not trees.classifies and not stage.HasField("threshold"):
+        stage.threshold = math.nextafter(
+            0.5, 1
+        )  # It is by this that the server knows a classifier.
+    if settings.points is not None:
+        stage.points.CopyFrom(_points(settings.points, own, labels))
+    if stage.HasField("points") and trees.raw and not stage.calibrators:
+        raise ExportError(
+            "points need a probability, and this model predicts a raw score; calibrate it"
+        )

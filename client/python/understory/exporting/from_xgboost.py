@@ -1,0 +1,108 @@
+"""Reads an XGBoost model, as a booster or in its scikit-learn wrapper."""
+
+import itertools
+import json
+import math
+import sys
+from collections import defaultdict
+from typing import Any
+
+import numpy as np
+
+from understory.errors import ExportError
+from understory.exporting.trees import EXPORT_MARK, Trees, compact_json
+from understory.inputs.cells import Array
+from understory.libraries import is_a
+
+
+def _categories(stored: dict[str, Any], version: list[int]) -> list[Any] | None:
+    if "offsets" not in stored:
+        return stored.get("values") or None
+    text = bytes(byte & 0xFF for byte in stored.get("utf8_bytes") or stored.get("values", []))
+    if version < [3, 4] and not text.isascii():
+        return None  # It cut the bytes by counts of characters, so only a sample can tell.
+    return [text[a:b].decode() for a, b in itertools.pairwise(stored["offsets"])] or None
+
+
+def _thresholds(forest: dict[str, Any]) -> dict[int, list[float]]:
+    thresholds = defaultdict(list)
+    for tree in forest["trees"]:
+        conditions = np.array(tree["split_conditions"], np.float32).tolist()
+        for i, left in enumerate(tree["left_children"]):
+            if left > 0 and tree["split_type"][i] == 0:
+                thresholds[tree["split_indices"][i]].append(conditions[i])
+    return dict(thresholds)
+
+
+def _as_logistic(learner: dict[str, Any]) -> None:
+    """Since 3.5, the wrapper puts binary:logitraw through the sigmoid, as its booster does not."""
+    sizes = learner["learner_model_param"]
+    margins = json.loads(sizes["base_score"])
+    sizes["base_score"] = json.dumps([1 / (1 + math.exp(-margin)) for margin in margins])
+    learner["objective"]["name"] = "binary:logistic"
+
+
+def read_xgboost(model: Any) -> Trees:
+    wrapped = is_a(model, "xgboost", "XGBModel")
+    booster = model.get_booster() if wrapped else model
+    document = json.loads(booster.save_raw("json"))
+    learner = document["learner"]
+    if learner["gradient_booster"]["name"] == "gblinear":
+        raise ExportError('a gblinear model has no trees; train with booster="gbtree"')
+    learner["attributes"]["understory"] = EXPORT_MARK
+    forest = learner["gradient_booster"].get("gbtree", learner["gradient_booster"])["model"]
+    stored = dict(enumerate(forest.get("cats", {}).get("enc", [])))
+    sizes, objective = learner["learner_model_param"], learner["objective"]["name"]
+
+    def save(as_codes: bool) -> bytes:
+        categories = forest.pop("cats") if as_codes and stored else None
+        saved = compact_json(document)
+        forest.update({"cats": categories} if categories else {})
+        return saved
+
+    trees = Trees(
+        file_name="model.json",
+        save=save,
+        width=booster.num_features(),
+        outputs=max(int(sizes["num_class"]), int(sizes.get("num_target", 1)), 1),
+        names=booster.feature_names,
+        thresholds=_thresholds(forest),
+        strict=True,
+        categories={
+            i: _categories(stored.get(i, {}), document["version"])
+            for i, kind in enumerate(booster.feature_types or [])
+            if kind == "c"
+        },
+        is_xgboost=True,
+        refuses_infinity=True,
+        classifies=objective.startswith(("binary:", "multi:"))
+        and int(sizes.get("num_target", 1)) < 2,
+        raw=objective in ("binary:logitraw", "binary:hinge"),
+    )
+    if (best := booster.attr("best_iteration")) is not None:
+        trees.serving.rounds = int(best) + 1 if wrapped else booster.num_boosted_rounds()
+    if not wrapped:
+        trees.predict = lambda data: _predict(booster, data, objective)
+        return trees
+    trees.margins = lambda data: model.predict(data, output_margin=True)
+    if objective == "binary:logitraw" and hasattr(model, "predict_proba"):
+        trees.threshold = 0.5  # The wrapper decides on the margin as on a probability.
+        if document["version"] >= [3, 5]:
+            _as_logistic(learner)
+            trees.threshold, trees.raw = 1 / (1 + math.exp(-0.5)), False
+    if model.missing is not None and not math.isnan(model.missing):
+        trees.serving.missing = model.missing
+    plain = sys.modules["xgboost"].Booster(model_file=bytearray(save(True)))
+    plain = plain[: trees.serving.rounds] if trees.serving.rounds else plain
+    trees.replay = lambda features: _predict(plain, features, objective, model.missing)
+    return trees
+
+
+def _predict(booster: Any, data: Any, objective: str, missing: float | None = None) -> Array:
+    matrix = sys.modules["xgboost"].DMatrix(data, missing=missing, enable_categorical=True)
+    softmax = objective == "multi:softmax"  # Its own prediction is the class.
+    answers: Array = booster.predict(matrix, output_margin=softmax, validate_features=False)
+    if softmax:
+        answers = np.exp(answers - answers.max(axis=1, keepdims=True))
+        answers /= answers.sum(axis=1, keepdims=True)
+    return answers

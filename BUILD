@@ -10,15 +10,23 @@ cc_library(
     hdrs = ["build_info.h"],
 )
 
-cc_binary(
-    name = "understory",
+cc_library(
+    name = "main",
     srcs = ["main.cc"],
     deps = [
         ":build_info",
         "//client/cli",
-        "//kernels/cpu",
-        "//kernels/cuda",
+        "//kernels/cuda:interface",
         "//server",
+    ],
+    alwayslink = True,
+)
+
+cc_binary(
+    name = "understory",
+    deps = [
+        ":main",
+        "//kernels/cuda",
     ],
 )
 
@@ -26,12 +34,8 @@ cc_binary(
 cc_binary(
     name = "understory_cuda_on_host",
     testonly = True,
-    srcs = ["main.cc"],
     deps = [
-        ":build_info",
-        "//client/cli",
-        "//kernels/cpu",
+        ":main",
         "//kernels/cuda:cuda_on_host",
-        "//server",
     ],
 )

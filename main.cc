@@ -1,9 +1,10 @@
-// Joins the server and the command line into one binary. Neither knows of the other.
+// Joins the server and the command line into one binary. They share only the options.
 #include <semaphore.h>
 #include <unistd.h>
 
 #include <atomic>
 #include <csignal>
+#include <filesystem>
 #include <variant>
 
 #include "absl/log/globals.h"
@@ -25,44 +26,8 @@ std::string Version() {
                       kCudaArchitectures, ")");
 }
 
-ServerOptions OptionsOf(const cli::Command& command) {
-  return {.device = command.device == "cpu"    ? DeviceChoice::kCpu
-                    : command.device == "cuda" ? DeviceChoice::kCuda
-                                               : DeviceChoice::kAuto,
-          .threads = command.threads,
-          .gpu_min_rows = command.gpu_min_rows,
-          .open_gpu = [](std::shared_ptr<Budget> budget) {
-            return cuda::OpenDevice({.budget = std::move(budget)});
-          }};
-}
-
-void AddServeFlags(const cli::ServeFlags& flags, ServerOptions& options) {
-  options.models = flags.models;
-  options.poll_seconds = flags.poll;
-  options.listen = flags.listen;
-  options.metrics = flags.metrics;
-  options.health = flags.health;
-  options.model_memory_bytes = flags.model_memory_mib << 20;
-  options.fit_memory_bytes = flags.fit_memory_mib << 20;
-  options.gpu_memory_bytes = flags.gpu_memory_mib << 20;
-  options.table_bytes = flags.table_mib << 20;
-  options.max_request_bytes = flags.max_request_mib << 20;
-  options.max_connections = flags.max_connections;
-  options.max_calls = flags.max_calls;
-  options.max_queue_ms = flags.max_queue_ms;
-  options.max_queue_bytes = flags.max_queue_mib << 20;
-  options.max_work_seconds = flags.max_work_seconds;
-  options.max_connection_age_seconds = flags.max_connection_age;
-  options.linger_seconds = flags.linger;
-  options.drain_seconds = flags.drain;
-  options.tls_certificate = flags.tls_cert;
-  options.tls_key = flags.tls_key;
-  options.tls_client_ca = flags.tls_client_ca;
-  options.tokens = flags.tokens;
-  options.admin_tokens = flags.admin_tokens;
-  options.log_calls = flags.log_calls;
-  options.watch_columns = flags.watch_columns;
-  options.build = {kVersion, kCommit};
+absl::StatusOr<Device> OpenGpu(std::shared_ptr<Budget> budget) {
+  return cuda::OpenDevice({.budget = std::move(budget)});
 }
 
 // Catches SIGHUP, SIGINT and SIGTERM from its making on.
@@ -110,15 +75,15 @@ class LibraryLog final : public absl::LogSink {
 };
 
 int Serve(const cli::Command& command) {
-  const cli::ServeFlags& flags = command.serve;
+  const ServerOptions& flags = command.serve;
   const Signals signals;
-  const LogWriter log(flags.log_format.empty() ? !isatty(STDERR_FILENO)
-                                               : flags.log_format == "json");
+  const LogWriter log(command.log_format.empty() ? !isatty(STDERR_FILENO)
+                                                 : command.log_format == "json");
   const LibraryLog libraries(log);
-  ServerOptions options = OptionsOf(command);
-  AddServeFlags(flags, options);
-  options.log = [&](const LogLine& line) { log.Write(line); };
-  const absl::StatusOr<std::unique_ptr<Server>> started = Server::Start(options);
+  const ServerSetup setup{.open_gpu = OpenGpu,
+                          .log = [&](const LogLine& line) { log.Write(line); },
+                          .build = {kVersion, kCommit}};
+  const absl::StatusOr<std::unique_ptr<Server>> started = Server::Start(flags, setup);
   if (!started.ok()) {
     log.Write({LogLine::Level::kError, "start_failed", std::string(started.status().message())});
     return 1;
@@ -150,16 +115,19 @@ absl::Status RunClient(const cli::Command& command) {
     ASSIGN_OR_RETURN(const Client client, cli::Connect(command));
     return cli::Run(command, client, command.model);
   }
-  using enum ServerOptions::Source;
-  ServerOptions options = OptionsOf(command);
+  ServerOptions options = command.serve;
+  options.models = command.model;
+  options.listen = options.metrics = "";
+  options.max_request_mib = INT32_MAX >> 20;
+  using enum ServerSetup::Source;
   std::error_code error;
   const bool is_state =
       command.verb == cli::Verb::kTransform && !std::filesystem::is_directory(command.model, error);
-  options.models = command.model;
-  options.source = command.verb == cli::Verb::kFit ? kNothing : is_state ? kPreprocessing : kBundle;
-  options.max_request_bytes = INT32_MAX;
-  options.log = [](const LogLine& line) { cli::Say(line.message); };
-  ASSIGN_OR_RETURN(const std::unique_ptr<Server> server, Server::Start(options));
+  const ServerSetup setup{command.verb == cli::Verb::kFit ? kNothing
+                          : is_state                      ? kPreprocessing
+                                                          : kBundle,
+                          OpenGpu, [](const LogLine& line) { cli::Say(line.message); }};
+  ASSIGN_OR_RETURN(const std::unique_ptr<Server> server, Server::Start(options, setup));
   return cli::Run(command, Client({server->InProcessChannel()}), "local");
 }
 

@@ -11,21 +11,21 @@ Results::Results(const Shape& shape, Task task, int64_t rows)
     : features(task == Task::kTransform ? rows * shape.features : 0),
       margins(task == Task::kTransform ? 0 : rows * shape.outputs),
       predictions(margins.span().size()),
-      contributions(task == Task::kExplain ? rows * shape.outputs * shape.accounts : 0),
+      contributions(task == Task::kExplain ? rows * shape.outputs * shape.contributors : 0),
       pairs(task == Task::kExplain ? rows * shape.pairs : 0),
       faults(rows, kNoFault),
       flags(rows * shape.flags) {}
 
 void Results::AddCounts(uint32_t column, ColumnCounts more) {
   if (more == ColumnCounts{}) return;
-  const std::scoped_lock lock(*mutex_);
+  const MutexLock lock(*mutex_);
   ColumnCounts& total = counts[column];
   total.missing += more.missing;
   total.unseen += more.unseen;
 }
 
 void Results::AddTransfer(std::chrono::nanoseconds time) {
-  const std::scoped_lock lock(*mutex_);
+  const MutexLock lock(*mutex_);
   timing.transfer += time;
 }
 

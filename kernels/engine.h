@@ -1,4 +1,7 @@
-// The one interface to a model's arithmetic, whichever device does it.
+// The interface through which the server runs a model, on the CPU or on a GPU.
+//
+// A Device loads a Plan and returns an Engine. Engine::Run divides the rows into *passes* of at
+// most Capacity() rows, and takes each pass through three stages: Encode, Score and Finish.
 #pragma once
 
 #include <chrono>
@@ -6,7 +9,6 @@
 #include <functional>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <span>
 #include <string>
 #include <vector>
@@ -16,6 +18,7 @@
 #include "kernels/fit/counter.h"
 #include "kernels/plan/fault.h"
 #include "kernels/plan/task.h"
+#include "models/base/mutex.h"
 #include "models/batch/rows.h"
 
 namespace understory {
@@ -23,8 +26,8 @@ namespace understory {
 struct Explainer;
 struct Plan;
 
-// Called between short stretches of a long piece of work, which stops if it returns false. It may
-// run other work on the same thread.
+// A callback that long work calls at short intervals. The work stops if it returns false. The
+// callback may run other work on the same thread before it returns.
 using Pause = absl::FunctionRef<bool()>;
 
 // A zeroed array whose storage can be moved into a reply without a copy.
@@ -58,12 +61,12 @@ struct ColumnCounts {
 // Where the time went between a job's submission and its end.
 struct Timing {
   std::chrono::nanoseconds queue{};
-  std::chrono::nanoseconds transfer{};  // To a GPU and back.
-  std::chrono::nanoseconds compute{};   // The rest.
+  std::chrono::nanoseconds transfer{};  // Copying to a GPU and back.
+  std::chrono::nanoseconds compute{};   // All that is neither queue nor transfer.
   bool on_gpu = false;
 };
 
-// Room for a task's answers for some rows, to be filled once. Arrays that the task does not
+// The arrays that receive a task's answers, each to be filled once. Arrays that the task does not
 // produce are empty. Several threads may fill different rows at once.
 struct Results {
   Results(const Shape& shape, Task task, int64_t rows);
@@ -75,15 +78,16 @@ struct Results {
   WireArray<double> features;      // [row][feature]
   WireArray<double> margins;       // [row][output]
   WireArray<double> predictions;   // [row][output]
-  WireArray<float> contributions;  // [row][output][account]
+  WireArray<float> contributions;  // [row][output][contributor]
   WireArray<float> pairs;          // [row][cell of the PairPlan]
   std::vector<Fault> faults;       // [row]. The other answers of a row with a fault mean nothing.
-  std::vector<Problem> flags;      // [row][column whose rules flag]
+  std::vector<Problem> flags;      // [row][column that has a Policy::kFlag rule]
   std::map<uint32_t, ColumnCounts> counts;  // By column, where there is anything to count.
   Timing timing;  // An engine fills in the transfer, and its scheduler the rest.
 
  private:
-  std::unique_ptr<std::mutex> mutex_ = std::make_unique<std::mutex>();
+  // Guards `counts` and `timing` while engines fill them. They are read later without the lock.
+  std::unique_ptr<Mutex> mutex_ = std::make_unique<Mutex>();
 };
 
 // Rows [first, first + count) of `rows`, whose answers go to `results` from row `at` on.
@@ -99,7 +103,7 @@ struct Part {
   int64_t at = 0;
 };
 
-// One model on one device. At first it explains by the path-dependent method, and by column.
+// One model on one device. As loaded, it gives path-dependent contributions in Plan::layout.
 class Engine {
  public:
   virtual ~Engine() = default;
@@ -110,11 +114,14 @@ class Engine {
   absl::Status Run(Work work, std::span<const Part> parts, Pause pause = [] { return true; }) const;
   absl::StatusOr<Results> Run(Work work, const Rows& rows) const;
 
-  // An engine for the same model that explains in another way. It shares what it can with this one,
-  // and may outlive it. With a unit that needs targets, every row must have them.
+  // Returns an engine for the same model that explains as `explainer` says. It shares memory with
+  // this one, and may outlive it. If the unit needs targets, every row must have them.
   virtual absl::StatusOr<std::unique_ptr<Engine>> With(const Explainer& explainer) const = 0;
 
   virtual Shape shape() const = 0;
+
+  // The host memory that the engine holds besides its plan's. Engines made by With share it.
+  virtual int64_t HostBytes() const { return 0; }
 
   // The most rows in one pass.
   virtual int64_t Capacity(Work work) const = 0;
@@ -129,22 +136,22 @@ class Engine {
     virtual absl::Status Encode(std::span<const Part> parts) = 0;
     // Runs the trees over the tile.
     virtual absl::Status Score(Pause pause) = 0;
-    // Applies the link, gathers contributions by account, and hands the same parts their answers.
+    // Applies the link, sums the contributions, and writes the results. Takes Encode's parts.
     virtual absl::Status Finish(std::span<const Part> parts) = 0;
 
    protected:
     ~Stages() = default;
   };
 
-  // Lends `use` stages that no other thread is using, for any number of passes.
+  // Calls `use` with stages that no other thread is using, for any number of passes.
   virtual absl::Status WithStages(Work work,
                                   absl::FunctionRef<absl::Status(Stages&)> use) const = 0;
 };
 
-// Somewhere that engines can be made: the CPU, or a GPU.
+// The CPU or a GPU, as a factory of engines and of counters.
 struct Device {
   std::string name;
-  int lanes = 0;  // How many passes it can have in flight, or 0 for one on each thread.
+  int streams = 0;  // How many passes it can have in flight, or 0 for one on each thread.
   std::function<absl::StatusOr<std::unique_ptr<Engine>>(const std::shared_ptr<const Plan>&)> load;
   std::function<absl::StatusOr<std::unique_ptr<Counter>>()> open_counter;  // For one fit.
 };

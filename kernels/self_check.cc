@@ -96,7 +96,7 @@ Rows ProbeRows(const Plan& plan, int count) {
 
 absl::Status CheckAgreement(const Plan& plan, const Engine& checked, const Engine& trusted,
                             const Rows& rows) {
-  const Work work{plan.unexplainable.empty() ? Task::kExplain : Task::kPredict};
+  const Work work{plan.FullestTask()};
   ASSIGN_OR_RETURN(Results ours, checked.Run(work, rows));
   ASSIGN_OR_RETURN(Results theirs, trusted.Run(work, rows));
   const bool counts_agree = std::ranges::all_of(plan.scoring.steps, [&](const Step& step) {

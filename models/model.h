@@ -1,4 +1,4 @@
-// A whole model as its training library meant it: preprocessing, trees and what they predict.
+// A model in memory: the program that turns columns into features, the trees, and their metadata.
 #pragma once
 
 #include <string>
@@ -9,7 +9,6 @@
 
 namespace understory {
 
-// What is known about a model beyond its arithmetic.
 struct ModelFacts {
   std::string library;
   std::string objective;
@@ -28,7 +27,7 @@ struct Model {
   ModelFacts facts;
 };
 
-// Forests of class shares have no link, and a classifier's raw score is no probability.
+// Whether the model is a classifier whose predictions are probabilities, and not raw scores.
 inline bool GivesProbabilities(const Model& model) {
   const Link::Kind link = model.forest.link().kind;
   return !model.facts.classes.empty() &&

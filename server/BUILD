@@ -1,20 +1,18 @@
-cc_library(
+load("//tools/bazel:rules.bzl", "library")
+
+package(default_visibility = ["//tools/bazel:may_use_calls"])
+
+library(
+    name = "options",
+    files = ["options"],
+    visibility = [
+        "//client/cli:__pkg__",
+        "//tools/bazel:may_use_server",
+    ],
+)
+
+library(
     name = "server",
-    srcs = [
-        "listeners.cc",
-        "listeners.h",
-        "server.cc",
-    ],
-    hdrs = [
-        "options.h",
-        "server.h",
-    ],
-    visibility = ["//tools/bazel:may_use_server"],
-    deps = [
-        "//kernels/cpu",
-        "//models/base:repeat",
-        "//server/rpc:services",
-        "//server/scheduler:cpu_quota",
-        "//server/security:tls",
-    ],
+    files = ["server"],
+    deps = ["//server/triton"],
 )

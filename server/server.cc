@@ -1,7 +1,5 @@
 #include "server/server.h"
 
-#include <grpcpp/impl/service_type.h>
-
 #include <algorithm>
 #include <thread>
 
@@ -10,52 +8,53 @@
 #include "models/base/repeat.h"
 #include "models/base/status.h"
 #include "models/base/text.h"
-#include "server/listeners.h"
-#include "server/rpc/services.h"
+#include "models/batch/row_error.h"
+#include "server/grpc/listeners.h"
 #include "server/scheduler/cpu_quota.h"
+#include "server/triton/tensor_service.h"
 
 namespace understory {
 namespace {
 
 using Level = LogLine::Level;
-using Source = ServerOptions::Source;
+using Source = ServerSetup::Source;
 
-std::shared_ptr<Budget> MakeBudget(int64_t bytes, int64_t otherwise, const char* flag) {
-  if (bytes == 0) bytes = otherwise;
+constexpr int64_t kSecondsBetweenMemoryWarnings = 60;
+
+// `otherwise` is in bytes, and is used if `mib` is 0. Null, for no limit, if both are.
+std::shared_ptr<Budget> MakeBudget(int64_t mib, int64_t otherwise, const char* flag) {
+  const int64_t bytes = mib > 0 ? mib << 20 : otherwise;
   return bytes == 0 ? nullptr : std::make_shared<Budget>(bytes, absl::StrCat("raise ", flag));
 }
 
-absl::StatusOr<Resources> OpenResources(const ServerOptions& options) {
-  const bool shared = options.source == Source::kRepository;
-  Resources resources{.cpu = cpu::OpenDevice(),
-                      .gpu_required = options.device == DeviceChoice::kCuda,
-                      .memory = MakeBudget(options.model_memory_bytes,
-                                           shared ? UsableMemory() / 2 : 0, "--model-memory-mib"),
-                      .table_bytes = options.table_bytes,
-                      .watched_columns = options.watch_columns};
-  if (options.gpu_min_rows > 0) resources.gpu_min_rows = options.gpu_min_rows;
-  if (options.device == DeviceChoice::kCpu) return resources;
-  resources.gpu_memory = MakeBudget(options.gpu_memory_bytes, INT64_MAX, "--gpu-memory-mib");
-  absl::StatusOr<Device> gpu = options.open_gpu(resources.gpu_memory);
+absl::StatusOr<Devices::Options> FindDevices(const ServerOptions& options,
+                                             const ServerSetup& setup) {
+  Devices::Options devices{.cpu = cpu::OpenDevice(),
+                           .gpu_required = options.device == DeviceChoice::kCuda,
+                           .gpu_min_rows = options.gpu_min_rows,
+                           .threads = options.threads > 0 ? options.threads : UsableCores()};
+  if (options.device == DeviceChoice::kCpu) return devices;
+  devices.gpu_memory = MakeBudget(options.gpu_memory_mib, INT64_MAX, "--gpu-memory-mib");
+  absl::StatusOr<Device> gpu = setup.open_gpu(devices.gpu_memory);
   if (gpu.ok()) {
-    resources.gpu = *std::move(gpu);
-  } else if (resources.gpu_required) {
+    devices.gpu = *std::move(gpu);
+  } else if (devices.gpu_required) {
     return At(gpu.status(), "--device cuda");
-  } else if (shared || !absl::IsUnavailable(gpu.status())) {
-    options.log({Level::kInfo, "no_gpu", absl::StrCat(gpu.status().message(), "; using the CPU")});
+  } else if (setup.source == Source::kRepository || !absl::IsUnavailable(gpu.status())) {
+    setup.log({Level::kInfo, "no_gpu", absl::StrCat(gpu.status().message(), "; using the CPU")});
   }
-  return resources;
+  return devices;
 }
 
 }  // namespace
 
-// Each part uses only those above it, but for the callbacks to this.
+// Each member uses only those declared before it, but for the callbacks to this.
 struct Server::Parts {
-  Parts(ServerOptions settings, Resources resources)
-      : options(std::move(settings)),
-        dispatcher(threads, std::move(resources),
-                   {[this](const absl::Status& status, bool fatal) { OnGpuFailure(status, fatal); },
-                    [this](int64_t rows, bool on_gpu) { metrics.RecordBatch(rows, on_gpu); }}) {}
+  Parts(ServerOptions flags, ServerSetup given, Devices::Options found)
+      : options(std::move(flags)),
+        setup(std::move(given)),
+        threads(found.threads),
+        devices(WithReports(std::move(found))) {}
 
   ~Parts() {
     loader.Stop();
@@ -66,44 +65,62 @@ struct Server::Parts {
     }
   }
 
-  void OnGpuFailure(const absl::Status& status, bool fatal) {
-    const bool required = dispatcher.resources().gpu_required;
-    metrics.RecordGpuFailure(fatal);
-    if (fatal && required) listeners.SetDead();
-    if (!fatal && told_of_gpu_memory.exchange(true)) return;
-    options.log({fatal ? Level::kError : Level::kWarning, fatal ? "gpu_lost" : "gpu_memory",
-                 absl::StrCat(status.message(), !fatal ? (required ? "; such batches fail"
-                                                                   : "; such batches go to the CPU")
-                                                : required ? "; the server is no longer live"
-                                                           : "; all work now goes to the CPU")});
+  Devices::Options WithReports(Devices::Options found) {
+    found.on_gpu_failure = std::bind_front(&Parts::OnGpuFailure, this);
+    found.on_batch = std::bind_front(&Metrics::RecordBatch, &metrics);
+    return found;
+  }
+
+  void OnGpuFailure(const absl::Status& failure, std::string_view model) {
+    const bool required = devices.options().gpu_required;
+    const auto log = [&](Level level, std::string_view event, std::string_view outcome) {
+      setup.log({level,
+                 event,
+                 absl::StrCat(failure.message(), "; ", outcome),
+                 {{"model", std::string(model)}}});
+    };
+    if (absl::IsDataLoss(failure)) {
+      metrics.RecordMismatch(std::string(model));
+      log(Level::kError, "self_check_failed",
+          required ? "that work fails" : "that work goes to the CPU");
+    } else if (absl::IsInternal(failure)) {
+      metrics.RecordGpuFailure(true);
+      if (required) listeners.SetDead();
+      log(Level::kError, "gpu_lost",
+          required ? "the server is no longer live" : "all work now goes to the CPU");
+    } else if (absl::IsResourceExhausted(failure)) {
+      metrics.RecordGpuFailure(false);
+      const int64_t period = absl::ToUnixSeconds(absl::Now()) / kSecondsBetweenMemoryWarnings;
+      if (last_memory_warning.exchange(period) == period) return;
+      log(Level::kWarning, "gpu_memory",
+          required ? "such work fails" : "such work goes to the CPU");
+    }
   }
 
   void Report(const LoadEvent& event) {
     const std::string model = absl::StrCat(event.name, ":", event.version);
     const auto log = [&](Level level, std::string_view what, std::string message) {
-      options.log({level,
-                   what,
-                   std::move(message),
-                   {{"model", event.name}, {"version", absl::StrCat(event.version)}}});
+      setup.log({level,
+                 what,
+                 std::move(message),
+                 {{"model", event.name}, {"version", absl::StrCat(event.version)}}});
     };
     const absl::Status& failure =
-        event.kind == LoadEvent::Kind::kLoaded ? event.model->plain()->gpu_failure : event.error;
-    if (absl::IsInternal(failure)) dispatcher.NoteGpuResult(failure);
-    if (absl::IsDataLoss(failure)) metrics.RecordMismatch(event.name);
+        event.kind == LoadEvent::Kind::kLoaded ? event.model->gpu_failure() : event.error;
     if (event.kind == LoadEvent::Kind::kFailed) {
       metrics.RecordFailedLoad(event.name);
       return log(Level::kError, "model_failed",
-                 absl::StrCat(model, " failed to load: ", WithoutValues(failure.message())));
+                 absl::StrCat(model, " failed to load: ", WithoutValues(failure)));
     }
     if (event.kind == LoadEvent::Kind::kHeldBack) {
       return log(Level::kWarning, "model_held_back",
                  absl::StrCat(model, " is not the default: ", failure.message()));
     }
     if (event.kind == LoadEvent::Kind::kLabelled) {
-      return options.log(
+      return setup.log(
           {Level::kInfo, "label_moved", absl::StrCat(event.name, " is version ", event.version)});
     }
-    const v1::Model& facts = event.model->description;
+    const v1::Model& facts = event.model->description();
     if (event.kind == LoadEvent::Kind::kUnloaded) {
       return log(Level::kInfo, "model_unloaded", "unloaded " + model);
     }
@@ -112,7 +129,7 @@ struct Server::Parts {
       log(Level::kWarning, "model_on_cpu",
           absl::StrCat(model, " is served from the CPU: ", failure.message()));
     }
-    if (options.source != Source::kRepository) return;
+    if (!shared) return;
     log(Level::kInfo, "model_loaded",
         absl::StrCat("loaded ", model, ": ", facts.library(), ", ", Count(facts.trees(), "tree"),
                      ", on ", facts.device()));
@@ -120,23 +137,21 @@ struct Server::Parts {
 
   // What the gauges show at a scrape.
   ServerState Observe() const {
-    const Resources& resources = dispatcher.resources();
-    const auto used = [](const auto& budget) { return budget == nullptr ? 0 : budget->used(); };
-    ServerState state{.build = options.build,
-                      .cpu = resources.cpu.name,
-                      .gpu = resources.gpu ? resources.gpu->name : "",
-                      .gpu_lost = dispatcher.gpu_lost(),
-                      .model_bytes = used(resources.memory),
-                      .gpu_bytes = used(resources.gpu_memory)};
+    ServerState state{.build = setup.build,
+                      .cpu = devices.cpu().name,
+                      .gpu = devices.gpu() != nullptr ? devices.gpu()->name : "",
+                      .gpu_lost = devices.gpu_lost(),
+                      .model_bytes = resources.memory == nullptr ? 0 : resources.memory->used(),
+                      .gpu_bytes = devices.gpu_bytes()};
     for (const v1::ModelStatus& status : repository.Statuses()) {
       ServerState::Version& version =
           state.versions.emplace_back(status.model().name(), status.model().version());
       version.broken = !status.error().empty();
       const auto model = repository.Pin(absl::StrCat(version.name, ":", version.number));
       if (model.ok() && status.serving()) {
-        version.device = (*model)->plain()->gpu != nullptr && resources.gpu ? "gpu" : "cpu";
-        version.resident_bytes = (*model)->memory.bytes();
-        if ((*model)->watch != nullptr) version.behaviour = (*model)->watch->Totals();
+        version.device = (*model)->transformer().engines().gpu && devices.gpu() ? "gpu" : "cpu";
+        version.resident_bytes = (*model)->resident_bytes();
+        version.drift = (*model)->drift();
       }
     }
     for (const auto kind : {Admission::Kind::kQuick, Admission::Kind::kBulk}) {
@@ -147,17 +162,21 @@ struct Server::Parts {
     return state;
   }
 
+  ServedModel::Loaded ReadOne(const v1::ModelVersion& id) const {
+    const std::string place = Printable(options.models);
+    if (setup.source == Source::kBundle) {
+      ASSIGN_OR_RETURN(Bundle bundle, ReadBundle(options.models));
+      return ServedModel::Load(std::move(bundle), place, id, resources);
+    }
+    ASSIGN_OR_RETURN(v1::Preprocessing state, ReadPreprocessing(options.models));
+    return At(ServedModel::Load(std::move(state), id, resources), place);
+  }
+
   absl::Status LoadOne() {
-    ASSIGN_OR_RETURN(Bundle bundle, UnlessOutOfMemory([&] {
-                       return options.source == Source::kBundle ? ReadBundle(options.models)
-                                                                : ReadPreprocessing(options.models);
-                     }));
     v1::ModelVersion id;
     id.set_name("local");
     id.set_version(1);
-    ASSIGN_OR_RETURN(const auto model,
-                     ServedModel::Load(std::move(bundle), Printable(options.models.string()), id,
-                                       dispatcher.resources()));
+    ASSIGN_OR_RETURN(const auto model, UnlessOutOfMemory([&] { return ReadOne(id); }));
     repository.Publish(id.name(),
                        std::make_shared<Repository::Entry>(Repository::Entry{{{1, {model}}}}));
     Report({LoadEvent::Kind::kLoaded, id.name(), 1, model});
@@ -165,11 +184,11 @@ struct Server::Parts {
   }
 
   absl::Status LoadModels() {
-    if (options.source == Source::kNothing) return absl::OkStatus();
-    if (options.source != Source::kRepository) return LoadOne();
+    if (setup.source == Source::kNothing) return absl::OkStatus();
+    if (!shared) return LoadOne();
     RETURN_IF_ERROR(loader.Reload());
     if (std::ranges::none_of(repository.Statuses(), &v1::ModelStatus::serving)) {
-      return Invalid(Printable(options.models.string()),
+      return Invalid(Printable(options.models),
                      ": no model could be loaded; each belongs in a folder NAME/VERSION/");
     }
     if (options.poll_seconds > 0) {
@@ -184,78 +203,83 @@ struct Server::Parts {
 
   void NoteListing(const absl::Status& status) const {
     if (status.ok()) return;
-    options.log({Level::kError, "repository_unreadable",
-                 absl::StrCat(status.message(), "; the models stay as they were")});
+    setup.log({Level::kError, "repository_unreadable",
+               absl::StrCat(status.message(), "; the models stay as they were")});
   }
 
-  absl::Status OpenGate() {
-    gate.loopback_alone = options.listen.empty() || IsLoopback(options.listen);
-    gate.pushback = absl::Milliseconds(2 * options.max_queue_ms);
-    for (const auto& [path, tokens] :
-         {std::pair(options.tokens, &gate.tokens), {options.admin_tokens, &gate.admin_tokens}}) {
+  absl::Status OpenTokens() {
+    authorizer.loopback_alone = options.listen.empty() || IsLoopback(options.listen);
+    for (const auto& [path, tokens] : {std::pair(options.tokens, &authorizer.tokens),
+                                       {options.admin_tokens, &authorizer.admin_tokens}}) {
       if (path.empty()) continue;
-      ASSIGN_OR_RETURN(*tokens, Tokens::Open(path, options.log));
+      ASSIGN_OR_RETURN(*tokens, Tokens::Open(path, setup.log));
     }
-    if ((gate.tokens || gate.admin_tokens) && !gate.loopback_alone &&
-        options.tls_certificate.empty()) {
-      options.log({Level::kWarning, "tokens_in_the_clear",
-                   "without TLS, anyone on the network can read callers' tokens"});
+    if ((authorizer.tokens || authorizer.admin_tokens) && !authorizer.loopback_alone &&
+        options.tls_cert.empty()) {
+      setup.log({Level::kWarning, "tokens_in_the_clear",
+                 "without TLS, anyone on the network can read callers' tokens"});
     }
     return absl::OkStatus();
   }
 
   const ServerOptions options;
-  const int threads = options.threads > 0 ? options.threads : UsableCores();
-  std::atomic<bool> told_of_gpu_memory = false;
+  const ServerSetup setup;
+  // A server that is shared leaves room for others, and logs its calls. One in a command does not.
+  const bool shared = setup.source == Source::kRepository;
+  const int threads;
+  std::atomic<int64_t> last_memory_warning = 0;
   Metrics metrics;
-  Gate gate;
-  Admission admission{{int64_t{1'000'000} * options.max_queue_ms * threads, options.max_queue_bytes,
-                       options.max_calls}};
+  Authorizer authorizer;
+  Admission admission{{int64_t{1'000'000} * options.max_queue_ms * threads,
+                       options.max_queue_mib << 20, options.max_calls}};
   Repository repository;
   std::vector<std::unique_ptr<grpc::Service>> services;
   Listeners listeners{options};
-  Dispatcher dispatcher;
+  Devices devices;
+  const Resources resources{
+      devices,
+      MakeBudget(options.model_memory_mib, shared ? UsableMemory() / 2 : 0, "--model-memory-mib"),
+      options.background_table_mib << 20};
   Loader loader{options.models,
                 repository,
-                {[this] { return dispatcher.resources(); },
-                 [this](const LoadEvent& event) { Report(event); }}};
+                {resources, options.watch_columns, std::bind_front(&Parts::Report, this)}};
   Scheduler preparing{1};
-  Scheduler fitting{1, options.source == Source::kRepository};
+  Scheduler fitting{1, shared};
   Scheduler managing{1};
-  const Backend backend{repository,
-                        admission,
-                        dispatcher,
-                        preparing,
-                        fitting,
-                        metrics,
-                        options.source == Source::kRepository ? options.log : [](const LogLine&) {},
-                        options.log_calls,
-                        MakeBudget(options.fit_memory_bytes,
-                                   UsableMemory() / (options.source == Source::kRepository ? 4 : 1),
-                                   "--fit-memory-mib, or leave out columns of ids"),
-                        options.max_work_seconds};
-  const Desk desk{backend, gate, options.source == Source::kRepository ? &loader : nullptr,
-                  managing};
+  const CallEnvironment env{options,
+                            repository,
+                            admission,
+                            resources,
+                            preparing,
+                            fitting,
+                            metrics,
+                            shared ? setup.log : [](const LogLine&) {},
+                            MakeBudget(options.fit_memory_mib, UsableMemory() / (shared ? 4 : 1),
+                                       "--fit-memory-mib, or leave out columns of ids")};
+  const AdminHandler admin{env, authorizer, shared ? &loader : nullptr, managing};
   std::jthread poller;
   std::unique_ptr<Metrics::Endpoint> endpoint;
 };
 
-absl::StatusOr<std::unique_ptr<Server>> Server::Start(const ServerOptions& options) {
-  ASSIGN_OR_RETURN(Resources resources, OpenResources(options));
-  auto parts = std::make_unique<Parts>(options, std::move(resources));
-  RETURN_IF_ERROR(parts->OpenGate());
-  RETURN_IF_ERROR(parts->listeners.Prepare());
+absl::StatusOr<std::unique_ptr<Server>> Server::Start(const ServerOptions& options,
+                                                      const ServerSetup& setup) {
+  ASSIGN_OR_RETURN(Devices::Options devices, FindDevices(options, setup));
+  auto parts = std::make_unique<Parts>(options, setup, std::move(devices));
+  RETURN_IF_ERROR(parts->OpenTokens());
+  RETURN_IF_ERROR(parts->listeners.Prepare(setup.log));
   RETURN_IF_ERROR(parts->LoadModels());
   if (!options.metrics.empty()) {
     ASSIGN_OR_RETURN(parts->endpoint, parts->metrics.Expose(options.metrics, [&all = *parts] {
       return all.Observe();
     }));
   }
-  parts->services = MakeServices(parts->desk);
+  parts->services = MakeServices(parts->admin);
   const Listeners& listeners = parts->listeners;
-  parts->services.push_back(
-      MakeTensorService(parts->desk, {options.build.version, [&] { return listeners.is_live(); },
-                                      [&] { return listeners.is_ready(); }}));
+  if (parts->shared) {
+    parts->services.push_back(
+        MakeTensorService(parts->admin, {setup.build.version, [&] { return listeners.is_live(); },
+                                         [&] { return listeners.is_ready(); }}));
+  }
   RETURN_IF_ERROR(parts->listeners.Open(parts->services));
   return std::unique_ptr<Server>(new Server(std::move(parts)));
 }

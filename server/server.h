@@ -1,10 +1,15 @@
 // A whole server: devices, repository, schedulers, gRPC services and metrics.
 #pragma once
 
+#include <functional>
 #include <memory>
 
 #include "absl/status/statusor.h"
+#include "kernels/engine.h"
+#include "models/base/budget.h"
 #include "server/options.h"
+#include "server/telemetry/log.h"
+#include "server/telemetry/state.h"
 
 namespace grpc {
 class Channel;
@@ -12,11 +17,25 @@ class Channel;
 
 namespace understory {
 
+// What the program around a server decides, as against what its user's flags do.
+struct ServerSetup {
+  // What ServerOptions::models names. All but the first are for a server within a command, whose
+  // one model goes by the name "local".
+  enum class Source : uint8_t { kRepository, kBundle, kPreprocessing, kNothing };
+
+  Source source = Source::kRepository;
+  // Tests supply CUDA's host build here. The budget is for all of the GPU's memory.
+  std::function<absl::StatusOr<Device>(std::shared_ptr<Budget>)> open_gpu;
+  Log log = [](const LogLine&) {};
+  Build build;
+};
+
 class Server {
  public:
   // Returns once the models are warm and the ports are open. Fails if no model loads. The health
   // port alone opens before the models load.
-  static absl::StatusOr<std::unique_ptr<Server>> Start(const ServerOptions& options);
+  static absl::StatusOr<std::unique_ptr<Server>> Start(const ServerOptions& options,
+                                                       const ServerSetup& setup);
 
   // Takes no more calls, gives those in flight until the drain's end, and then cancels them.
   ~Server();

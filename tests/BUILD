@@ -9,3 +9,9 @@ unit_test(
         "//server",
     ],
 )
+
+filegroup(
+    name = "stored_bundles",
+    srcs = glob(["compatibility/v1/**"]),
+    visibility = ["//models:__subpackages__"],
+)

@@ -37,10 +37,10 @@ class ServerTest : public ::testing::TestWithParam<bool> {
                                  .metrics = "127.0.0.1:0",
                                  .device = device,
                                  .threads = 2,
-                                 .gpu_min_rows = 2,
-                                 .open_gpu =
+                                 .gpu_min_rows = 2},
+                                {.open_gpu =
                                      [](const std::shared_ptr<Budget>&) {
-                                       return cuda::OpenDevice({.lanes = 1, .most_rows = 64});
+                                       return cuda::OpenDevice({.streams = 1, .most_rows = 64});
                                      },
                                  .log = [this](const LogLine& line) { log_ += line.message; }});
     if (!server.ok()) return server.status();

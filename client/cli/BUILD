@@ -1,34 +1,26 @@
-cc_library(
+load("//tools/bazel:rules.bzl", "UNOPTIMISED", "library")
+
+package(default_visibility = ["//tools/bazel:may_use_client"])
+
+# CLI11 is slow to optimise, and runs once.
+library(
     name = "command",
-    srcs = ["command.cc"],
-    hdrs = ["command.h"],
+    copts = UNOPTIMISED,
+    files = ["command"],
     deps = [
-        "//client/cpp:connection",
-        "//client/files:options",
+        "//client/cpp:client",
+        "//client/files",
+        "//server:options",
         "@env//:cli11",
     ],
 )
 
-cc_library(
+library(
     name = "cli",
-    srcs = glob(
-        [
-            "*.cc",
-            "*.h",
-        ],
-        exclude = [
-            "command.*",
-            "run.h",
-        ],
-    ),
-    hdrs = ["run.h"],
-    visibility = ["//tools/bazel:may_use_client"],
+    exclude = ["command"],
     deps = [
         ":command",
-        "//client/cpp:client",
-        "//client/cpp:load",
         "//client/cpp:row_source",
-        "//client/files",
         "@env//:indicators",
     ],
 )

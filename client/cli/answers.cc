@@ -9,14 +9,13 @@
 #include "models/batch/wire.h"
 
 namespace understory::cli {
-
 namespace {
 
 constexpr uint32_t kNoPair = UINT32_MAX;
 
-absl::Status Misfit() { return absl::DataLossError("the server's reply does not fit its model"); }
+absl::Status BadReply() { return absl::DataLossError("the server's reply does not fit its model"); }
 
-// Empty if the buffer is.
+// Returns one row of a row-major buffer, or an empty span if the buffer is empty.
 template <typename T>
 std::span<const T> RowOf(const std::string& buffer, size_t row, size_t width) {
   return buffer.empty() ? std::span<const T>() : View<T>(buffer).subspan(row * width, width);
@@ -25,12 +24,12 @@ std::span<const T> RowOf(const std::string& buffer, size_t row, size_t width) {
 }  // namespace
 
 void SentBatches::Add(v1::Batch batch) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   batches_.push_back(std::move(batch));
 }
 
 std::string SentBatches::CellText(int64_t row, int column) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   while (!batches_.empty() && row >= first_row_ + batches_.front().rows()) {
     first_row_ += batches_.front().rows();
     batches_.pop_front();
@@ -60,7 +59,7 @@ absl::Status AnswerReader::Begin(const v1::ExplainOptions& options,
   if (report_.explains) {
     const auto grouping =
         std::ranges::find(model.groupings(), options.grouping(), &v1::GroupingInfo::name);
-    if (grouping == model.groupings().end()) return Misfit();
+    if (grouping == model.groupings().end()) return BadReply();
     const bool are_columns = grouping->names().empty();
     absl::flat_hash_map<std::string_view, int> columns;
     for (int i = 0; !are_columns && i < model.columns_size(); ++i) {
@@ -139,7 +138,7 @@ void AnswerReader::AddExplanation(const v1::ResultBatch& batch, size_t row, Answ
 
 absl::Status AnswerReader::PrintRows(const v1::Range& rows, const v1::ResultBatch& batch,
                                      std::string& out) {
-  if (!Fits(rows, batch)) return Misfit();
+  if (!Fits(rows, batch)) return BadReply();
   const size_t outputs = report_.model.outputs();
   auto problem = problems_.begin();
   Answer answer{.cell_text = [&](int column) { return sent_.CellText(rows_, column); }};
@@ -157,7 +156,7 @@ absl::Status AnswerReader::PrintRows(const v1::Range& rows, const v1::ResultBatc
     if (!batch.classes().empty() && !answer.rejected()) {
       answer.predicted_class = View<int32_t>(batch.classes())[i];
       if (answer.predicted_class < 0 || answer.predicted_class >= report_.model.classes_size()) {
-        return Misfit();
+        return BadReply();
       }
     }
     rejected_ += answer.rejected();
@@ -177,10 +176,9 @@ absl::Status AnswerReader::Read(const v1::ExplainResponse& reply, std::string& o
   Note(reply);
   const v1::ResultBatch& batch = reply.batch();
   RETURN_IF_ERROR(Begin(reply.options(), View<uint32_t>(batch.columns()), out));
-  if (reply.outputs().count() == report_.model.outputs()) {
-    return PrintRows(reply.rows(), batch, out);
-  }
-  if (reply.outputs().first() == 0) {
+  const auto& outputs = reply.outputs();
+  if (outputs.count() == report_.model.outputs()) return PrintRows(reply.rows(), batch, out);
+  if (outputs.first() == 0) {
     pieces_ = batch;
   } else {
     pieces_.mutable_contributions()->append(batch.contributions());
@@ -188,7 +186,7 @@ absl::Status AnswerReader::Read(const v1::ExplainResponse& reply, std::string& o
     pieces_.mutable_pair_columns()->append(batch.pair_columns());
     pieces_.mutable_pair_values()->append(batch.pair_values());
   }
-  const bool is_last = reply.outputs().first() + reply.outputs().count() >= report_.model.outputs();
+  const bool is_last = outputs.first() + outputs.count() >= report_.model.outputs();
   return is_last ? PrintRows(reply.rows(), pieces_, out) : absl::OkStatus();
 }
 

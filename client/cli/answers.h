@@ -1,15 +1,15 @@
-// From a stream's replies back to one Answer for each row.
+// Splits a stream's replies into one Answer for each row, and passes each to a Printer.
 #pragma once
 
 #include <cstdint>
 #include <deque>
 #include <map>
-#include <mutex>
 #include <string>
 #include <vector>
 
 #include "absl/status/status.h"
 #include "client/cli/printer.h"
+#include "models/base/mutex.h"
 #include "models/batch/cells.h"
 #include "understory/v1/inference.pb.h"
 
@@ -25,18 +25,17 @@ class SentBatches {
   std::string CellText(int64_t row, int column);
 
  private:
-  std::mutex mutex_;
-  std::deque<v1::Batch> batches_;
-  int64_t first_row_ = 0;
-  std::vector<Cells> views_;  // Of the first batch.
+  Mutex mutex_;
+  std::deque<v1::Batch> batches_ ABSL_GUARDED_BY(mutex_);
+  int64_t first_row_ ABSL_GUARDED_BY(mutex_) = 0;
+  std::vector<Cells> views_ ABSL_GUARDED_BY(mutex_);  // Views of the first batch.
 };
 
-// Keeps a reference to `sent`.
 class AnswerReader {
  public:
   using MakePrinter = std::function<std::unique_ptr<Printer>(const Report&)>;
 
-  // The report is completed from the first reply.
+  // The report is completed from the first reply. Keeps a reference to `sent`.
   AnswerReader(Report report, MakePrinter make_printer, SentBatches& sent)
       : report_(std::move(report)), make_printer_(std::move(make_printer)), sent_(sent) {}
 
@@ -46,7 +45,7 @@ class AnswerReader {
 
   int64_t rows() const { return rows_; }
   int64_t rejected() const { return rejected_; }
-  // By column name.
+  // How many cells held a category that training never saw, by column name.
   const std::map<std::string, uint64_t>& unseen() const { return unseen_; }
 
  private:
@@ -64,8 +63,8 @@ class AnswerReader {
   SentBatches& sent_;
   int64_t rows_ = 0;
   int64_t rejected_ = 0;
-  v1::ResultBatch pieces_;                // Of a row that was cut by outputs.
-  std::vector<v1::RowProblem> problems_;  // Of the rows not yet printed.
+  v1::ResultBatch pieces_;                // A row whose outputs span several replies.
+  std::vector<v1::RowProblem> problems_;  // The problems of the rows not yet printed.
   std::map<std::string, uint64_t> unseen_;
 };
 

@@ -17,8 +17,8 @@ constexpr int kShortestBars = 8;
 
 double ValueOf(const Bar& bar) { return bar.kind == Bar::Kind::kMark ? bar.to : bar.to - bar.from; }
 
-// With enough decimals for four digits of the largest bar.
-std::vector<std::string> Numbers(std::span<const Bar> bars) {
+// Formats each bar's value, with enough decimals to show four digits of the largest bar.
+std::vector<std::string> FormatBarValues(std::span<const Bar> bars) {
   double largest = 0;
   for (const Bar& bar : bars) {
     if (bar.kind != Bar::Kind::kMark) largest = std::max(largest, std::abs(ValueOf(bar)));
@@ -36,8 +36,8 @@ std::vector<std::string> Numbers(std::span<const Bar> bars) {
   return numbers;
 }
 
-// From one position to another, both counted in half cells.
-std::string Blocks(int begin, int end) {
+// Draws a bar from `begin` to `end`, which are counted in halves of a terminal cell.
+std::string DrawBar(int begin, int end) {
   std::string blocks;
   for (int half = begin / 2 * 2; half < end; half += 2) {
     blocks += half < begin ? "▐" : half + 1 == end ? "▌" : "█";
@@ -48,7 +48,7 @@ std::string Blocks(int begin, int end) {
 }  // namespace
 
 void DrawChart(std::span<const Bar> bars, const Terminal& terminal, std::string& out) {
-  const std::vector<std::string> numbers = Numbers(bars);
+  const std::vector<std::string> numbers = FormatBarValues(bars);
   int name_width = 0;
   int detail_width = 0;
   int number_width = 0;
@@ -61,7 +61,7 @@ void DrawChart(std::span<const Bar> bars, const Terminal& terminal, std::string&
     low = std::min({low, bars[i].from, bars[i].to});
     high = std::max({high, bars[i].from, bars[i].to});
   }
-  // Labels give way until the bars have a little room, the details first.
+  // Shorten the labels, details first, until the bars have their minimum width.
   const int shared = terminal.width - number_width - 7;
   name_width = std::min(name_width, std::max({(shared - kShortestBars) * 3 / 5,
                                               shared - kShortestBars - detail_width - 2, 1}));
@@ -91,7 +91,7 @@ void DrawChart(std::span<const Bar> bars, const Terminal& terminal, std::string&
       const char* style = bar.kind == Bar::Kind::kSize ? "35" : bar.to < bar.from ? "34" : "31";
       out += bar.kind == Bar::Kind::kMark
                  ? "┃"
-                 : terminal.Paint(style, begin == end ? "│" : Blocks(begin, end));
+                 : terminal.Paint(style, begin == end ? "│" : DrawBar(begin, end));
     }
     out += '\n';
   }

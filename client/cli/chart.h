@@ -1,4 +1,4 @@
-// Lines of labels, a number and a bar, drawn to fit a terminal.
+// Draws a horizontal bar chart to fit a terminal. Each line has labels, a number and a bar.
 #pragma once
 
 #include <cstdint>
@@ -17,7 +17,7 @@ struct Bar {
   };
 
   std::string name;
-  std::string detail;  // It goes first when room is short.
+  std::string detail;  // A second label, which is cut first when the terminal is narrow.
   double from = 0;
   double to = 0;
   Kind kind = Kind::kChange;

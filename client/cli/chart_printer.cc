@@ -1,4 +1,4 @@
-// Explanations for people: a waterfall from the baseline, or a list of reasons.
+// Prints explanations for people, as a waterfall chart from the baseline or as a list of reasons.
 #include <algorithm>
 #include <cmath>
 #include <numeric>
@@ -43,8 +43,7 @@ class ChartPrinter final : public Printer {
   }
 
  private:
-  // A classifier gets one chart, for the class that it predicts, unless pairs were asked for
-  // others.
+  // A classifier gets one chart, for its predicted class, unless --pair-outputs selects others.
   std::vector<int> OutputsToShow(const Answer& answer) const {
     const int count = answer.margin.size();
     if (!report_.pair_outputs.empty() && std::ssize(report_.pair_outputs) < count) {
@@ -105,7 +104,7 @@ class ChartPrinter final : public Printer {
     }
   }
 
-  // A pair's effect is both of its entries.
+  // A pair's effect is split between two equal entries of the matrix, so the value is doubled.
   void DrawPairs(const Answer& answer, uint32_t output, std::string& out) const {
     std::vector<Bar> bars;
     for (const Answer::Pair& pair : answer.pairs) {
@@ -126,7 +125,7 @@ class ChartPrinter final : public Printer {
     }
     std::string chart;
     DrawChart(bars, terminal_, chart);
-    // The owner's wording goes under its bar.
+    // The code and text that the bundle gives a reason go under its bar.
     size_t start = 0;
     for (const v1::Reason& reason : reasons.reasons()) {
       const size_t end = chart.find('\n', start) + 1;

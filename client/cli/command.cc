@@ -49,7 +49,7 @@ CLI::Option* AddList(CLI::App& app, const std::string& flag, std::vector<Item>& 
       ->type_name("A,B,...");
 }
 
-// An empty value, as an unset variable gives, must not switch a safeguard off.
+// Refuses an empty value, so that an unset shell variable cannot switch a safeguard off.
 CLI::Option* AddText(CLI::App& app, const std::string& flag, std::string& text, const char* kind,
                      const std::string& help) {
   return app.add_option(flag, text, help)->type_name(kind)->check([](const std::string& value) {
@@ -77,28 +77,30 @@ CLI::Option* AddAddress(CLI::App& app, const std::string& flag, std::string& tex
 void Heading(CLI::App& app, const std::string& heading) { app.option_defaults()->group(heading); }
 
 std::vector<CLI::Option*> AddDevice(CLI::App& app, Command& command) {
-  return {app.add_option("--device", command.device,
-                         "Where to compute; auto takes the quicker for each batch")
-              ->check(CLI::IsMember({"auto", "cpu", "cuda"})),
-          AddNumber(app, "--threads", command.threads, 1, 4096,
-                    "Compute threads; by default, the CPU quota"),
-          AddNumber(app, "--gpu-min-rows", command.gpu_min_rows, 1, 1e9,
-                    "The least batch that auto gives the GPU; by default it is measured")};
+  using enum DeviceChoice;
+  return {
+      AddChoice(app, "--device", {{"auto", kAuto}, {"cpu", kCpu}, {"cuda", kCuda}},
+                command.serve.device, "Where to compute; auto takes the quicker for each batch"),
+      AddNumber(app, "--threads", command.serve.threads, 1, 4096,
+                "Compute threads; by default, the CPU quota"),
+      AddNumber(app, "--gpu-min-rows", command.serve.gpu_min_rows, 1, 1e9,
+                "The least batch that auto gives the GPU; by default it is measured")};
 }
 
 void AddServe(CLI::App& app, Command& command) {
-  ServeFlags& flags = command.serve;
+  ServerOptions& flags = command.serve;
   AddText(app, "--models", flags.models, "DIR", "A folder of NAME/VERSION/ bundles")->required();
-  AddNumber(app, "--poll", flags.poll, 0, kDay,
+  AddNumber(app, "--poll", flags.poll_seconds, 0, kDay,
             "Seconds between looks at that folder; 0 for never");
   AddAddress(app, "--listen", flags.listen, "Where to serve gRPC");
   AddAddress(app, "--metrics", flags.metrics, "Where to serve /metrics");
   AddAddress(app, "--health", flags.health, "Where to serve the health service alone, without TLS");
   AddDevice(app, command);
-  AddNumber(app, "--linger", flags.linger, 0, kDay,
+  AddNumber(app, "--linger", flags.linger_seconds, 0, kDay,
             "Seconds to go on serving after SIGTERM, unready");
-  AddNumber(app, "--drain", flags.drain, 0, kDay, "Seconds after that for calls in flight to end");
-  app.add_option("--log-format", flags.log_format,
+  AddNumber(app, "--drain", flags.drain_seconds, 0, kDay,
+            "Seconds after that for calls in flight to end");
+  app.add_option("--log-format", command.log_format,
                  "By default text on a terminal, and otherwise json")
       ->check(CLI::IsMember({"json", "text"}));
   app.add_flag("--log-calls", flags.log_calls, "Log every call, and not only those that fail");
@@ -128,7 +130,7 @@ void AddServe(CLI::App& app, Command& command) {
             "Requests and replies that may be held");
   AddNumber(app, "--max-work-seconds", flags.max_work_seconds, 1e-6, kDay,
             "Estimated work in a unary call, or in one row of a stream");
-  AddNumber(app, "--max-connection-age", flags.max_connection_age, 1, kDay,
+  AddNumber(app, "--max-connection-age", flags.max_connection_age_seconds, 1, kDay,
             "Seconds after which a client is asked to reconnect");
   AddNumber(app, "--model-memory-mib", flags.model_memory_mib, 1, kMostMebibytes,
             "Host memory for models; by default, half of all");
@@ -136,7 +138,7 @@ void AddServe(CLI::App& app, Command& command) {
             "Host memory for fits; by default, a quarter of all");
   AddNumber(app, "--gpu-memory-mib", flags.gpu_memory_mib, 1, kMostMebibytes,
             "GPU memory; by default, all of it");
-  AddNumber(app, "--background-table-mib", flags.table_mib, 0, 16384,
+  AddNumber(app, "--background-table-mib", flags.background_table_mib, 0, 16384,
             "Lookup tables for each background and grouping");
 }
 

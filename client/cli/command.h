@@ -1,4 +1,4 @@
-// What the command line asks for.
+// Parses the command line into a Command, which holds the subcommand (the verb) and its flags.
 #pragma once
 
 #include <cstdint>
@@ -9,6 +9,7 @@
 
 #include "client/cpp/connection.h"
 #include "client/files/options.h"
+#include "server/options.h"
 
 namespace understory::cli {
 
@@ -25,37 +26,7 @@ enum class Verb : uint8_t {
 };
 enum class Format : uint8_t { kTable, kCsv, kJsonl };
 
-// docs/operating.md says what each does.
-struct ServeFlags {
-  std::string models;
-  double poll = 2;
-  std::string listen = "127.0.0.1:50051";
-  std::string metrics = "127.0.0.1:9464";
-  std::string health;
-  int64_t model_memory_mib = 0;
-  int64_t fit_memory_mib = 0;
-  int64_t gpu_memory_mib = 0;
-  int64_t table_mib = 256;
-  int max_request_mib = 64;
-  int max_connections = 1000;
-  int max_calls = 4096;
-  int max_queue_ms = 20;
-  int64_t max_queue_mib = 1024;
-  double max_work_seconds = 60;
-  double max_connection_age = 0;
-  double linger = 2;
-  double drain = 20;
-  std::string tls_cert;
-  std::string tls_key;
-  std::string tls_client_ca;
-  std::string tokens;
-  std::string admin_tokens;
-  std::string log_format;  // Empty for text on a terminal, and otherwise JSON.
-  bool log_calls = false;
-  int watch_columns = 64;
-};
-
-// The enumerations are those of explanation.proto, with 0 for unset.
+// The int fields hold values of the enumerations in explanation.proto, with 0 for unset.
 struct ExplainFlags {
   int method = 0;
   std::string background;
@@ -108,20 +79,17 @@ struct HealthFlags {
 struct Command {
   Verb verb = Verb::kServe;
 
-  // For a server, embedded or not.
-  std::string device = "auto";
-  int threads = 0;
-  int64_t gpu_min_rows = 0;
-  ServeFlags serve;
+  ServerOptions serve;     // For `serve`, and for the server that other verbs embed.
+  std::string log_format;  // Empty for text on a terminal, and otherwise JSON.
 
-  // For the others.
+  // For the verbs other than `serve`.
   std::string model;   // A path; or with `server`, name[:version].
-  std::string server;  // Empty for an embedded one.
+  std::string server;  // Empty to run a server inside this process.
   ConnectOptions connection;
   std::string token_file;
   std::vector<std::string> rows;
   FileOptions files;
-  std::string label;  // The columns of the rows that hold these.
+  std::string label;  // The names of the columns that hold labels and weights.
   std::string weight;
   Format format = Format::kTable;
   bool reproducible = false;
@@ -135,7 +103,7 @@ struct Command {
   HealthFlags health;
 };
 
-// The command; or, once help, the version or a usage error has been printed, the exit status.
+// Returns the command, or the exit status if it printed help, the version or a usage error.
 std::variant<Command, int> ParseCommand(int argc, char** argv, const std::string& version);
 
 }  // namespace understory::cli

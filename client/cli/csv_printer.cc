@@ -1,5 +1,4 @@
-// One line of CSV for each row.
-#include <algorithm>
+// Prints one line of CSV for each row.
 #include <vector>
 
 #include "absl/strings/str_cat.h"

@@ -1,4 +1,4 @@
-// Values as JSON and CSV: for programs and spreadsheets, with every digit.
+// Formats values at full precision as JSON and CSV, for programs and spreadsheets.
 #pragma once
 
 #include <cmath>
@@ -11,14 +11,14 @@
 
 namespace understory::cli {
 
-// JSON has no infinity, but a number too large for any reader becomes one.
+// JSON has no infinity, so one is written as 1e999, which overflows to it. NaN becomes null.
 template <typename T>
 void AppendJsonNumber(T value, std::string& out) {
   if (std::isfinite(value)) return AppendNumber(value, out);
   out += std::isnan(value) ? "null" : value > 0 ? "1e999" : "-1e999";
 }
 
-// Every `stride`th value.
+// Appends every `stride`th value as a JSON array.
 template <typename T>
 void AppendJsonList(std::span<const T> values, size_t stride, std::string& out) {
   out += '[';
@@ -30,10 +30,10 @@ void AppendJsonList(std::span<const T> values, size_t stride, std::string& out) 
 
 void AppendJsonValue(const google::protobuf::Value& value, std::string& out);
 
-// Without quotes, and empty for null.
+// Returns the value as text without quotes, or empty text for null.
 std::string PlainText(const google::protobuf::Value& value);
 
-// A spreadsheet would run a cell that starts like a formula, so an apostrophe goes in front.
+// Escapes text for CSV. An apostrophe goes before anything a spreadsheet would run as a formula.
 std::string CsvCell(std::string_view text);
 
 }  // namespace understory::cli

@@ -1,5 +1,4 @@
-// The text of `understory describe`.
-
+// Implements `understory describe`, which prints what a model is and which columns it takes.
 #include <algorithm>
 #include <vector>
 
@@ -47,7 +46,7 @@ std::string RulesOf(const v1::ColumnInfo& column) {
   return text;
 }
 
-std::string Size(double bytes) {
+std::string FormatBytes(double bytes) {
   return bytes < 1e6 ? absl::StrFormat("%.1f kB", bytes / 1e3)
                      : absl::StrFormat("%.1f MB", bytes / 1e6);
 }
@@ -91,7 +90,7 @@ std::string DescribeModel(const v1::GetModelResponse& described, bool embedded) 
   add("trees", absl::StrCat(model.trees(), ", with ", Count(model.splits(), "split"), ", depth ",
                             model.depth()));
   add("device", model.device());
-  add("resident", absl::StrCat(Size(model.resident_bytes()), " of host memory"));
+  add("resident", absl::StrCat(FormatBytes(model.resident_bytes()), " of host memory"));
   add("sha256", model.id().sha256());
   for (int i = 2; i < model.groupings_size(); ++i) add("grouping", model.groupings(i).name());
   for (const std::string& name : model.backgrounds()) {

@@ -1,4 +1,4 @@
-// `understory fit`.
+// Implements `understory fit`, which streams training rows and saves the fitted preprocessing.
 #include <algorithm>
 
 #include "absl/strings/ascii.h"
@@ -6,7 +6,6 @@
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "client/cli/input.h"
-#include "client/cli/out_file.h"
 #include "client/cli/printer.h"
 #include "client/cli/run.h"
 #include "client/cli/verbs.h"
@@ -15,6 +14,7 @@
 #include "models/base/files.h"
 #include "models/base/status.h"
 #include "models/base/text.h"
+#include "models/batch/row_error.h"
 #include "models/batch/wire.h"
 
 namespace understory::cli {
@@ -37,7 +37,7 @@ v1::Vocabulary VocabularyOf(std::string_view list) {
   return integers.integers_size() == texts.texts_size() ? integers : texts;
 }
 
-// Files match names loosely and callers do not, so the state must have the header's own spelling.
+// Respells names in the flags as the header has them, since requests must match the saved names.
 void Respell(const std::vector<std::string>& header, Command& command) {
   const auto respell = [&](std::string& name) {
     const auto found = std::ranges::find(header, LooseName(name), LooseName);
@@ -88,7 +88,7 @@ absl::StatusOr<v1::FitOptions> OptionsOf(const Command& command) {
   return options;
 }
 
-// Tells the reader which columns to take, with the training mark last.
+// Lists in `table` the columns to read from the files, with the --training column last.
 absl::Status ChooseColumns(const Command& command, const v1::FitOptions& options,
                            const absl::StatusOr<std::vector<std::string>>& header,
                            v1::Model& table) {
@@ -119,7 +119,7 @@ absl::Status ChooseColumns(const Command& command, const v1::FitOptions& options
   return absl::OkStatus();
 }
 
-// From the batch's last column. `rows_before` came earlier.
+// Reads the --training marks from the batch's last column. `rows_before` numbers rows in errors.
 absl::StatusOr<v1::Numbers> MarksOf(const v1::Batch& batch, int64_t rows_before) {
   const v1::Column& column = *batch.columns().rbegin();
   ASSIGN_OR_RETURN(const Cells cells, ViewColumn(column, batch.rows(), rows_before));
@@ -207,7 +207,7 @@ absl::Status Fit(Command command, const Client& client) {
                                                               {.add_whitespace = true,
                                                                .preserve_proto_field_names = true,
                                                                .unquote_int64_if_possible = true}));
-  // The printer escapes these for web pages, which would leave "\u003e50K" to be read by people.
+  // Protobuf escapes < and > for web pages, which would show the class ">50K" as "\u003e50K".
   RETURN_IF_ERROR(WriteFileAtomically(
       command.fit.out,
       absl::StrReplaceAll(json, {{"\\\\", "\\\\"}, {"\\u003c", "<"}, {"\\u003e", ">"}})));

@@ -12,16 +12,17 @@
 #include "models/base/status.h"
 #include "models/base/text.h"
 #include "models/batch/bytes.h"
+#include "models/batch/row_error.h"
 #include "models/batch/schema.h"
 #include "models/batch/select.h"
 
 namespace understory::cli {
 namespace {
 
-// It must fit in the first request, beside that request's own rows.
+// A background must fit in the first request, beside that request's own rows.
 constexpr int64_t kBackgroundBytes = 56 << 20;
 
-// Whether a file names all of the model's columns, and so needs no flag that was meant for another.
+// Whether the file's own header names all the model's columns, and so overrides the flags.
 bool HasOwnHeader(Input::Source source, const v1::Model& model) {
   if (source.options.columns.empty() && !source.options.header) return false;
   source.options.columns.clear();
@@ -53,7 +54,7 @@ absl::StatusOr<v1::Batch> ReadBackground(const Command& command, const v1::Model
     source.options.columns.clear();
     source.options.header.reset();
   }
-  // The same rows as the server would draw, so that a file of any size will do.
+  // This draws the rows that the server would, without having to send the whole file.
   source.sample = command.explain.background_sample;
   source.seed = command.seed;
   Input input(std::move(source), model);
@@ -197,7 +198,7 @@ void Input::NoteUnseenExamples(std::string_view whose) const {
 }
 
 absl::Status Input::Locate(const absl::Status& status) const {
-  const bool counts_rows = absl::IsInvalidArgument(status) && status.message().starts_with("row ");
+  const bool counts_rows = RowError::Of(status).row.has_value();
   return counts_rows && source_.sample > 0 ? At(status, "in the sample") : status;
 }
 

@@ -1,4 +1,4 @@
-// A command's rows: all that its files hold, or a sample of them.
+// Reads a command's rows as batches, either all of them or a sample, and shows a progress bar.
 #pragma once
 
 #include <cstdint>
@@ -15,7 +15,7 @@
 
 namespace understory::cli {
 
-// A column that is read as it is typed, and left for the server to make sense of.
+// Describes a column that is sent as text, and whose type is left for the server to infer.
 v1::ColumnInfo UntypedColumn(const std::string& name);
 
 class Input {
@@ -39,13 +39,13 @@ class Input {
 
   absl::StatusOr<bool> Next(v1::Batch& batch);
 
-  // Says which columns held categories that training never saw, given their counts by name.
+  // Reports which columns held categories that training never saw, given their counts by name.
   void NoteUnseen(const std::map<std::string, uint64_t>& unseen) const;
 
-  // The same without counts, from what the reader noticed.
+  // Reports the unseen categories that the file reader noticed. `whose` starts each message.
   void NoteUnseenExamples(std::string_view whose) const;
 
-  // Says so if the error counts the rows of a sample.
+  // Adds "in the sample" to an error whose row number counts sampled rows and not the file's.
   absl::Status Locate(const absl::Status& status) const;
 
  private:
@@ -62,10 +62,10 @@ class Input {
   std::optional<std::deque<v1::Batch>> sample_;
 };
 
-// The options that the command's flags ask for, with the background's rows if it names a file.
+// Returns the options that the flags ask for, with the background's rows if they name a file.
 absl::StatusOr<v1::ExplainOptions> ExplainOptionsOf(const Command& command, const v1::Model& model);
 
-// `top` is for when the flags give none.
+// `top` is the number of pairs to ask for if the flags give none.
 v1::PairOptions PairOptionsOf(const ExplainFlags& flags, uint32_t top);
 
 }  // namespace understory::cli

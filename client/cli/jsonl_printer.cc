@@ -1,4 +1,4 @@
-// One JSON object for each row.
+// Prints one JSON object for each row.
 #include <algorithm>
 #include <map>
 #include <vector>
@@ -11,7 +11,7 @@ namespace understory::cli {
 namespace {
 
 // Closes a list or an object, each of whose members was followed by a comma.
-void Close(char bracket, std::string& out) {
+void EndJson(char bracket, std::string& out) {
   if (out.back() == ',') out.pop_back();
   out += bracket;
 }
@@ -26,16 +26,16 @@ void AppendReasons(const v1::Reasons& reasons, std::string& out) {
       AppendJsonValue(value, out += JsonString(column) + ":");
       out += ',';
     }
-    Close('}', out);
+    EndJson('}', out);
     AppendJsonNumber(static_cast<float>(reason.contribution()), out += ",\"contribution\":");
     if (!reason.code().empty()) out += ",\"code\":" + JsonString(reason.code());
     if (!reason.text().empty()) out += ",\"text\":" + JsonString(reason.text());
     out += "},";
   }
-  Close(']', out);
+  EndJson(']', out);
   out += ",\"withheld\":[";
   for (const std::string& name : reasons.withheld()) out += JsonString(name) + ",";
-  Close(']', out);
+  EndJson(']', out);
 }
 
 class JsonLinesPrinter final : public Printer {
@@ -77,7 +77,7 @@ class JsonLinesPrinter final : public Printer {
       AppendJsonList(answer.contributions.subspan(i), names_.size(), (out += names_[i]) += ':');
       out += ',';
     }
-    Close('}', out);
+    EndJson('}', out);
     if (report_.pair_outputs.empty()) return;
     report_.top_pairs > 0 ? AppendPairs(answer, out) : AppendMatrices(answer, out);
   }
@@ -90,7 +90,7 @@ class JsonLinesPrinter final : public Printer {
       AppendJsonNumber(pair.value, out);
       out += "},";
     }
-    Close(']', out);
+    EndJson(']', out);
   }
 
   void AppendMatrices(const Answer& answer, std::string& out) const {
@@ -106,10 +106,10 @@ class JsonLinesPrinter final : public Printer {
         AppendJsonList(left.first(names_.size()), 1, out);
         out += ',';
       }
-      Close(']', out);
+      EndJson(']', out);
       out += ',';
     }
-    Close(']', out);
+    EndJson(']', out);
   }
 
   const Report& report_;

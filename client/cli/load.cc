@@ -1,4 +1,4 @@
-// `understory load`.
+// Implements `understory load`, which measures a server's throughput and latency.
 #include "client/cpp/load.h"
 
 #include "absl/strings/str_format.h"
@@ -16,7 +16,7 @@ namespace {
 constexpr size_t kMostRequests = 10'000;
 constexpr size_t kMostRequestBytes = 64 << 20;
 
-// Of the files' first rows, which go round again if there are too few to fill a request.
+// Serializes requests from the files' first rows, repeating rows if there are too few to fill one.
 absl::StatusOr<std::vector<std::string>> MakeRequests(const Command& command,
                                                       const v1::Model& model) {
   Input input(Input::SourceOf(command), model);

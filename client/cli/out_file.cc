@@ -1,9 +1,9 @@
-#include "client/cli/out_file.h"
-
+// Decides whether `fit` may write where --out says.
 #include <algorithm>
 #include <filesystem>
 
 #include "absl/strings/ascii.h"
+#include "client/cli/verbs.h"
 #include "google/protobuf/util/json_util.h"
 #include "models/base/files.h"
 #include "models/base/status.h"

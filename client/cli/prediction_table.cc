@@ -1,5 +1,4 @@
-// Predictions for people: a table, rounded.
-
+// Prints predictions for people, as a table of rounded numbers.
 #include <algorithm>
 #include <vector>
 
@@ -7,7 +6,6 @@
 #include "absl/strings/str_format.h"
 #include "client/cli/printer.h"
 #include "client/cli/terminal_text.h"
-#include "models/base/text.h"
 
 namespace understory::cli {
 namespace {

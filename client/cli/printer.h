@@ -1,4 +1,4 @@
-// Turns answers into text, one row at a time.
+// Printers turn the results for one row (an Answer) into a table, a chart, CSV or JSON Lines.
 #pragma once
 
 #include <cstdint>
@@ -16,7 +16,7 @@ namespace understory::cli {
 // How many columns a chart shows, unless --top says.
 inline constexpr int kUsualTop = 20;
 
-// What is the same for all rows.
+// Describes what is printed, in so far as that is the same for all rows.
 struct Report {
   const v1::Model& model;
   bool explains = false;
@@ -26,10 +26,10 @@ struct Report {
   std::vector<uint32_t> pair_outputs;
   int64_t reasons = 0;  // The most that a row has; 0 unless they stand in place of contributions.
 
-  // From the first reply.
+  // These are filled in from the first reply.
   v1::Unit unit = v1::UNIT_MARGIN;
-  std::vector<std::string> names;  // What contributions are over,
-  std::vector<int> columns;        // and each one's column in the model, or -1.
+  std::vector<std::string> names;  // The contributors' names.
+  std::vector<int> columns;        // Each contributor's column in the model, or -1.
 };
 
 struct Answer {
@@ -59,15 +59,15 @@ struct Answer {
   std::function<std::string(int)> cell_text;  // What was sent in a column; for charts alone.
 };
 
-// Such as "age: out of range; race: unseen", or a rejected row's column and error.
+// Returns text such as "age: out_of_range; race: unseen", or a rejected row's column and error.
 std::string ProblemsText(std::span<const v1::RowProblem* const> problems);
 const char* NameOf(v1::RowProblem::Kind kind);
 const char* NameOf(v1::Unit unit);
 
-// A binary classifier's one output goes by its second class.
+// Returns the output's class or number. A binary classifier's output is named by its second class.
 std::string OutputName(const v1::Model& model, int output);
 
-// The cells behind a reason, such as "47" or "debt=900, income=3000".
+// Returns the cells behind a reason, such as "47" or "debt=900, income=3000".
 std::string ValuesText(const v1::Reason& reason);
 
 // Printers keep a reference to their report.
@@ -84,10 +84,10 @@ std::unique_ptr<Printer> MakePredictionTablePrinter(const Report& report);
 // Draws each row's `top` largest contributions as a waterfall, or lists its reasons.
 std::unique_ptr<Printer> MakeChartPrinter(const Report& report, int top, Terminal terminal);
 
-// The text of `understory describe`.
+// `embedded` means that the server is in this process, so that names and versions are left out.
 std::string DescribeModel(const v1::GetModelResponse& described, bool embedded);
 
-// Such as `"Male", "Female" and 3 more`.
+// Lists at most `most` categories, as in `"Male", "Female" and 3 more`.
 std::string FirstCategories(const v1::Vocabulary& vocabulary, size_t most);
 
 }  // namespace understory::cli

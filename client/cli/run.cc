@@ -14,9 +14,9 @@
 namespace understory::cli {
 namespace {
 
-constexpr absl::Duration kPatience = absl::Seconds(30);
+constexpr absl::Duration kSetupTimeout = absl::Seconds(30);
 
-absl::Status Unreached(const absl::Status& status, const Command& command) {
+absl::Status NoteUnreachable(const absl::Status& status, const Command& command) {
   const bool unreached = absl::IsUnavailable(status) || absl::IsDeadlineExceeded(status);
   return unreached ? At(status, "cannot reach a server at ", command.server) : status;
 }
@@ -24,7 +24,7 @@ absl::Status Unreached(const absl::Status& status, const Command& command) {
 absl::Status CheckHealth(const Command& command, const Client& client) {
   const auto& [check, timeout] = command.health;
   const absl::StatusOr<bool> serving = client.WithTimeout(absl::Seconds(timeout)).IsServing(check);
-  RETURN_IF_ERROR(Unreached(serving.status(), command));
+  RETURN_IF_ERROR(NoteUnreachable(serving.status(), command));
   const std::string state = check == "liveness" ? "live" : "ready";
   if (!*serving) return absl::UnavailableError(absl::StrCat(command.server, " is not ", state));
   std::string out = state + "\n";
@@ -34,10 +34,8 @@ absl::Status CheckHealth(const Command& command, const Client& client) {
 }  // namespace
 
 void Say(const std::string& message) {
-  std::fputs(
-      absl::StrCat(isatty(STDERR_FILENO) ? "\x1b[K" : "", "understory: ", Printable(message), "\n")
-          .c_str(),
-      stderr);
+  const char* erase = isatty(STDERR_FILENO) ? "\x1b[K" : "";
+  std::fputs(absl::StrCat(erase, "understory: ", Printable(message), "\n").c_str(), stderr);
 }
 
 absl::Status Flush(std::string& out) {
@@ -65,12 +63,13 @@ absl::StatusOr<Client> Connect(const Command& command) {
 absl::Status Run(const Command& command, const Client& client, const std::string& model) {
   if (command.verb == Verb::kHealth) return CheckHealth(command, client);
   if (command.verb == Verb::kFit) {
-    RETURN_IF_ERROR(Unreached(client.WithTimeout(kPatience).ListModels().status(), command));
+    RETURN_IF_ERROR(
+        NoteUnreachable(client.WithTimeout(kSetupTimeout).ListModels().status(), command));
     return Fit(command, client);
   }
   const absl::StatusOr<v1::GetModelResponse> described =
-      client.WithTimeout(kPatience).GetModel(model);
-  RETURN_IF_ERROR(Unreached(described.status(), command));
+      client.WithTimeout(kSetupTimeout).GetModel(model);
+  RETURN_IF_ERROR(NoteUnreachable(described.status(), command));
   if (command.verb == Verb::kSummarize) return Summarize(command, client, described->model());
   if (command.verb == Verb::kTransform) return Transform(command, client, described->model());
   if (command.verb == Verb::kLoad) return Load(command, client, described->model());

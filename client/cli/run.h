@@ -1,4 +1,4 @@
-// The commands that are clients: all but serve.
+// Runs the commands that are clients of a server, which are all of them except `serve`.
 #pragma once
 
 #include <string>
@@ -12,10 +12,9 @@ namespace understory::cli {
 // Writes a line to standard error, over any progress bar.
 void Say(const std::string& message);
 
-// To the server that the command names.
 absl::StatusOr<Client> Connect(const Command& command);
 
-// `model` is what the client's server calls the command's model. Results go to standard output.
+// `model` is the server's name for the command's model. Results go to standard output.
 absl::Status Run(const Command& command, const Client& client, const std::string& model);
 
 }  // namespace understory::cli

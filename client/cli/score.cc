@@ -1,4 +1,4 @@
-// `understory predict` and `understory explain`.
+// Implements `understory predict` and `understory explain`, which stream rows and print answers.
 #include <algorithm>
 #include <array>
 
@@ -31,8 +31,8 @@ v1::ReasonOptions ReasonOptionsOf(const ExplainFlags& flags) {
   return reasons;
 }
 
-// What the stream's first request asks for.
-absl::StatusOr<v1::ExplainRequest> QuestionOf(const Command& command, const v1::Model& model) {
+// Returns the options that go in the stream's first request.
+absl::StatusOr<v1::ExplainRequest> FirstRequestOf(const Command& command, const v1::Model& model) {
   v1::ExplainRequest request;
   if (command.verb != Verb::kExplain) return request;
   ASSIGN_OR_RETURN(*request.mutable_options(), ExplainOptionsOf(command, model));
@@ -47,8 +47,7 @@ absl::StatusOr<v1::ExplainRequest> QuestionOf(const Command& command, const v1::
   return request;
 }
 
-Report ReportFor(const Command& command, const v1::Model& model,
-                 const v1::ExplainRequest& question) {
+Report ReportFor(const Command& command, const v1::Model& model, const v1::ExplainRequest& first) {
   const bool flags = std::ranges::any_of(model.columns(), [](const v1::ColumnInfo& column) {
     const v1::ColumnRules& rules = column.rules();
     return std::ranges::count(std::array{rules.missing(), rules.unseen(), rules.out_of_range()},
@@ -58,15 +57,14 @@ Report ReportFor(const Command& command, const v1::Model& model,
                 .explains = command.verb == Verb::kExplain,
                 .numbered = command.sample > 0,
                 .has_problems = flags || command.files.keep_going,
-                .top_pairs = question.pairs().top()};
-  report.pair_outputs.assign(question.pairs().outputs().begin(), question.pairs().outputs().end());
-  for (uint32_t i = 0;
-       question.has_pairs() && question.pairs().outputs().empty() && i < model.outputs(); ++i) {
+                .top_pairs = first.pairs().top()};
+  report.pair_outputs.assign(first.pairs().outputs().begin(), first.pairs().outputs().end());
+  for (uint32_t i = 0; first.has_pairs() && first.pairs().outputs().empty() && i < model.outputs();
+       ++i) {
     report.pair_outputs.push_back(i);
   }
-  for (const uint32_t count :
-       {4u, model.reasons().selection().count(), question.reasons().count()}) {
-    if (question.has_reasons() && count > 0) report.reasons = count;
+  for (const uint32_t count : {4u, model.reasons().selection().count(), first.reasons().count()}) {
+    if (first.has_reasons() && count > 0) report.reasons = count;
   }
   return report;
 }
@@ -76,18 +74,18 @@ Report ReportFor(const Command& command, const v1::Model& model,
 absl::Status Score(const Command& command, const Client& client, const v1::Model& model) {
   const bool charts = command.verb == Verb::kExplain && command.format == Format::kTable &&
                       !command.explain.reasons;
-  ASSIGN_OR_RETURN(v1::ExplainRequest question, QuestionOf(command, model));
+  ASSIGN_OR_RETURN(v1::ExplainRequest first, FirstRequestOf(command, model));
   Input input(Input::SourceOf(command), model);
   SentBatches sent;
   AnswerReader answers(
-      ReportFor(command, model, question),
+      ReportFor(command, model, first),
       [&](const Report& report) { return PrinterFor(command, report); }, sent);
   std::string out;
 
   bool is_first = true;
   const auto source = [&](auto& request) -> absl::StatusOr<bool> {
     if constexpr (requires { request.options(); }) {
-      if (is_first) request = std::move(question);
+      if (is_first) request = std::move(first);
     }
     request.set_model(PinnedName(model));
     request.set_reproducible(command.reproducible);

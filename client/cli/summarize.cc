@@ -1,4 +1,4 @@
-// `understory summarize`.
+// Implements `understory summarize`, which prints the mean contributions over all the rows.
 #include <algorithm>
 #include <numeric>
 
@@ -78,7 +78,7 @@ std::string AsCsv(const Summary& summary) {
   return out;
 }
 
-// The largest first, with those past `top` added up.
+// Returns bars with the largest first. Those after the first `top` are summed into one.
 std::vector<Bar> Ranked(const Summary& summary, int top) {
   std::vector<Bar> bars;
   for (const Summary::Importance& each : summary.importances()) {

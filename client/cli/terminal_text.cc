@@ -18,7 +18,7 @@
 namespace understory::cli {
 namespace {
 
-// Each character of valid UTF-8, with its width.
+// Splits valid UTF-8 into characters, each with its width in terminal cells.
 std::vector<std::pair<std::string_view, int>> Characters(std::string_view text) {
   static const locale_t utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", nullptr);
   const locale_t before = uselocale(utf8);

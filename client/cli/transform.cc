@@ -1,4 +1,4 @@
-// `understory transform`.
+// Implements `understory transform`, which prints rows' features or, with --decode, their columns.
 #include <algorithm>
 #include <cmath>
 #include <map>
@@ -17,11 +17,11 @@ namespace {
 
 constexpr int kCellWidth = 10;
 
-// One of the columns that are printed, and where the reply in hand holds it.
-struct Field {
+// One field of the printed rows, and where the current reply holds its cells.
+struct PrintedField {
   std::string name;
-  std::string key;       // As the format writes it.
-  bool is_text = false;  // Else a category's text is a number's or a boolean's, unless it is #na#.
+  std::string key;       // The name, escaped for CSV or JSON.
+  bool is_text = false;  // If false, text other than #na# spells a number or a boolean.
   int width = 0;
   Cells cells;
   uint32_t position = 0;
@@ -35,7 +35,7 @@ std::vector<std::string> FeaturesOf(const v1::Model& model) {
   return names;
 }
 
-// The columns that the files must have.
+// Returns a description of the model whose columns are those that the files must have.
 v1::Model TableOf(const Command& command, const v1::Model& model) {
   v1::Model table = model;
   if (command.targets) *table.add_columns() = model.label();
@@ -69,7 +69,7 @@ class FeaturePrinter {
 
   void PrintHeader(std::string& out) const {
     if (format_ == Format::kJsonl) return;
-    for (const Field& field : fields_) {
+    for (const PrintedField& field : fields_) {
       format_ == Format::kCsv ? absl::StrAppend(&out, field.key, ",")
                               : Align(field.name, field.width, out);
     }
@@ -80,7 +80,7 @@ class FeaturePrinter {
   absl::Status Print(const v1::TransformResponse& reply, std::string& out) {
     const int64_t rows = reply.rows().count();
     if (rows == 0) return absl::OkStatus();
-    RETURN_IF_ERROR(At(Locate(reply), "the server's reply does not fit its model"));
+    RETURN_IF_ERROR(At(FindCells(reply), "the server's reply does not fit its model"));
     std::map<int64_t, const v1::RowProblem*> errors;
     for (const v1::RowProblem& problem : reply.problems()) {
       if (!problem.error().empty()) errors[problem.row() - reply.rows().first()] = &problem;
@@ -108,7 +108,7 @@ class FeaturePrinter {
     out.append(1 + std::max(0, width - WidthOf(text)), ' ').append(Printable(text)) += ' ';
   }
 
-  absl::Status Locate(const v1::TransformResponse& reply) {
+  absl::Status FindCells(const v1::TransformResponse& reply) {
     const int64_t rows = reply.rows().count();
     std::map<std::string_view, std::pair<Cells, uint32_t>> found;
     for (const v1::Block* block : {&reply.categories(), &reply.continuous()}) {
@@ -124,7 +124,7 @@ class FeaturePrinter {
     for (const v1::Column* column : columns) {
       ASSIGN_OR_RETURN(found[column->name()].first, ViewColumn(*column, rows, 0));
     }
-    for (Field& field : fields_) {
+    for (PrintedField& field : fields_) {
       if (!found.contains(field.name)) return Invalid("it lacks ", Quote(field.name));
       std::tie(field.cells, field.position) = found[field.name];
     }
@@ -139,7 +139,7 @@ class FeaturePrinter {
     absl::StrAppend(&out, std::string(fields_.size(), ','), CsvCell(error), "\n");
   }
 
-  void PrintText(const Field& field, const std::string& text, std::string& out) const {
+  void PrintText(const PrintedField& field, const std::string& text, std::string& out) const {
     if (format_ == Format::kTable) return Align(text, field.width, out);
     out += format_ == Format::kCsv           ? CsvCell(text)
            : text.empty() && !field.is_text  ? "null"
@@ -147,7 +147,7 @@ class FeaturePrinter {
                                              : text;
   }
 
-  void PrintNumber(const Field& field, double value, std::string& out) const {
+  void PrintNumber(const PrintedField& field, double value, std::string& out) const {
     if (format_ == Format::kTable) {
       return Align(std::isnan(value) ? "" : absl::StrFormat("%.7g", value), field.width, out);
     }
@@ -157,7 +157,7 @@ class FeaturePrinter {
 
   void PrintRow(int64_t row, std::string& out) const {
     if (format_ == Format::kJsonl) out += '{';
-    for (const Field& field : fields_) {
+    for (const PrintedField& field : fields_) {
       if (format_ == Format::kJsonl) out += field.key;
       if (field.cells.layout == Layout::kText) {
         PrintText(field, CellText(field.cells, row, 0), out);
@@ -173,7 +173,7 @@ class FeaturePrinter {
 
   const Format format_;
   const bool has_errors_;
-  std::vector<Field> fields_;
+  std::vector<PrintedField> fields_;
   int64_t rejected_ = 0;
 };
 

@@ -1,4 +1,4 @@
-// The commands that read rows. Each gets the model as its server describes it.
+// The commands that read rows. `model` is the server's description of the command's model.
 #pragma once
 
 #include <string>
@@ -15,10 +15,14 @@ absl::Status Transform(const Command& command, const Client& client, const v1::M
 absl::Status Load(const Command& command, const Client& client, const v1::Model& model);
 absl::Status Fit(Command command, const Client& client);
 
-// The version that was described, even if a newer one has arrived since.
+// Returns "name:version", so that requests keep to this version even if a newer one is loaded.
 std::string PinnedName(const v1::Model& model);
 
 // Writes to standard output, and empties `out`.
 absl::Status Flush(std::string& out);
+
+// The rows are never replaced. Without --force, neither is a file of another kind, nor the
+// preprocessing.json that a model was trained on.
+absl::Status CheckOutFile(const Command& command);
 
 }  // namespace understory::cli

@@ -1,54 +1,39 @@
-load("//tools/bazel:rules.bzl", "unit_test")
+load("//tools/bazel:rules.bzl", "library", "unit_test")
 
-cc_library(
-    name = "client",
-    srcs = ["client.cc"],
-    hdrs = ["client.h"],
-    visibility = ["//visibility:public"],
-    deps = [
-        ":connection",
-        "//models/batch:builder",
-        "//proto:services",
+package_group(
+    name = "clients",
+    packages = [
+        "-//server/...",
+        "public",
     ],
 )
 
-cc_library(
-    name = "row_source",
-    srcs = [
-        "row_source.cc",
-        "sampler.cc",
+library(
+    name = "client",
+    files = [
+        "client",
+        "connection",
+        "load",
     ],
-    hdrs = [
-        "row_source.h",
-        "sampler.h",
+    visibility = [":clients"],
+    deps = [
+        "//models/batch",
+        "//proto:api",
+        "@env//:grpc",
+    ],
+)
+
+library(
+    name = "row_source",
+    files = [
+        "row_source",
+        "sampler",
     ],
     visibility = ["//visibility:public"],
-    deps = [
-        "//models/base:random",
-        "//models/batch:select",
-    ],
+    deps = ["//models/batch"],
 )
 
 unit_test(
     name = "row_source_test",
     deps = [":row_source"],
-)
-
-cc_library(
-    name = "connection",
-    srcs = ["connection.cc"],
-    hdrs = ["connection.h"],
-    visibility = ["//visibility:public"],
-    deps = [
-        "//models/base:files",
-        "@env//:grpc",
-    ],
-)
-
-cc_library(
-    name = "load",
-    srcs = ["load.cc"],
-    hdrs = ["load.h"],
-    visibility = ["//tools/bazel:may_use_client"],
-    deps = [":connection"],
 )

@@ -1,27 +1,27 @@
 #include "client/cpp/client.h"
 
-#include <grpcpp/generic/generic_stub.h>
 #include <grpcpp/grpcpp.h>
+#include <grpcpp/impl/client_unary_call.h>
+#include <grpcpp/impl/proto_utils.h>
+#include <grpcpp/support/sync_stream.h>
 
-#include <future>
 #include <thread>
 
 #include "absl/time/clock.h"
 #include "google/protobuf/wrappers.pb.h"
 #include "models/base/status.h"
-#include "understory/v1/inference.grpc.pb.h"
-#include "understory/v1/models.grpc.pb.h"
-#include "understory/v1/training.grpc.pb.h"
 
 namespace understory {
 namespace {
 
-using InferenceStub = v1::InferenceService::Stub;
-using ModelStub = v1::ModelService::Stub;
-using PreprocessingStub = v1::PreprocessingService::Stub;
+using Message = google::protobuf::MessageLite;
+using Rpc = grpc::internal::RpcMethod;
 
 absl::Status FromGrpc(const grpc::Status& status) {
-  return {static_cast<absl::StatusCode>(status.error_code()), status.error_message()};
+  if (status.ok()) return absl::OkStatus();
+  return WithErrorDetails(
+      {static_cast<absl::StatusCode>(status.error_code()), status.error_message()},
+      status.error_details());
 }
 
 void Prepare(const Connection& connection, absl::Duration timeout, grpc::ClientContext& context) {
@@ -38,28 +38,27 @@ Request About(std::string_view model) {
   return request;
 }
 
-template <typename Stub, typename Request, typename Reply>
+// These three make their calls as generated stubs would, but need no code for each method.
+template <typename Reply>
 absl::StatusOr<Reply> CallUnary(const Connection& connection, absl::Duration timeout,
-                                grpc::Status (Stub::*method)(grpc::ClientContext*, const Request&,
-                                                             Reply*),
-                                const Request& request) {
+                                const char* path, const Message& request) {
   grpc::ClientContext context;
   Prepare(connection, timeout, context);
-  Stub stub(connection.channel);
   Reply reply;
-  RETURN_IF_ERROR(FromGrpc((stub.*method)(&context, request, &reply)));
+  RETURN_IF_ERROR(FromGrpc(grpc::internal::BlockingUnaryCall<Message, Message>(
+      connection.channel.get(), {path, Rpc::NORMAL_RPC}, &context, request, &reply)));
   return reply;
 }
 
-template <typename Stub, typename Writer, typename Request, typename Reply>
+template <typename Reply, typename Request>
 absl::StatusOr<Reply> CallUpload(const Connection& connection, absl::Duration timeout,
-                                 Writer (Stub::*open)(grpc::ClientContext*, Reply*),
-                                 Client::Source<Request> source) {
+                                 const char* path, Client::Source<Request> source) {
   grpc::ClientContext context;
   Prepare(connection, timeout, context);
-  Stub stub(connection.channel);
   Reply reply;
-  const Writer stream = (stub.*open)(&context, &reply);
+  const std::unique_ptr<grpc::ClientWriter<Message>> stream(
+      grpc::internal::ClientWriterFactory<Message>::Create<Message>(
+          connection.channel.get(), {path, Rpc::CLIENT_STREAMING}, &context, &reply));
   absl::StatusOr<bool> more = true;
   for (Request request; (more = source(request)).value_or(false) && stream->Write(request);) {
     request.Clear();
@@ -75,14 +74,14 @@ absl::StatusOr<Reply> CallUpload(const Connection& connection, absl::Duration ti
   return reply;
 }
 
-template <typename Stub, typename Stream, typename Request, typename Reply>
-absl::Status CallStream(const Connection& connection, absl::Duration timeout,
-                        Stream (Stub::*open)(grpc::ClientContext*), Client::Source<Request> source,
-                        Client::Sink<Reply> sink) {
+template <typename Request, typename Reply>
+absl::Status CallStream(const Connection& connection, absl::Duration timeout, const char* path,
+                        Client::Source<Request> source, Client::Sink<Reply> sink) {
   grpc::ClientContext context;
   Prepare(connection, timeout, context);
-  Stub stub(connection.channel);
-  const Stream stream = (stub.*open)(&context);
+  const std::unique_ptr<grpc::ClientReaderWriter<Message, Message>> stream(
+      grpc::internal::ClientReaderWriterFactory<Message, Message>::Create(
+          connection.channel.get(), {path, Rpc::BIDI_STREAMING}, &context));
   absl::Status source_status;
   std::thread writer([&] {
     for (Request request;; request.Clear()) {
@@ -117,73 +116,79 @@ Client Client::WithTimeout(absl::Duration timeout) const {
 
 absl::StatusOr<bool> Client::IsServing(std::string_view service) const {
   // On the wire, the request is one string and the reply one enumeration, as in these wrappers.
-  using Request = google::protobuf::StringValue;
-  using Reply = google::protobuf::Int32Value;
   constexpr int kServing = 1;
-  grpc::ClientContext context;
-  Prepare(connection_, timeout_, context);
-  Request request;
+  google::protobuf::StringValue request;
   request.set_value(service);
-  Reply reply;
-  std::promise<grpc::Status> ended;
-  grpc::TemplatedGenericStub<Request, Reply>(connection_.channel)
-      .UnaryCall(&context, "/grpc.health.v1.Health/Check", {}, &request, &reply,
-                 [&](grpc::Status status) { ended.set_value(std::move(status)); });
-  RETURN_IF_ERROR(FromGrpc(ended.get_future().get()));
+  ASSIGN_OR_RETURN(const auto reply,
+                   CallUnary<google::protobuf::Int32Value>(
+                       connection_, timeout_, "/grpc.health.v1.Health/Check", request));
   return reply.value() == kServing;
 }
 
 absl::StatusOr<v1::ListModelsResponse> Client::ListModels() const {
-  return CallUnary(connection_, timeout_, &ModelStub::ListModels, v1::ListModelsRequest());
+  return CallUnary<v1::ListModelsResponse>(
+      connection_, timeout_, "/understory.v1.ModelService/ListModels", v1::ListModelsRequest());
 }
 
 absl::StatusOr<v1::GetModelResponse> Client::GetModel(std::string_view model) const {
-  return CallUnary(connection_, timeout_, &ModelStub::GetModel, About<v1::GetModelRequest>(model));
+  return CallUnary<v1::GetModelResponse>(connection_, timeout_,
+                                         "/understory.v1.ModelService/GetModel",
+                                         About<v1::GetModelRequest>(model));
 }
 
 absl::StatusOr<v1::LoadModelResponse> Client::LoadModel(std::string_view model) const {
-  return CallUnary(connection_, timeout_, &ModelStub::LoadModel,
-                   About<v1::LoadModelRequest>(model));
+  return CallUnary<v1::LoadModelResponse>(connection_, timeout_,
+                                          "/understory.v1.ModelService/LoadModel",
+                                          About<v1::LoadModelRequest>(model));
 }
 
 absl::StatusOr<v1::UnloadModelResponse> Client::UnloadModel(std::string_view model) const {
-  return CallUnary(connection_, timeout_, &ModelStub::UnloadModel,
-                   About<v1::UnloadModelRequest>(model));
+  return CallUnary<v1::UnloadModelResponse>(connection_, timeout_,
+                                            "/understory.v1.ModelService/UnloadModel",
+                                            About<v1::UnloadModelRequest>(model));
 }
 
 absl::StatusOr<v1::TransformResponse> Client::Transform(const v1::TransformRequest& request) const {
-  return CallUnary(connection_, timeout_, &PreprocessingStub::Transform, request);
+  return CallUnary<v1::TransformResponse>(connection_, timeout_,
+                                          "/understory.v1.PreprocessingService/Transform", request);
 }
 
 absl::StatusOr<v1::PredictResponse> Client::Predict(const v1::PredictRequest& request) const {
-  return CallUnary(connection_, timeout_, &InferenceStub::Predict, request);
+  return CallUnary<v1::PredictResponse>(connection_, timeout_,
+                                        "/understory.v1.InferenceService/Predict", request);
 }
 
 absl::StatusOr<v1::ExplainResponse> Client::Explain(const v1::ExplainRequest& request) const {
-  return CallUnary(connection_, timeout_, &InferenceStub::Explain, request);
+  return CallUnary<v1::ExplainResponse>(connection_, timeout_,
+                                        "/understory.v1.InferenceService/Explain", request);
 }
 
 absl::Status Client::PredictStream(Source<v1::PredictRequest> source,
                                    Sink<v1::PredictResponse> sink) const {
-  return CallStream(connection_, timeout_, &InferenceStub::PredictStream, source, sink);
+  return CallStream(connection_, timeout_, "/understory.v1.InferenceService/PredictStream", source,
+                    sink);
 }
 
 absl::Status Client::ExplainStream(Source<v1::ExplainRequest> source,
                                    Sink<v1::ExplainResponse> sink) const {
-  return CallStream(connection_, timeout_, &InferenceStub::ExplainStream, source, sink);
+  return CallStream(connection_, timeout_, "/understory.v1.InferenceService/ExplainStream", source,
+                    sink);
 }
 
 absl::Status Client::TransformStream(Source<v1::TransformRequest> source,
                                      Sink<v1::TransformResponse> sink) const {
-  return CallStream(connection_, timeout_, &PreprocessingStub::TransformStream, source, sink);
+  return CallStream(connection_, timeout_, "/understory.v1.PreprocessingService/TransformStream",
+                    source, sink);
 }
 
 absl::StatusOr<v1::SummarizeResponse> Client::Summarize(Source<v1::SummarizeRequest> source) const {
-  return CallUpload(connection_, timeout_, &InferenceStub::Summarize, source);
+  return CallUpload<v1::SummarizeResponse>(connection_, timeout_,
+                                           "/understory.v1.InferenceService/Summarize", source);
 }
 
 absl::StatusOr<v1::FitResponse> Client::Fit(Source<v1::FitRequest> source) const {
-  return CallUpload(connection_, timeout_, &PreprocessingStub::Fit, source);
+  return CallUpload<v1::FitResponse>(connection_, timeout_,
+                                     "/understory.v1.PreprocessingService/Fit", source);
 }
 
 }  // namespace understory

@@ -8,7 +8,6 @@
 //   std::span<const float> phi = View<float>(reply->batch().contributions());
 #pragma once
 
-#include <memory>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -18,13 +17,15 @@
 #include "absl/time/time.h"
 #include "client/cpp/connection.h"
 #include "models/batch/builder.h"
+#include "models/batch/row_error.h"
 #include "understory/v1/inference.pb.h"
 #include "understory/v1/models.pb.h"
 #include "understory/v1/training.pb.h"
 
 namespace understory {
 
-// Cheap to copy, and safe to use concurrently. Errors carry the server's code and message.
+// Cheap to copy, and safe to use concurrently. Errors carry the server's code and message and, for
+// RowError::Of, the row, column and kind.
 class Client {
  public:
   // Fills in the next request, or returns false if there is none.

@@ -17,10 +17,10 @@ namespace understory {
 struct ConnectOptions {
   bool tls = false;                   // Any of the three files, all in PEM, turns it on too.
   std::filesystem::path ca;           // Whom to trust; by default, whom the system trusts.
-  std::filesystem::path certificate;  // For mutual TLS, with
-  std::filesystem::path key;          // its key.
+  std::filesystem::path certificate;  // The client's own, for mutual TLS.
+  std::filesystem::path key;          // That certificate's key.
   std::string token;
-  // A few times, after UNAVAILABLE or CANCELLED, unless a reply has come or 8 MiB have gone.
+  // Retries a few times after UNAVAILABLE or CANCELLED, unless a reply has come or 8 MiB were sent.
   bool retry = true;
 };
 
@@ -37,7 +37,8 @@ struct Connection {
   std::string token;
 };
 
-// The first line that is not empty and does not start with #, as in a server's file of tokens.
+// Reads the first line that is not empty and does not start with #, as in a server's file of
+// tokens.
 absl::StatusOr<std::string> ReadToken(const std::filesystem::path& path);
 
 }  // namespace understory

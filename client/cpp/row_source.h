@@ -35,13 +35,12 @@ class RowSource {
   // has sequences is refused, since they would be cut.
   static absl::StatusOr<RowSource> Create(v1::Batch rows, RowOrder order = {});
 
-  // Up to `most` rows, or false when all have been read.
+  // Puts up to `most` rows in `batch`, or returns false when all have been read.
   bool Next(int64_t most, v1::Batch& batch);
 
   // Starts again, in the same order.
   void Reset() { read_ = 0; }
 
-  // How many rows it gives in all.
   int64_t size() const {
     return order_.kind == RowOrder::Kind::kDrawn ? order_.draws : rows_->rows();
   }
@@ -57,7 +56,7 @@ class RowSource {
   int64_t read_ = 0;
 };
 
-// A row-major matrix of any numeric type. Set labels and weights on the result.
+// Makes a batch from a row-major matrix of any numeric type. Set labels and weights on the result.
 template <std::ranges::contiguous_range Values>
 v1::Batch DenseRows(const Values& values, uint32_t width) {
   v1::Batch batch;
@@ -65,8 +64,8 @@ v1::Batch DenseRows(const Values& values, uint32_t width) {
   return batch;
 }
 
-// A CSR matrix with offsets and indices of any integer type. One that a uint32 cannot hold is made
-// invalid, so that it is refused rather than wrapped.
+// Makes a batch from a CSR matrix with offsets and indices of any integer type. An offset or index
+// that a uint32 cannot hold is made invalid, so that it is refused and does not wrap around.
 template <typename Offsets, typename Indices, std::ranges::contiguous_range Values>
 v1::Batch SparseRows(const Offsets& offsets, const Indices& indices, const Values& values,
                      uint32_t width) {

@@ -18,7 +18,7 @@ class Sampler {
   // The batch's ids are replaced by its rows' int64 positions in the stream.
   absl::Status Add(v1::Batch batch);
 
-  // The sampled rows, in the stream's order; all of the rows if there were no more than `size`.
+  // Returns the sampled rows in the stream's order, or all rows if there were no more than `size`.
   std::deque<v1::Batch> Take() &&;
 
  private:

@@ -18,8 +18,8 @@ namespace {
 // An unreadable cell is sent only so that it can be quoted.
 constexpr size_t kLongestUnreadable = 100;
 
-// Whether the column's categories are still to be learnt.
-bool IsOpen(const v1::ColumnInfo& info) {
+// Whether the column's vocabulary is empty, as it is for a column that is still to be fitted.
+bool IsUnfitted(const v1::ColumnInfo& info) {
   return info.has_vocabulary() && info.vocabulary().ByteSizeLong() == 0;
 }
 
@@ -123,11 +123,11 @@ absl::Status BatchWriter::AddBool(int column, bool value) {
     return Invalid("column ", Quote(info.name()), ": ", word,
                    " is a boolean, but the column's categories are text; write it as text");
   }
-  return AddText(column, !known.empty() || IsOpen(info) ? word : value ? "1" : "0");
+  return AddText(column, !known.empty() || IsUnfitted(info) ? word : value ? "1" : "0");
 }
 
-// CatBoost's categories are not listed, so nothing would show that one was spelt otherwise in
-// training and has matched no level.
+// A CatBoost model does not list its categories, so a cell that is spelt differently than in
+// training would silently match none. This refuses cells whose spelling is in doubt.
 absl::StatusOr<std::string_view> BatchWriter::SpellForCatboost(const v1::ColumnInfo& info,
                                                                std::string_view text) const {
   const std::string_view bare = absl::StripAsciiWhitespace(text);
@@ -162,7 +162,7 @@ absl::StatusOr<int32_t> BatchWriter::AddToDictionary(int column, std::string_vie
   if (!as_typed && !state.known.contains(text)) {
     text = absl::StripAsciiWhitespace(text);
     if (!state.known.contains(text) && IsMissingWord(text)) {
-      if (IsOpen(info) && absl::EqualsIgnoreCase(text, "none") &&
+      if (IsUnfitted(info) && absl::EqualsIgnoreCase(text, "none") &&
           !std::exchange(state.spelling_noted, true)) {
         note_(absl::StrCat(
             "column ", Quote(info.name()), ": ", Quote(text),
@@ -176,7 +176,7 @@ absl::StatusOr<int32_t> BatchWriter::AddToDictionary(int column, std::string_vie
   }
   std::string value(text);
   if (!as_typed && decimal == ',' && !state.known.contains(text)) {
-    if (IsOpen(info) && !ParseCell(text, ',') && ParseCell(text, '.') &&
+    if (IsUnfitted(info) && !ParseCell(text, ',') && ParseCell(text, '.') &&
         info.kind() == v1::ColumnInfo::KIND_UNSPECIFIED) {
       return Invalid(Quote(text),
                      " has a point, but the decimal mark is a comma; remove thousands separators, "

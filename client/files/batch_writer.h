@@ -19,12 +19,12 @@ namespace understory {
 // model.
 class BatchWriter {
  public:
-  // With `keep_going`, a column with a cell that is not a number goes as text.
+  // With options.keep_going, a numeric column with a bad cell is sent to the server as text.
   BatchWriter(const v1::Model& model, const FileOptions& options, Note note);
 
   // Give each column one cell, and then end the row. An error names column, value and remedy.
   absl::Status Add(int column, std::string_view text, char decimal = '.');
-  // For formats with types, in which text is as it was meant and a boolean is not its spelling.
+  // These are for JSON, where a string is exact and a boolean is distinct from the text "true".
   absl::Status AddText(int column, std::string_view text);
   absl::Status AddBool(int column, bool value);
   void EndRow() { ++rows_; }
@@ -34,7 +34,7 @@ class BatchWriter {
   // Moves out the rows that were ended, and starts afresh.
   v1::Batch Take();
 
-  // A text in this column that its vocabulary lacks, with the near match if there is one.
+  // Returns a cell of this column that its vocabulary lacks, with the near match if there is one.
   std::string UnseenExample(int column) const;
 
  private:

@@ -1,4 +1,4 @@
-// What the text of one cell means.
+// Interprets the text of one cell or column name in a file of rows.
 #pragma once
 
 #include <optional>
@@ -7,14 +7,14 @@
 
 namespace understory {
 
-// Empty, NA, ?, null and their like.
+// Whether the text is empty or a word for a missing value, such as NA, ? or null.
 bool IsMissingWord(std::string_view text);
 
-// NaN for a missing word, 1 or 0 for true or false, and nothing if it is not a number. `decimal`
-// is '.' or ','; the other one is never accepted, since it might group thousands.
+// Returns NaN for a missing word, 1 or 0 for true or false, and nothing if it is not a number.
+// `decimal` is '.' or ','; the other mark is never accepted, since it might group thousands.
 std::optional<double> ParseCell(std::string_view text, char decimal);
 
-// Lower case, with spaces, dashes and underscores made alike: for matching names loosely.
+// Normalizes a name for loose matching: it ignores case, and treats spaces, - and _ alike.
 std::string LooseName(std::string_view name);
 
 }  // namespace understory

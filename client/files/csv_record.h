@@ -18,7 +18,7 @@ class CsvRecord {
   // After kInsideQuotes, the next line continues the same record.
   State AddLine(std::string_view line);
 
-  // Valid once complete, for as long as the last line is.
+  // Valid after kComplete, until the next call of AddLine and while the last line's text lives.
   const std::vector<std::string_view>& cells() const { return cells_; }
 
   // Whether it was a line of nothing but spaces.

@@ -1,6 +1,5 @@
-// Flat JSON objects, one after another as in JSON Lines, or in an array. Numbers are kept as text,
-// so wide ids stay exact.
-
+// Reads rows that are flat JSON objects, either one after another as in JSON Lines or in an array.
+// Numbers are kept as text, so that wide ids stay exact.
 #include <utility>
 #include <variant>
 #include <vector>
@@ -120,9 +119,7 @@ class JsonReader final : public RowReader {
   }
 
   absl::Status AddCell(int column, const Members::Value& value) {
-    if (const auto* text = std::get_if<std::string>(&value)) {
-      return writer_.AddText(column, *text);
-    }
+    if (const auto* text = std::get_if<std::string>(&value)) return writer_.AddText(column, *text);
     if (const bool* flag = std::get_if<bool>(&value)) return writer_.AddBool(column, *flag);
     if (std::holds_alternative<std::nullptr_t>(value)) return writer_.Add(column, "");
     return Invalid("column ", Quote(model_.columns(column).name()),

@@ -1,6 +1,5 @@
-// LIBSVM: "label index:value index:value", with indices from 0. The label and any qid are ignored,
-// and a categorical column holds codes.
-
+// Reads LIBSVM rows, "label index:value index:value", with indices from 0. The label and any qid
+// are ignored, and a categorical column holds codes.
 #include <algorithm>
 #include <vector>
 

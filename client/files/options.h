@@ -1,4 +1,4 @@
-// What a user can say about rows files where they do not speak for themselves.
+// Options for reading files of rows. Most override what would be inferred from a file's contents.
 #pragma once
 
 #include <cstdint>

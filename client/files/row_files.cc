@@ -16,7 +16,7 @@ namespace {
 
 constexpr size_t kSampleBytes = 1 << 18;
 
-// The start of the file, in whole lines, and at least a few of them.
+// Returns the start of the file in whole lines, and at least a few of them.
 absl::StatusOr<std::string_view> Sample(TextInput& input) {
   for (size_t bytes = kSampleBytes;; bytes *= 4) {
     ASSIGN_OR_RETURN(const std::string_view text, input.Peek(bytes));

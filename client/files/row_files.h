@@ -1,4 +1,4 @@
-// Reads rows files, one after another, as batches for a model, in constant memory.
+// Reads CSV, JSON or LIBSVM files, one after another, as batches for a model, in constant memory.
 #pragma once
 
 #include <memory>
@@ -20,18 +20,17 @@ class RowFiles {
   // "-" is standard input.
   RowFiles(std::vector<std::string> paths, const v1::Model& model, FileOptions options, Note note);
 
-  // The names in the first file's header or first object. Call it before Next, until which the
-  // model may still change.
+  // Returns the names in the first file's header or first object. Call it before Next. The model's
+  // columns may be changed until Next is first called.
   absl::StatusOr<std::vector<std::string>> ColumnNames();
 
-  // False after the last row. An error names the file and the line, and comes only after all the
-  // rows before that line have been returned.
+  // Returns false after the last row. An error names the file and the line, and comes only after
+  // all the rows before that line have been returned.
   absl::StatusOr<bool> Next(v1::Batch& batch);
 
   // How much of the files has been read, from 0 to 1, if their sizes are known.
   std::optional<double> ShareRead() const;
 
-  // See BatchWriter.
   std::string UnseenExample(int column) const { return writer_.UnseenExample(column); }
 
  private:

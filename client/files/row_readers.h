@@ -18,7 +18,7 @@ class RowReader {
   // Reads rows until there are enough for a batch, or returns false at the end of the file.
   virtual absl::StatusOr<bool> Fill() = 0;
 
-  // The whole rows read since the last call, also after an error.
+  // Returns the complete rows that were read since the last call, even after an error.
   virtual v1::Batch Take() = 0;
 };
 
@@ -30,7 +30,7 @@ std::unique_ptr<RowReader> OpenJson(TextInput& input, const v1::Model& model, Ba
 std::unique_ptr<RowReader> OpenLibsvm(TextInput& input, const v1::Model& model,
                                       int64_t batch_bytes);
 
-// The keys of the first object in a sample of JSON.
+// Returns the keys of the first object in `sample`, which is the start of a JSON file.
 absl::StatusOr<std::vector<std::string>> FirstKeys(std::string_view sample);
 
 }  // namespace understory

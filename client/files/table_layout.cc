@@ -27,11 +27,11 @@ struct Record {
   std::vector<std::string> cells;
 };
 
-using Records = std::vector<Record>;
+using RecordList = std::vector<Record>;
 
-// Without blank lines, as TextInput and the table's reader would see them.
-Records Cut(std::string_view sample, char delimiter, size_t most) {
-  Records records;
+// Splits the sample into at most `most` records, skipping blank lines as TableReader does.
+RecordList SplitRecords(std::string_view sample, char delimiter, size_t most) {
+  RecordList records;
   CsvRecord record(delimiter);
   for (int64_t number = 1; !sample.empty() && records.size() < most; ++number) {
     const std::string_view line = sample.substr(0, sample.find_first_of("\r\n"));
@@ -67,7 +67,7 @@ size_t NamesIn(const Record& record, bool is_first,
   return found.size() - std::ranges::count_if(found, IsNumber);
 }
 
-size_t UsualWidth(const Records& records) {
+size_t UsualWidth(const RecordList& records) {
   absl::flat_hash_map<size_t, size_t> counts;
   size_t usual = 0;
   size_t most = 0;
@@ -80,13 +80,13 @@ size_t UsualWidth(const Records& records) {
 
 struct Candidate {
   char delimiter = ',';
-  Records top;
-  size_t names = 0;   // The most that any record has,
-  size_t header = 0;  // and the first that has them.
+  RecordList top;
+  size_t names = 0;   // The most column names that any record has.
+  size_t header = 0;  // The index of the first record that has that many.
   size_t width = 0;
 };
 
-// The delimiter under which a record names the most columns, or else rows have the wanted width.
+// Picks the delimiter that reveals the most column names or, failing that, the expected width.
 Candidate ChooseDelimiter(std::string_view sample, const v1::Model& model,
                           const FileOptions& options) {
   absl::flat_hash_set<std::string> wanted;
@@ -100,7 +100,7 @@ Candidate ChooseDelimiter(std::string_view sample, const v1::Model& model,
   };
   Candidate best;
   for (const char delimiter : options.delimiter ? std::string(1, *options.delimiter) : "\t;,|") {
-    Candidate candidate{delimiter, Cut(sample, delimiter, kTopRecords)};
+    Candidate candidate{delimiter, SplitRecords(sample, delimiter, kTopRecords)};
     candidate.width = UsualWidth(candidate.top);
     for (size_t i = 0; i < candidate.top.size() && options.header != false; ++i) {
       const size_t names = NamesIn(candidate.top[i], i == 0, wanted);
@@ -121,9 +121,9 @@ bool CountsUp(const Record& record, size_t first) {
   return true;
 }
 
-// Whether the first record could be column labels that are numbers: distinct whole ones, which are
-// years, or which stand above rows of nothing but fractions.
-bool MightBeLabels(const Records& records) {
+// Whether the first record could be a header of numbers. They must be distinct and whole, and
+// either be years or stand above rows of nothing but fractions.
+bool MightBeNumericHeader(const RecordList& records) {
   const auto is_whole = [](std::string_view cell) {
     return ParseInteger(absl::StripAsciiWhitespace(cell)) && !absl::StrContains(cell, '.');
   };
@@ -147,11 +147,11 @@ bool MightBeLabels(const Records& records) {
           std::none_of(records.begin() + 1, records.end(), has_whole));
 }
 
-enum class Look : uint8_t { kRow, kHeader, kOther };
+enum class LineKind : uint8_t { kRow, kHeader, kOther };
 
 // A header has words where rows have numbers. "5%" is a bad number rather than a word.
-Look LookOf(const Record& record, const TableLayout& layout, const v1::Model& model) {
-  if (record.cells.size() != layout.width) return Look::kOther;
+LineKind ClassifyLine(const Record& record, const TableLayout& layout, const v1::Model& model) {
+  if (record.cells.size() != layout.width) return LineKind::kOther;
   int numbers = 0;
   int words = 0;
   int empty = 0;
@@ -162,10 +162,11 @@ Look LookOf(const Record& record, const TableLayout& layout, const v1::Model& mo
        : IsNumber(cell) || absl::ascii_isdigit(cell[0]) ? numbers
                                                         : words);
   }
-  return numbers > 0 ? Look::kRow : words > 0 && empty == 0 ? Look::kHeader : Look::kOther;
+  if (numbers > 0) return LineKind::kRow;
+  return words > 0 && empty == 0 ? LineKind::kHeader : LineKind::kOther;
 }
 
-// For a file in which no record names the model's columns.
+// Matches cells to the model's columns by --columns or by position, where no header names them.
 absl::Status PlaceWithoutNames(const Candidate& file, const v1::Model& model,
                                const std::vector<std::string>& columns, TableLayout& layout) {
   layout.width = columns.empty() ? file.width : columns.size();
@@ -187,7 +188,7 @@ absl::Status PlaceWithoutNames(const Candidate& file, const v1::Model& model,
                                      "the model's and then one to leave out");
 }
 
-// For the same files. Returns the header's index, if there is one.
+// Returns the header's index, if there is one, for a file that does not name the model's columns.
 absl::StatusOr<std::optional<size_t>> GuessHeader(const Candidate& file, const v1::Model& model,
                                                   const FileOptions& options,
                                                   const TableLayout& layout) {
@@ -197,19 +198,18 @@ absl::StatusOr<std::optional<size_t>> GuessHeader(const Candidate& file, const v
       first.cells[0].empty() && CountsUp(first, 1)) {
     return Invalid(
         "its first line looks like the header of pandas with an index; pass --no-header if it is a "
-        "row, "
-        "or else leave the index out with --header --columns=-,...");
+        "row, or else leave the index out with --header --columns=-,...");
   }
   if (first.cells.size() == layout.width && layout.width >= 3 && CountsUp(first, 0)) return 0;
-  if (!options.header && MightBeLabels(file.top)) {
+  if (!options.header && MightBeNumericHeader(file.top)) {
     return Invalid(
         "its first line could be a row, or a header of numbers; say which with --no-header or "
         "--header");
   }
   for (size_t i = 0; i < file.top.size(); ++i) {
-    const Look look = LookOf(file.top[i], layout, model);
-    if (look == Look::kRow) break;
-    if (look != Look::kHeader) continue;
+    const LineKind kind = ClassifyLine(file.top[i], layout, model);
+    if (kind == LineKind::kRow) break;
+    if (kind != LineKind::kHeader) continue;
     if (!model.positional() && options.columns.empty() && !options.header) {
       RETURN_IF_ERROR(MatchNames(file.top[i].cells, model).status());
     }
@@ -235,10 +235,9 @@ bool MightGroupThousands(std::string_view number) {
 
 // Looks ahead for the decimal mark, so that a doubtful number early on is not refused needlessly.
 absl::Status FindDecimal(std::string_view sample, TableLayout& layout) {
-  // In a file of one column a comma could also be a delimiter, unless the header shows that it is
-  // not.
+  // With one column a comma could also be a delimiter, unless the header shows that it is not.
   bool comma_may_delimit = layout.width == 1;
-  for (const Record& record : Cut(sample, layout.delimiter, kSampledRecords)) {
+  for (const Record& record : SplitRecords(sample, layout.delimiter, kSampledRecords)) {
     const bool has_comma = absl::StrContains(record.cells[0], ',');
     if (record.last_line == layout.lines_before_rows && !has_comma) comma_may_delimit = false;
     if (record.last_line <= layout.lines_before_rows || record.cells.size() != layout.width) {
@@ -249,7 +248,7 @@ absl::Status FindDecimal(std::string_view sample, TableLayout& layout) {
       return Invalid("line ", record.last_line, ": ", Quote(record.cells[0]),
                      " could be a fraction or two cells; pass --decimal , or --delimiter ,");
     }
-    // The reader meets any doubt again, at its own line.
+    // An ambiguous number is reported later, when the reader reaches its line.
     LearnDecimal(std::vector<std::string_view>(record.cells.begin(), record.cells.end()), layout)
         .IgnoreError();
     if (layout.decimal) break;
@@ -263,8 +262,9 @@ absl::Status FindDecimal(std::string_view sample, TableLayout& layout) {
   return absl::OkStatus();
 }
 
-// With "..." replaced by all of the model's columns.
-std::vector<std::string> SpellOut(const std::vector<std::string>& columns, const v1::Model& model) {
+// Returns the --columns list with "..." replaced by all of the model's columns.
+std::vector<std::string> ExpandEllipsis(const std::vector<std::string>& columns,
+                                        const v1::Model& model) {
   std::vector<std::string> names;
   for (const std::string& name : columns) {
     if (name != "...") names.push_back(name);
@@ -307,7 +307,7 @@ absl::StatusOr<std::vector<size_t>> MatchNames(std::span<const std::string> name
   std::vector<size_t> cells;
   std::vector<std::string> absent;
   for (const v1::ColumnInfo& column : model.columns()) {
-    // Taken, so that no two of the model's columns get the same cell.
+    // The match is removed, so that no two of the model's columns get the same cell.
     const std::vector<size_t> found = std::exchange(
         exact.contains(column.name()) ? exact[column.name()] : loose[LooseName(column.name())], {});
     if (found.size() > 1) return Invalid("column ", Quote(column.name()), " appears twice");
@@ -326,7 +326,7 @@ absl::StatusOr<std::vector<std::string>> FindHeader(std::string_view sample,
   std::erase(names, "-");
   if (!names.empty()) return names;
   for (const char delimiter : options.delimiter ? std::string(1, *options.delimiter) : "\t;,|") {
-    const Records top = Cut(sample, delimiter, kTopRecords);
+    const RecordList top = SplitRecords(sample, delimiter, kTopRecords);
     const size_t width = UsualWidth(top);
     const auto first = std::ranges::find_if(top, [&](const Record& record) {
       // A title has the table's width too if it was saved from a spreadsheet, but is mostly empty.
@@ -356,7 +356,7 @@ absl::StatusOr<std::vector<std::string>> FindHeader(std::string_view sample,
 
 absl::StatusOr<TableLayout> FindLayout(std::string_view sample, const v1::Model& model,
                                        FileOptions options, const Note& note) {
-  options.columns = SpellOut(options.columns, model);
+  options.columns = ExpandEllipsis(options.columns, model);
   const Candidate file = ChooseDelimiter(sample, model, options);
   if (file.top.empty()) return Invalid("line 1: a quote is never closed, or has text after it");
   TableLayout layout{.delimiter = file.delimiter, .decimal = options.decimal};

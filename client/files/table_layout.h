@@ -19,11 +19,11 @@ struct TableLayout {
   std::optional<char> decimal;        // Unset until a number has shown it.
   int64_t lines_before_rows = 0;      // A title and a header, if it has them.
   size_t width = 0;                   // Cells in a row.
-  std::vector<size_t> cell_of;        // For each of the model's columns.
-  std::vector<size_t> numeric_cells;  // Those of them that may hold numbers.
+  std::vector<size_t> cell_of;        // The cell that holds each of the model's columns.
+  std::vector<size_t> numeric_cells;  // Those cells that may hold numbers.
 };
 
-// `sample` is whole lines. Where it is ambiguous, the error names the flag that settles it.
+// `sample` is the file's first whole lines. If it is ambiguous, the error names the flag to pass.
 absl::StatusOr<TableLayout> FindLayout(std::string_view sample, const v1::Model& model,
                                        FileOptions options, const Note& note);
 
@@ -31,11 +31,11 @@ absl::StatusOr<TableLayout> FindLayout(std::string_view sample, const v1::Model&
 // could also group thousands.
 absl::Status LearnDecimal(std::span<const std::string_view> cells, TableLayout& layout);
 
-// The names of a table's columns, for when no model says which to look for.
+// Returns the names of a table's columns, for when no model says which to look for.
 absl::StatusOr<std::vector<std::string>> FindHeader(std::string_view sample,
                                                     const FileOptions& options, const Note& note);
 
-// For each of the model's columns, which of `names` it is. Exact matches come first; then case,
+// Returns the index in `names` of each of the model's columns. Exact matches come first; then case,
 // spaces, dashes and underscores are ignored.
 absl::StatusOr<std::vector<size_t>> MatchNames(std::span<const std::string> names,
                                                const v1::Model& model);

@@ -1,5 +1,4 @@
-// CSV, TSV and their kin.
-
+// Reads rows from CSV, TSV and other delimited files.
 #include <algorithm>
 #include <utility>
 

@@ -95,24 +95,22 @@ absl::Status TextInput::Fill() {
   raw_.resize(kept + got);
   ended_ = std::cmp_less(got, kChunkBytes);
 
-  const bool at_start = !std::exchange(started_, true);
-  if (const std::string_view kind = at_start ? BinaryKindOf(raw_) : ""; !kind.empty()) {
+  if (std::exchange(started_, true)) return Decode();
+  if (const std::string_view kind = BinaryKindOf(raw_); !kind.empty()) {
     return Invalid("it is ", kind, ", which is not read; ",
                    kind.ends_with("archive") ? "unpack it" : "save its rows as CSV");
   }
   // A byte-order mark outranks --encoding, which may be meant for the command's other files.
-  if (at_start && !MarkedEncodingOf(raw_).empty()) {
-    RETURN_IF_ERROR(ConvertFrom(MarkedEncodingOf(raw_)));
-  }
-  if (at_start && raw_.starts_with("\xef\xbb\xbf")) {
+  if (!MarkedEncodingOf(raw_).empty()) RETURN_IF_ERROR(ConvertFrom(MarkedEncodingOf(raw_)));
+  if (raw_.starts_with("\xef\xbb\xbf")) {
     converter_.reset();
     encoding_ = "UTF-8";
   }
-  if (at_start && converter_ == nullptr && absl::StrContains(raw_, '\0')) {
+  if (converter_ == nullptr && absl::StrContains(raw_, '\0')) {
     return Invalid("it is not text; save it as CSV, or if it is UTF-16 pass --encoding UTF-16LE");
   }
   RETURN_IF_ERROR(Decode());
-  if (at_start && text_.starts_with("\xef\xbb\xbf")) position_ = 3;
+  if (text_.starts_with("\xef\xbb\xbf")) position_ = 3;
   return absl::OkStatus();
 }
 

@@ -1,4 +1,4 @@
-// A file or standard input as lines of UTF-8, in constant memory.
+// Reads a file or standard input as lines of UTF-8, in constant memory.
 #pragma once
 
 #include <cstdint>
@@ -21,18 +21,18 @@ class TextInput {
   // "-" is standard input. `encoding` is a name that iconv knows, or empty.
   static absl::StatusOr<TextInput> Open(const std::string& path, const std::string& encoding);
 
-  // The text not yet read, or at least its first `bytes`. Valid until the next call.
+  // Returns at least `bytes` of unread text, or all that is left. Valid until the next call.
   absl::StatusOr<std::string_view> Peek(size_t bytes);
 
-  // Passes over that much of what Peek gave.
+  // Consumes the first `bytes` of what Peek returned.
   void Skip(size_t bytes);
 
-  // False at the end. The line has no line end, and is valid until the next call.
+  // Returns false at the end. The line has no terminator, and is valid until the next call.
   absl::StatusOr<bool> ReadLine(std::string_view& line);
 
   // The number of the line last read or passed, from 1.
   int64_t line_number() const { return line_number_; }
-  // How far into the file itself it has come, gzipped or not.
+  // The offset in the file itself, which counts compressed bytes if it is gzipped.
   int64_t bytes_read() const;
 
  private:

@@ -1,4 +1,4 @@
-load("//tools/bazel:rules.bzl", "unit_test")
+load("//tools/bazel:rules.bzl", "library", "unit_test")
 
 # AVX-512, AVX2 and SSE2 on x86-64, and NEON on Arm. The others would add build time and no speed,
 # and SVE's vectors cannot be members of a class.
@@ -13,38 +13,13 @@ UNUSED_TARGETS = [
     "HWY_SSSE3",
 ]
 
-cc_library(
+library(
     name = "cpu",
-    srcs = [
-        "chosen_lanes.inc",
-        "counter.cc",
-        "counter.h",
-        "cpu.cc",
-        "encode.cc",
-        "explain_pairs.cc",
-        "explain_row.cc",
-        "explain_tile.cc",
-        "flush_denormals.h",
-        "gather.cc",
-        "intervene.cc",
-        "look_up_leaves.cc",
-        "predict.cc",
-        "short_texts.h",
-        "tile.h",
-    ],
-    hdrs = ["cpu.h"],
-    copts = select({
-        "//tools/bazel:sanitized": [],
-        "//conditions:default": [
-            "-O3",
-            "-fno-trapping-math",
-        ],
-    }),
+    apart = ["vectorised.cc"],  # Highway includes it again for each instruction set.
     local_defines = ["HWY_DISABLED_TARGETS=(%s)" % "|".join(UNUSED_TARGETS)],
     visibility = ["//tools/bazel:may_use_kernels"],
     deps = [
         "//kernels:engine",
-        "//kernels/plan",
         "@env//:highway",
     ],
 )

@@ -1,9 +1,8 @@
-// Packs some of a vector's lanes to its front, and back again. Like shap_step.inc, this is included
-// once for each instruction set, here where `hn` names Highway's namespace for that set.
+// Packs the lanes that a mask chooses to the front of a vector, and unpacks them again. Include it
+// once for each instruction set, where `hn` names Highway's namespace for that set.
 //
-// AVX-512 has instructions for both. Elsewhere Highway looks up a table that GCC copies to the
-// stack for every call, which costs several times the rest of a kernel, so these have tables of
-// their own.
+// AVX-512 has instructions for both. Elsewhere Highway uses a table that GCC copies to the stack on
+// every call, which costs several times the rest of a kernel, so this file has its own tables.
 
 template <typename D, bool kHasInstructions = (hn::MaxLanes(D()) > 8)>
 class ChosenLanes {

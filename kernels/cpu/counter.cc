@@ -1,10 +1,9 @@
-#include "kernels/cpu/counter.h"
-
 #include <algorithm>
 #include <string_view>
 
 #include "absl/container/flat_hash_map.h"
 #include "hwy/contrib/sort/vqsort.h"
+#include "kernels/cpu/cpu.h"
 #include "kernels/cpu/short_texts.h"
 
 namespace understory::cpu {
@@ -21,7 +20,7 @@ std::vector<KeyCount> CountNearKeys(std::span<const int64_t> keys, int64_t least
   return counts;
 }
 
-// For text with a dictionary.
+// Counts dictionary-encoded text by its indices.
 std::vector<TextCount> CountEntries(const Cells& cells, std::span<const uint32_t> rows) {
   std::vector<TextCount> counts(cells.dictionary_size + 1);
   for (const uint32_t row : rows) {
@@ -35,7 +34,7 @@ std::vector<TextCount> CountEntries(const Cells& cells, std::span<const uint32_t
 class CpuCounter final : public Counter {
  public:
   absl::StatusOr<std::vector<KeyCount>> CountKeys(std::span<int64_t> keys) override {
-    // std::ranges::minmax branches on each pair.
+    // std::ranges::minmax is slower, because it branches on each pair.
     int64_t least = keys[0];
     int64_t most = keys[0];
     for (const int64_t key : keys) {
@@ -71,7 +70,7 @@ class CpuCounter final : public Counter {
       }
       return place;
     };
-    // Guessing and counting take turns, or each guess might wait for the last count's store.
+    // Look-ups and counts run in separate loops, so that no look-up waits for a count's store.
     for (uint32_t guessed[64]; !rows.empty();) {
       const size_t take = std::min(rows.size(), std::size(guessed));
       for (size_t i = 0; i < take; ++i) guessed[i] = guesses.Find(ReadText(cells, rows[i]), end);

@@ -7,7 +7,6 @@
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
 #include "hwy/targets.h"
-#include "kernels/cpu/counter.h"
 #include "kernels/cpu/flush_denormals.h"
 #include "kernels/cpu/tile.h"
 
@@ -16,10 +15,10 @@ namespace {
 
 // From this many rows on, one vector of rows is quicker than the rows one by one.
 constexpr int kFewestTileRows = 3;
-// With more, most guesses would miss.
-constexpr int kMostGuessedCategories = 400;
+// A column with more categories gets no ShortTexts, because most look-ups would miss.
+constexpr int kMostKnownCodes = 400;
 
-// Lends one of this thread's tiles. Work that runs during another's pause gets the next.
+// Calls `use` with one of this thread's tiles. Work that runs inside a Pause gets another tile.
 template <typename Use>
 auto WithTile(const Use& use) {
   thread_local std::deque<Tile> tiles;
@@ -29,40 +28,71 @@ auto WithTile(const Use& use) {
   return use(tiles[lent++]);
 }
 
-std::shared_ptr<const Guesses> GuessesFor(const Schema& schema) {
-  auto guesses = std::make_shared<Guesses>();
+KnownCodes KnownCodesFor(const Schema& schema) {
+  KnownCodes known_codes;
   for (const uint32_t column : schema.text_columns()) {
     const Vocabulary* vocabulary = schema.columns()[column].vocabulary.get();
-    if (vocabulary == nullptr || vocabulary->size() > kMostGuessedCategories) continue;
+    if (vocabulary == nullptr || vocabulary->size() > kMostKnownCodes) continue;
     for (int32_t code = 0; code < vocabulary->size(); ++code) {
       const std::string& text = vocabulary->texts()[code];
       const std::string padded = text + std::string(ShortTexts::kPadded, '\0');
-      (*guesses)[column].Offer({padded.data(), static_cast<uint32_t>(text.size())},
-                               padded.data() + padded.size(), code);
+      known_codes[column].Offer({padded.data(), static_cast<uint32_t>(text.size())},
+                                padded.data() + padded.size(), code);
     }
   }
-  return guesses;
+  return known_codes;
 }
+
+// Explains a few rows one by one. Returns false if `pause` told it to stop.
+bool ExplainEachRow(const Plan& plan, const Levels& levels, Tile& tile, Pause pause) {
+  const size_t slots = plan.binning.slots.size();
+  Grow(tile.row_bins, tile.rows * slots);
+  for (int row = 0; row < tile.rows; ++row) {
+    for (size_t slot = 0; slot < slots; ++slot) {
+      tile.row_bins[row * slots + slot] = int32_t{tile.bins[slot * kTileRows + row]};
+    }
+  }
+  for (const TreeGroup& group : levels.groups) {
+    for (uint32_t output = 0; output < group.outputs; ++output) {
+      if (!pause()) return false;
+      const FlushDenormals flush;
+      Vectorised().explain_group(plan, levels, group, output, tile);
+    }
+  }
+  return true;
+}
+
+// A plan, with the layouts of it that only the CPU uses. The engines made from it share them.
+struct CpuPlan {
+  std::shared_ptr<const Plan> plan;
+  KnownCodes known_codes = KnownCodesFor(plan->program.schema());
+  Sweeps sweeps = Sweeps::Of(plan->trees, plan->splits);
+  Levels levels = Levels::Of(*plan);
+};
 
 class CpuEngine final : public Engine {
  public:
-  CpuEngine(std::shared_ptr<const Plan> plan, std::shared_ptr<const Guesses> guesses,
-            Explainer explainer)
-      : plan_(std::move(plan)), guesses_(std::move(guesses)), explainer_(std::move(explainer)) {}
+  CpuEngine(std::shared_ptr<const CpuPlan> shared, Explainer explainer)
+      : shared_(std::move(shared)), plan_(*shared_->plan), explainer_(std::move(explainer)) {}
 
-  Shape shape() const override { return explainer_.ShapeFor(*plan_); }
+  Shape shape() const override { return explainer_.ShapeFor(plan_); }
+  int64_t HostBytes() const override {
+    const auto& [plan, known_codes, sweeps, levels] = *shared_;
+    return BytesOf(sweeps.sweeps, sweeps.steps, levels.groups, levels.levels, levels.blocks,
+                   levels.values);
+  }
   int64_t Capacity(Work /*work*/) const override { return kTileRows; }
 
   absl::StatusOr<std::unique_ptr<Engine>> With(const Explainer& explainer) const override {
-    return std::make_unique<CpuEngine>(plan_, guesses_, explainer);
+    return std::make_unique<CpuEngine>(shared_, explainer);
   }
 
  private:
   class TileStages final : public Stages {
    public:
     TileStages(const CpuEngine& engine, Work work, Tile& tile)
-        : plan_(*engine.plan_),
-          guesses_(*engine.guesses_),
+        : plan_(engine.plan_),
+          shared_(*engine.shared_),
           explainer_(engine.explainer_),
           work_(work),
           tile_(tile) {}
@@ -73,18 +103,21 @@ class CpuEngine final : public Engine {
         if (NeedsTargets(explainer_.unit)) CopyTargets(part);
         tile_.rows += part.count;
       }
-      RunSteps(plan_, plan_.StepsFor(work_.task), guesses_, parts, tile_);
-      if (work_.task != Task::kTransform) Bin(plan_, tile_);
+      Vectorised().run_steps(plan_, plan_.StepsFor(work_.task), shared_.known_codes, parts, tile_);
+      if (work_.task != Task::kTransform) Vectorised().bin(plan_, tile_);
       return absl::OkStatus();
     }
 
     absl::Status Score(Pause pause) override {
-      Predict(plan_, tile_);
+      Vectorised().predict(plan_, shared_.sweeps, tile_);
       if (work_.task != Task::kExplain) return absl::OkStatus();
       const bool one_by_one = !work_.reproducible && tile_.rows < kFewestTileRows &&
                               explainer_.background == nullptr && explainer_.pairs == nullptr;
       tile_.partial_pitch = one_by_one ? tile_.rows : kTileRows;
-      if (one_by_one) return ExplainEachRow(plan_, tile_, pause) ? absl::OkStatus() : Interrupted();
+      if (one_by_one) {
+        const bool finished = ExplainEachRow(plan_, shared_.levels, tile_, pause);
+        return finished ? absl::OkStatus() : Interrupted();
+      }
       for (const Slice& slice : plan_.slices) {
         if (!pause() || !Explain(slice, pause)) return Interrupted();
       }
@@ -99,24 +132,25 @@ class CpuEngine final : public Engine {
       const Shape shape = explainer_.ShapeFor(plan_);
       float* contributions[kTileRows];
       float* pairs[kTileRows];
-      int lane = 0;
+      int at = 0;
       for (const Part& part : parts) {
         Results& results = *part.results;
-        std::copy_n(tile_.faults + lane, part.count, results.faults.begin() + part.at);
-        for (int64_t row = part.at; row < part.at + part.count; ++row, ++lane) {
+        std::copy_n(tile_.faults + at, part.count, results.faults.begin() + part.at);
+        for (int64_t row = part.at; row < part.at + part.count; ++row, ++at) {
           if (work_.task == Task::kTransform) {
-            CopyFeatures(lane, results.features.data() + row * shape.features);
+            CopyFeatures(at, results.features.data() + row * shape.features);
             continue;
           }
-          FinishMargins(part, row, lane);
+          FinishMargins(part, row, at);
           if (work_.task != Task::kExplain) continue;
-          contributions[lane] = results.contributions.data() + row * shape.outputs * shape.accounts;
-          pairs[lane] = results.pairs.data() + row * shape.pairs;
+          contributions[at] =
+              results.contributions.data() + row * shape.outputs * shape.contributors;
+          pairs[at] = results.pairs.data() + row * shape.pairs;
         }
       }
       if (work_.task != Task::kExplain) return absl::OkStatus();
-      GatherCredits(explainer_.ledger->sums, tile_, contributions);
-      if (explainer_.pairs != nullptr) GatherCredits(explainer_.pairs->sums, tile_, pairs);
+      Vectorised().sum_cells(explainer_.layout->sums, tile_, contributions);
+      if (explainer_.pairs != nullptr) Vectorised().sum_cells(explainer_.pairs->sums, tile_, pairs);
       return absl::OkStatus();
     }
 
@@ -127,7 +161,7 @@ class CpuEngine final : public Engine {
         return Intervene(plan_, explainer_, slice, tile_, pause);
       }
       const FlushDenormals flush;
-      ExplainTile(plan_, slice, tile_);
+      Vectorised().explain_tile(plan_, slice, tile_);
       return true;
     }
 
@@ -136,7 +170,7 @@ class CpuEngine final : public Engine {
         return IntervenePairs(plan_, explainer_, slice, tile_, pause);
       }
       const FlushDenormals flush;
-      ExplainPairs(plan_, explainer_.pairs->View(kInPlace), slice, tile_);
+      Vectorised().explain_pairs(plan_, explainer_.pairs->View(kInPlace), slice, tile_);
       return true;
     }
 
@@ -150,16 +184,16 @@ class CpuEngine final : public Engine {
       }
     }
 
-    void CopyFeatures(int lane, double* features) const {
+    void CopyFeatures(int at, double* features) const {
       for (const size_t result : plan_.transforming.results) {
-        *features++ = tile_.registers[result * kTileRows + lane];
+        *features++ = tile_.registers[result * kTileRows + at];
       }
     }
 
-    void FinishMargins(const Part& part, int64_t row, int lane) const {
+    void FinishMargins(const Part& part, int64_t row, int at) const {
       const int64_t outputs = plan_.outputs();
       double* margins = part.results->margins.data() + row * outputs;
-      for (int64_t i = 0; i < outputs; ++i) margins[i] = tile_.margins[i * kTileRows + lane];
+      for (int64_t i = 0; i < outputs; ++i) margins[i] = tile_.margins[i * kTileRows + at];
       if (const std::optional<Cells>& base = part.rows->extras.base_margins) {
         Rebase(*base, part.first + row - part.at, plan_.intercepts.data(), margins);
       }
@@ -167,7 +201,7 @@ class CpuEngine final : public Engine {
     }
 
     const Plan& plan_;
-    const Guesses& guesses_;
+    const CpuPlan& shared_;
     const Explainer& explainer_;
     const Work work_;
     Tile& tile_;
@@ -175,23 +209,23 @@ class CpuEngine final : public Engine {
 
   absl::Status WithStages(Work work, absl::FunctionRef<absl::Status(Stages&)> use) const override {
     return WithTile([&](Tile& tile) {
-      tile.Reserve(*plan_, work.task, explainer_.PartialsFor(*plan_));
+      tile.Reserve(plan_, work.task, explainer_.PartialsFor(plan_));
       TileStages stages(*this, work, tile);
       return use(stages);
     });
   }
 
-  const std::shared_ptr<const Plan> plan_;
-  const std::shared_ptr<const Guesses> guesses_;
+  const std::shared_ptr<const CpuPlan> shared_;
+  const Plan& plan_;
   const Explainer explainer_;
 };
 
-void AddBinnedRow(const Plan& plan, const Tile& tile, int lane, BinnedRows& binned) {
+void AddBinnedRow(const Plan& plan, const Tile& tile, int at, BinnedRows& binned) {
   for (size_t slot = 0; slot < plan.binning.slots.size(); ++slot) {
-    binned.bins.push_back(tile.bins[slot * kTileRows + lane]);
+    binned.bins.push_back(tile.bins[slot * kTileRows + at]);
   }
   for (int64_t output = 0; output < plan.outputs(); ++output) {
-    binned.margins.push_back(tile.margins[output * kTileRows + lane]);
+    binned.margins.push_back(tile.margins[output * kTileRows + at]);
   }
 }
 
@@ -214,11 +248,11 @@ BinnedRows BinRows(const Plan& plan, const Part& part) {
     for (int64_t first = 0; first < part.count; first += kTileRows) {
       const Part piece = part.Subpart(first, std::min<int64_t>(kTileRows, part.count - first));
       tile.rows = piece.count;
-      RunSteps(plan, plan.scoring, {}, {&piece, 1}, tile);
-      Bin(plan, tile);
-      Predict(plan, tile);
+      Vectorised().run_steps(plan, plan.scoring, {}, {&piece, 1}, tile);
+      Vectorised().bin(plan, tile);
+      Vectorised().predict(plan, {}, tile);
       std::copy_n(tile.faults, piece.count, piece.results->faults.begin() + piece.at);
-      for (int lane = 0; lane < tile.rows; ++lane) AddBinnedRow(plan, tile, lane, binned);
+      for (int at = 0; at < tile.rows; ++at) AddBinnedRow(plan, tile, at, binned);
     }
     return binned;
   });
@@ -231,8 +265,8 @@ Device OpenDevice() {
   return {.name = absl::StrCat("cpu (", best == HWY_AVX3 ? "AVX-512" : hwy::TargetName(best), ")"),
           .load =
               [](const std::shared_ptr<const Plan>& plan) {
-                return std::make_unique<CpuEngine>(plan, GuessesFor(plan->program.schema()),
-                                                   Explainer{plan->ledger});
+                return std::make_unique<CpuEngine>(std::make_shared<CpuPlan>(plan),
+                                                   Explainer{plan->layout});
               },
           .open_counter = MakeCounter};
 }

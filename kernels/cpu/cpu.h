@@ -5,17 +5,21 @@
 #include <vector>
 
 #include "kernels/engine.h"
+#include "kernels/fit/counter.h"
 #include "kernels/plan/background.h"
 
 namespace understory::cpu {
 
 Device OpenDevice();
 
-// The bins and margins of the part's rows, with no weights yet. Of the part's
-// results it fills the faults, flags and counts.
+// Returns the bins and margins of the part's rows, and leaves the weights to the caller. In the
+// part's results it fills only the faults, flags and counts.
 BinnedRows BinRows(const Plan& plan, const Part& part);
 
 // The Highway targets that were compiled in and that this CPU can run, best first.
 std::vector<int64_t> InstructionSets();
+
+// The CPU's implementation of Counter, for fitting preprocessing.
+std::unique_ptr<Counter> MakeCounter();
 
 }  // namespace understory::cpu

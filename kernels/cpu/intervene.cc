@@ -1,13 +1,11 @@
 // Interventional SHAP: tables where there are any, and walks, one row at a time, for the rest.
-#include <vector>
-
 #include "kernels/cpu/tile.h"
 #include "kernels/plan/hybrid_walk.h"
 
 namespace understory::cpu {
 namespace {
 
-constexpr int64_t kRowsBetweenPauses = 64;  // Of the background.
+constexpr int64_t kRowsBetweenPauses = 64;  // These are background rows.
 
 template <bool kPairs>
 bool WalkRows(const Plan& plan, const Explainer& explainer, const Slice& slice, Tile& tile,
@@ -15,18 +13,18 @@ bool WalkRows(const Plan& plan, const Explainer& explainer, const Slice& slice, 
   const TreesView trees = plan.View(kInPlace);
   const BackgroundView background = explainer.background->View(kInPlace);
   const PairView pairs = kPairs ? explainer.pairs->View(kInPlace) : PairView();
-  for (int lane = 0; lane < tile.rows; ++lane) {
-    const size_t at = size_t{slice.output} * kTileRows + lane;
-    const WalkedRow row{&tile.bins[lane], kTileRows,        explainer.unit,
-                        plan.link,        tile.margins[at], tile.targets[at]};
-    tile.walked.assign(slice.targets, 0);
+  for (int in_tile = 0; in_tile < tile.rows; ++in_tile) {
+    const size_t at = size_t{slice.output} * kTileRows + in_tile;
+    const WalkedRow row{&tile.bins[in_tile], kTileRows,        explainer.unit,
+                        plan.link,           tile.margins[at], tile.targets[at]};
+    tile.walked.assign(slice.accumulators, 0);
     HybridWalk<kMaxDepth, kPairs> walk(trees, background, pairs, row, tile.walked.data(), 1);
     for (int64_t other = 0; other < background.rows; ++other) {
       if (other % kRowsBetweenPauses == 0 && !pause()) return false;
       walk.Add(slice, other);
     }
-    for (size_t i = 0; i < slice.targets; ++i) {
-      partials[i * kTileRows + lane] += static_cast<float>(tile.walked[i]);
+    for (size_t i = 0; i < slice.accumulators; ++i) {
+      partials[i * kTileRows + in_tile] += static_cast<float>(tile.walked[i]);
     }
   }
   return true;
@@ -37,7 +35,9 @@ bool WalkRows(const Plan& plan, const Explainer& explainer, const Slice& slice, 
 bool Intervene(const Plan& plan, const Explainer& explainer, const Slice& slice, Tile& tile,
                Pause pause) {
   float* sums = tile.ClearSums(slice);
-  if (explainer.unit == Unit::kMargin) LookUpLeaves(plan, *explainer.background, slice, tile);
+  if (explainer.unit == Unit::kMargin) {
+    Vectorised().look_up_leaves(plan, *explainer.background, slice, tile);
+  }
   return !explainer.walks() || WalkRows<false>(plan, explainer, slice, tile, sums, pause);
 }
 

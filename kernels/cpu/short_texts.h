@@ -1,13 +1,12 @@
-// A quick first guess at what a category's text stands for.
+// A small cache from short texts to numbers, such as category codes, in front of a full hash table.
 //
-// Hashing and comparing text branch on its length, which no predictor can learn. Here a short text
-// is padded to a fixed size instead. There is one place for each hash and no probing, so no choice
-// of texts can make it slow: a text that finds its place taken is simply not held.
+// Hashing and comparing text branch on its length, which the CPU cannot predict. Here a short text
+// is padded to a fixed size instead. There is one bucket for each hash and no probing, so no choice
+// of texts can make it slow: a text whose bucket is taken is simply not cached.
 #pragma once
 
 #include <array>
 #include <cstdint>
-#include <cstring>
 #include <vector>
 
 #include "models/batch/cells.h"
@@ -19,7 +18,7 @@ class ShortTexts {
   static constexpr uint32_t kAbsent = UINT32_MAX;
   static constexpr uint32_t kPadded = 32;
 
-  // Bytes up to `end` may be read.
+  // Returns the text's value, or kAbsent. It may read past the text, but not past `end`.
   [[gnu::always_inline]] uint32_t Find(Bytes text, const char* end) const {
     if (!Suits(text, end)) return kAbsent;
     const Key key = KeyOf(text);
@@ -69,7 +68,7 @@ class ShortTexts {
   }
 
   std::array<uint8_t, 1 << kPlaceBits> places_ = {};
-  std::vector<Entry> entries_{1};  // The first stands for none.
+  std::vector<Entry> entries_{1};  // Empty buckets point to entry 0, whose value is kAbsent.
 };
 
 }  // namespace understory::cpu

@@ -1,47 +1,34 @@
-load("//tools/bazel:rules.bzl", "cuda_library", "unit_test")
+load("//tools/bazel:rules.bzl", "cuda_library", "library", "unit_test")
 
-cc_library(
+library(
     name = "emulator",
     testonly = True,
-    srcs = ["emulator.cc"],
-    hdrs = ["emulator.h"],
+    files = ["emulator"],
     visibility = ["//tools/bazel:may_use_kernels"],
-    deps = ["@env//:cuda_headers"],
+    deps = [
+        "//models/base",
+        "@env//:cuda_headers",
+    ],
+)
+
+# What both builds of the back end define.
+cc_library(
+    name = "interface",
+    hdrs = ["cuda.h"],
+    visibility = ["//:__pkg__"],
+    deps = ["//kernels:engine"],
 )
 
 cuda_library(
     name = "cuda",
-    srcs = [
-        "counter.cu",
-        "cuda.cc",
-        "encode.cu",
-        "finish.cu",
-        "lane.cc",
-        "pack.cc",
-        "packer.cc",
-        "pairs_and_backgrounds.cu",
-        "runtime.cc",
-        "score.cu",
-    ],
-    hdrs = [
-        "counter.h",
-        "cuda.h",
-        "lane.h",
-        "lane_math.h",
-        "launch.h",
-        "pack.h",
-        "packer.h",
-        "runtime.h",
-        "with_thrust.h",
+    exclude = [
+        "*_test.cc",
+        "emulator.*",
     ],
     host_deps = [":emulator"],
     in_registers = ["score.cu"],
     visibility = ["//tools/bazel:may_use_kernels"],
-    deps = [
-        "//kernels:engine",
-        "//kernels/plan",
-        "//models/base:budget",
-    ],
+    deps = ["//kernels:engine"],
 )
 
 unit_test(

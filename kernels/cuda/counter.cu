@@ -1,10 +1,11 @@
+// The GPU's implementation of Counter, for fitting preprocessing. It uses Thrust.
 #include <thrust/iterator/constant_iterator.h>
 #include <thrust/iterator/discard_iterator.h>
 #include <thrust/reduce.h>
 #include <thrust/sort.h>
 #include <thrust/tabulate.h>
 
-#include "kernels/cuda/counter.h"
+#include "kernels/cuda/launch.h"
 #include "kernels/cuda/packer.h"
 #include "kernels/cuda/with_thrust.h"
 
@@ -102,7 +103,7 @@ class ThrustCounter final : public Counter {
     size_t runs = 0;
     RETURN_IF_ERROR(WithThrust(stream_, scratch_, [&](const auto& policy) {
       thrust::stable_sort(policy, items, items + size, before);
-      // Its keys are of no use: CUDA gives the last of each run, and the host the first.
+      // The output keys are discarded: CUDA gives the last of each run, but the host the first.
       const auto ends =
           thrust::reduce_by_key(policy, items, items + size, thrust::constant_iterator<int64_t>(1),
                                 thrust::make_discard_iterator(), counts, same);

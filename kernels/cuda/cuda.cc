@@ -3,13 +3,11 @@
 #include <algorithm>
 #include <array>
 #include <map>
-#include <mutex>
 #include <utility>
 
-#include "kernels/cuda/counter.h"
-#include "kernels/cuda/lane.h"
 #include "kernels/cuda/launch.h"
 #include "kernels/cuda/pack.h"
+#include "kernels/cuda/workspace.h"
 #include "kernels/plan/explainer.h"
 
 namespace understory::cuda {
@@ -33,7 +31,7 @@ void PackAnswers(DevicePass& pass, Packer& packer) {
   pass.margins = packer.Skip<double>(transforms ? 0 : pass.rows * shape.outputs);
   pass.predictions = packer.Skip<double>(transforms ? 0 : pass.rows * shape.outputs);
   pass.pairs = packer.Skip<float>(explained * shape.pairs);
-  pass.contributions = packer.Skip<float>(explained * shape.outputs * shape.accounts);
+  pass.contributions = packer.Skip<float>(explained * shape.outputs * shape.contributors);
 }
 
 struct ResidentBackground {
@@ -51,11 +49,11 @@ struct ResidentPlan {
   // Uploads a background, unless another of the plan's engines has.
   absl::StatusOr<std::shared_ptr<const ResidentBackground>> Share(
       const std::shared_ptr<const Background>& source) {
-    const std::scoped_lock lock(mutex);
+    const MutexLock lock(mutex);
     std::erase_if(backgrounds, [](const auto& entry) { return entry.second.expired(); });
     if (auto found = backgrounds[source.get()].lock()) return found;
     auto background = std::make_shared<ResidentBackground>(source);
-    ASSIGN_OR_RETURN(background->memory, lanes->Upload([&](Packer& packer) {
+    ASSIGN_OR_RETURN(background->memory, workspaces->Upload([&](Packer& packer) {
       background->view = source->View(packer.Placer());
     }));
     backgrounds[source.get()] = background;
@@ -63,14 +61,15 @@ struct ResidentPlan {
   }
 
   std::shared_ptr<const Plan> plan;
-  std::shared_ptr<LanePool> lanes;
+  std::shared_ptr<WorkspacePool> workspaces;
   Options options;
   Buffer memory;
   DevicePlan device{};
   DeviceSteps transforming{};
   DeviceSteps scoring{};
-  std::mutex mutex;
-  std::map<const Background*, std::weak_ptr<const ResidentBackground>> backgrounds;
+  Mutex mutex;
+  std::map<const Background*, std::weak_ptr<const ResidentBackground>> backgrounds
+      ABSL_GUARDED_BY(mutex);
 };
 
 class CudaEngine final : public Engine {
@@ -79,7 +78,7 @@ class CudaEngine final : public Engine {
       const std::shared_ptr<ResidentPlan>& resident, const Explainer& explainer) {
     auto engine = std::make_unique<CudaEngine>(resident, explainer);
     DeviceExplainer& device = engine->device_;
-    ASSIGN_OR_RETURN(engine->memory_, resident->lanes->Upload([&](Packer& packer) {
+    ASSIGN_OR_RETURN(engine->memory_, resident->workspaces->Upload([&](Packer& packer) {
       device = PackExplainer(explainer, packer);
     }));
     if (explainer.background != nullptr) {
@@ -92,12 +91,12 @@ class CudaEngine final : public Engine {
   CudaEngine(std::shared_ptr<ResidentPlan> resident, Explainer explainer)
       : resident_(std::move(resident)), plan_(*resident_->plan), explainer_(std::move(explainer)) {}
 
-  // Grows every lane to suit the plan, so that plain requests allocate nothing.
-  absl::Status GrowLanes() const {
-    return resident_->lanes->WithEach([&](Lane& lane) {
-      RETURN_IF_ERROR(Reserve({Task::kTransform}, lane));
-      RETURN_IF_ERROR(Reserve({Task::kPredict}, lane));
-      return plan_.unexplainable.empty() ? Reserve({Task::kExplain}, lane) : absl::OkStatus();
+  // Grows every workspace to suit the plan, so that plain requests allocate nothing.
+  absl::Status GrowWorkspaces() const {
+    return resident_->workspaces->WithEach([&](Workspace& workspace) {
+      RETURN_IF_ERROR(Reserve({Task::kTransform}, workspace));
+      RETURN_IF_ERROR(Reserve({Task::kPredict}, workspace));
+      return plan_.unexplainable.empty() ? Reserve({Task::kExplain}, workspace) : absl::OkStatus();
     });
   }
 
@@ -116,50 +115,53 @@ class CudaEngine final : public Engine {
   }
 
  private:
-  class LaneStages final : public Stages {
+  class WorkspaceStages final : public Stages {
    public:
-    LaneStages(const CudaEngine& engine, Work work, Lane& lane)
+    WorkspaceStages(const CudaEngine& engine, Work work, Workspace& workspace)
         : plan_(engine.resident_->device),
           reads_(engine.plan_.StepsFor(work.task).steps.data(),
                  engine.resident_->StepsFor(work.task).reads),
-          lane_(lane),
+          workspace_(workspace),
           pass_{.task = work.task,
                 .shape = engine.shape(),
                 .steps = engine.resident_->StepsFor(work.task),
                 .explainer = engine.device_,
                 .explain_warps = engine.resident_->options.explain_warps,
-                .registers = lane.registers.data<double>(),
-                .bins = lane.bins.data<int8_t>(),
-                .slice_sums = lane.slice_sums.data<double>(),
-                .partials = lane.partials.data<float>(),
-                .walked = lane.walked.data<double>(),
-                .stacks = lane.stacks.data()} {}
+                .registers = workspace.registers.data<double>(),
+                .bins = workspace.bins.data<int8_t>(),
+                .slice_sums = workspace.slice_sums.data<double>(),
+                .partials = workspace.partials.data<float>(),
+                .walked = workspace.walked.data<double>(),
+                .stacks = workspace.stacks.data()} {}
 
     absl::Status Encode(std::span<const Part> parts) override {
       pass_.rows = 0;
       for (const Part& part : parts) pass_.rows += part.count;
       pass_.pitch = PitchOf(pass_.rows);
       pass_.part_count = std::ssize(parts);
-      ASSIGN_OR_RETURN(const size_t input_bytes, PackInto(lane_.input, [&](Packer& packer) {
-                         pass_.parts = lane_.part_packer.Pack(reads_, parts, packer);
+      ASSIGN_OR_RETURN(const size_t input_bytes, PackInto(workspace_.input, [&](Packer& packer) {
+                         pass_.parts = workspace_.part_packer.Pack(reads_, parts, packer);
                        }));
-      ASSIGN_OR_RETURN(output_bytes_,
-                       PackInto(lane_.output, [&](Packer& packer) { PackAnswers(pass_, packer); }));
-      RETURN_IF_ERROR(LaunchClear(lane_.stream, lane_.scratch, pass_));
-      RETURN_IF_ERROR(
-          lane_.stream.ToDevice(lane_.input.device(), lane_.input.pinned(), input_bytes));
-      return LaunchEncode(lane_.stream, plan_, pass_);
+      ASSIGN_OR_RETURN(output_bytes_, PackInto(workspace_.output, [&](Packer& packer) {
+                         PackAnswers(pass_, packer);
+                       }));
+      RETURN_IF_ERROR(LaunchClear(workspace_.stream, workspace_.scratch, pass_));
+      RETURN_IF_ERROR(workspace_.stream.ToDevice(workspace_.input.device(),
+                                                 workspace_.input.pinned(), input_bytes));
+      return LaunchEncode(workspace_.stream, plan_, pass_);
     }
 
-    absl::Status Score(Pause /*pause*/) override { return LaunchScore(lane_.stream, plan_, pass_); }
+    absl::Status Score(Pause /*pause*/) override {
+      return LaunchScore(workspace_.stream, plan_, pass_);
+    }
 
     absl::Status Finish(std::span<const Part> parts) override {
-      RETURN_IF_ERROR(LaunchFinish(lane_.stream, lane_.scratch, pass_));
-      RETURN_IF_ERROR(
-          lane_.stream.ToHost(lane_.output.pinned(), lane_.output.device(), output_bytes_));
-      RETURN_IF_ERROR(lane_.stream.Wait());
-      ASSIGN_OR_RETURN(const std::chrono::nanoseconds copying, lane_.stream.CopyTime());
-      const uint32_t* counts = lane_.output.OnHost(pass_.counts);
+      RETURN_IF_ERROR(LaunchFinish(workspace_.stream, workspace_.scratch, pass_));
+      RETURN_IF_ERROR(workspace_.stream.ToHost(workspace_.output.pinned(),
+                                               workspace_.output.device(), output_bytes_));
+      RETURN_IF_ERROR(workspace_.stream.Wait());
+      ASSIGN_OR_RETURN(const std::chrono::nanoseconds copying, workspace_.stream.CopyTime());
+      const uint32_t* counts = workspace_.output.OnHost(pass_.counts);
       int64_t first = 0;
       for (const Part& part : parts) {
         Deliver(part, first);
@@ -176,7 +178,7 @@ class CudaEngine final : public Engine {
    private:
     void Deliver(const Part& part, int64_t first) const {
       const auto copy = [&](auto* on_device, int64_t width, auto* results) {
-        std::copy_n(lane_.output.OnHost(on_device) + first * width, part.count * width,
+        std::copy_n(workspace_.output.OnHost(on_device) + first * width, part.count * width,
                     results + part.at * width);
       };
       const Shape& shape = pass_.shape;
@@ -189,27 +191,27 @@ class CudaEngine final : public Engine {
       copy(pass_.margins, shape.outputs, results.margins.data());
       copy(pass_.predictions, shape.outputs, results.predictions.data());
       if (pass_.task != Task::kExplain) return;
-      copy(pass_.contributions, shape.outputs * shape.accounts, results.contributions.data());
+      copy(pass_.contributions, shape.outputs * shape.contributors, results.contributions.data());
       copy(pass_.pairs, shape.pairs, results.pairs.data());
     }
 
     const DevicePlan& plan_;
     const std::span<const Step> reads_;
-    Lane& lane_;
+    Workspace& workspace_;
     DevicePass pass_;
     size_t output_bytes_ = 0;
   };
 
-  // A lane's working arrays, and the bytes that one row takes in each.
-  std::array<std::pair<Buffer Lane::*, int64_t>, 6> RowBytes(Task task) const {
+  // A workspace's working arrays, and the bytes that one row takes in each.
+  std::array<std::pair<Buffer Workspace::*, int64_t>, 6> RowBytes(Task task) const {
     const int64_t slices = task == Task::kTransform ? 0 : std::ssize(plan_.slices);
     const int64_t partials = task == Task::kExplain ? explainer_.PartialsFor(plan_) : 0;
-    return {{{&Lane::registers, std::ssize(plan_.StepsFor(task).steps) * 8},
-             {&Lane::bins, std::ssize(plan_.binning.slots)},
-             {&Lane::slice_sums, slices * 8},
-             {&Lane::partials, partials * 4},
-             {&Lane::walked, explainer_.background != nullptr ? partials * 8 : 0},
-             {&Lane::stacks, task == Task::kExplain ? slices * StackBytes(plan_.depth) : 0}}};
+    return {{{&Workspace::registers, std::ssize(plan_.StepsFor(task).steps) * 8},
+             {&Workspace::bins, std::ssize(plan_.binning.slots)},
+             {&Workspace::slice_sums, slices * 8},
+             {&Workspace::partials, partials * 4},
+             {&Workspace::walked, explainer_.background != nullptr ? partials * 8 : 0},
+             {&Workspace::stacks, task == Task::kExplain ? slices * StackBytes(plan_.depth) : 0}}};
   }
 
   int64_t InputBytes(Task task, int64_t rows) const {
@@ -227,22 +229,22 @@ class CudaEngine final : public Engine {
     return measure.size();
   }
 
-  absl::Status Reserve(Work work, Lane& lane) const {
+  absl::Status Reserve(Work work, Workspace& workspace) const {
     const int64_t rows = Capacity(work);
     for (const auto& [buffer, each] : RowBytes(work.task)) {
       if (each * kPitchMultiple > 4 * resident_->options.pass_bytes) {
         return absl::ResourceExhaustedError("the model's smallest pass needs too much GPU memory");
       }
-      RETURN_IF_ERROR((lane.*buffer).Reserve(std::max<int64_t>(each, 1) * PitchOf(rows)));
+      RETURN_IF_ERROR((workspace.*buffer).Reserve(std::max<int64_t>(each, 1) * PitchOf(rows)));
     }
-    RETURN_IF_ERROR(lane.input.Reserve(InputBytes(work.task, rows)));
-    return lane.output.Reserve(OutputBytes(work, rows));
+    RETURN_IF_ERROR(workspace.input.Reserve(InputBytes(work.task, rows)));
+    return workspace.output.Reserve(OutputBytes(work, rows));
   }
 
   absl::Status WithStages(Work work, absl::FunctionRef<absl::Status(Stages&)> use) const override {
-    return resident_->lanes->WithAny([&](Lane& lane) {
-      RETURN_IF_ERROR(Reserve(work, lane));
-      LaneStages stages(*this, work, lane);
+    return resident_->workspaces->WithAny([&](Workspace& workspace) {
+      RETURN_IF_ERROR(Reserve(work, workspace));
+      WorkspaceStages stages(*this, work, workspace);
       return use(stages);
     });
   }
@@ -256,19 +258,19 @@ class CudaEngine final : public Engine {
 };
 
 absl::StatusOr<std::unique_ptr<Engine>> Load(const std::shared_ptr<const Plan>& plan,
-                                             const std::shared_ptr<LanePool>& lanes,
+                                             const std::shared_ptr<WorkspacePool>& workspaces,
                                              const Options& options) {
-  const auto resident = std::make_shared<ResidentPlan>(plan, lanes, options);
-  ASSIGN_OR_RETURN(resident->memory, lanes->Upload([&](Packer& packer) {
+  const auto resident = std::make_shared<ResidentPlan>(plan, workspaces, options);
+  ASSIGN_OR_RETURN(resident->memory, workspaces->Upload([&](Packer& packer) {
     resident->transforming = PackSteps(plan->transforming, packer);
     resident->scoring = PackSteps(plan->scoring, packer);
     resident->device = PackPlan(*plan, packer);
   }));
   ASSIGN_OR_RETURN(std::unique_ptr<CudaEngine> engine,
-                   CudaEngine::Create(resident, {plan->ledger}));
-  if (absl::Status status = engine->GrowLanes(); !status.ok()) {
-    RETURN_IF_ERROR(lanes->WithEach([](Lane& lane) {
-      lane.Shrink();
+                   CudaEngine::Create(resident, {plan->layout}));
+  if (absl::Status status = engine->GrowWorkspaces(); !status.ok()) {
+    RETURN_IF_ERROR(workspaces->WithEach([](Workspace& workspace) {
+      workspace.Shrink();
       return absl::OkStatus();
     }));
     return status;
@@ -280,16 +282,17 @@ absl::StatusOr<std::unique_ptr<Engine>> Load(const std::shared_ptr<const Plan>& 
 
 absl::StatusOr<Device> OpenDevice(const Options& options) {
   ASSIGN_OR_RETURN(const std::string name, FindGpu());
-  ASSIGN_OR_RETURN(const std::shared_ptr<LanePool> lanes,
-                   LanePool::Create(options.lanes, options.budget));
-  RETURN_IF_ERROR(lanes->WithAny([](Lane& lane) {
-    RETURN_IF_ERROR(LaunchNothing(lane.stream));
-    return lane.stream.Wait();
+  ASSIGN_OR_RETURN(const std::shared_ptr<WorkspacePool> workspaces,
+                   WorkspacePool::Create(options.streams, options.budget));
+  RETURN_IF_ERROR(workspaces->WithAny([](Workspace& workspace) {
+    RETURN_IF_ERROR(LaunchNothing(workspace.stream));
+    return workspace.stream.Wait();
   }));
   return Device{
       .name = absl::StrCat("cuda (", name, ")"),
-      .lanes = options.lanes,
-      .load = [=](const std::shared_ptr<const Plan>& plan) { return Load(plan, lanes, options); },
+      .streams = options.streams,
+      .load =
+          [=](const std::shared_ptr<const Plan>& plan) { return Load(plan, workspaces, options); },
       .open_counter = [=] { return MakeCounter(options.budget); }};
 }
 

@@ -1,5 +1,4 @@
-// The CUDA back end. A model's plan stays on the GPU; a pass crosses the bus once in each
-// direction.
+// The CUDA back end. A model's plan stays on the GPU, and a pass makes one copy in each direction.
 #pragma once
 
 #include <cstdint>
@@ -13,10 +12,10 @@ namespace understory::cuda {
 
 // No GPU has tuned these yet. The check in `./dev gpu-bundle` times other values.
 struct Options {
-  int lanes = 3;                   // Passes in flight: one each for upload, kernels and download.
-  int64_t most_rows = 1 << 16;     // In one pass.
+  int streams = 3;                 // Passes in flight: one each for upload, kernels and download.
+  int64_t most_rows = 1 << 16;     // The most rows in one pass.
   int64_t pass_bytes = 256 << 20;  // A pass takes fewer rows if it would need more GPU memory.
-  int explain_warps = 2;  // In a block of the SHAP kernel, if shared memory holds their stacks.
+  int explain_warps = 2;  // Warps per block of the SHAP kernel; fewer if stacks do not fit.
   std::shared_ptr<Budget> budget;  // For all GPU memory; null for as much as the card has.
 };
 

@@ -13,7 +13,7 @@ namespace {
 using ::testing::ElementsAreArray;
 
 // Small passes fill their buffers, so AddressSanitizer sees a step past the end.
-absl::StatusOr<Device> OpenSmall() { return OpenDevice({.lanes = 2, .most_rows = 64}); }
+absl::StatusOr<Device> OpenSmall() { return OpenDevice({.streams = 2, .most_rows = 64}); }
 
 class CudaOnHost : public ::testing::Test {
  protected:
@@ -41,7 +41,8 @@ TEST_F(CudaOnHost, GivesTheSameBitsBackwards) {
 TEST_F(CudaOnHost, GivesTheSameBitsWithAnySizeOfBlock) {
   const Results usual = Must(Must(Must(OpenSmall()).load(plan_))->Run({Task::kExplain}, rows_));
   for (const int warps : {1, 3, 32}) {
-    const Device device = Must(OpenDevice({.lanes = 1, .most_rows = 128, .explain_warps = warps}));
+    const Device device =
+        Must(OpenDevice({.streams = 1, .most_rows = 128, .explain_warps = warps}));
     const Results other = Must(Must(device.load(plan_))->Run({Task::kExplain}, rows_));
     EXPECT_THAT(other.contributions.span(), ElementsAreArray(usual.contributions.span()));
   }
@@ -93,7 +94,7 @@ TEST_F(CudaOnHost, GpuMemoryStaysWithinItsBudgetAndGoesBackToIt) {
   for (int64_t bytes = 70'000;; bytes += 10'000, ++refused) {
     const auto budget = std::make_shared<Budget>(bytes, "raise it");
     const absl::Status status =
-        Must(OpenDevice({.lanes = 1, .most_rows = 64, .budget = budget})).load(plan_).status();
+        Must(OpenDevice({.streams = 1, .most_rows = 64, .budget = budget})).load(plan_).status();
     EXPECT_EQ(budget->used(), 0);
     if (status.ok()) break;
     EXPECT_REFUSED(status, "RESOURCE_EXHAUSTED: allocating GPU memory: it needs");
@@ -101,11 +102,11 @@ TEST_F(CudaOnHost, GpuMemoryStaysWithinItsBudgetAndGoesBackToIt) {
   EXPECT_GT(refused, 2);
 }
 
-TEST_F(CudaOnHost, ARefusedModelLeavesNothingInTheLanes) {
+TEST_F(CudaOnHost, ARefusedModelLeavesNothingInTheWorkspaces) {
   int refused = 0;
   for (int64_t bytes = 140'000;; bytes += 10'000, ++refused) {
     const auto budget = std::make_shared<Budget>(bytes, "raise it");
-    const Device device = Must(OpenDevice({.lanes = 2, .most_rows = 64, .budget = budget}));
+    const Device device = Must(OpenDevice({.streams = 2, .most_rows = 64, .budget = budget}));
     const int64_t before = budget->used();
     if (device.load(plan_).ok()) break;
     EXPECT_EQ(budget->used(), before);

@@ -6,11 +6,12 @@
 #include <cstring>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <string_view>
 #include <utility>
 #include <vector>
+
+#include "models/base/mutex.h"
 
 // NOLINTBEGIN(readability-identifier-naming,readability-inconsistent-declaration-parameter-name):
 // CUDA's names.
@@ -37,8 +38,8 @@ struct Allocation {
   bool pinned;
 };
 
-std::mutex allocations_mutex;
-std::map<const char*, Allocation, std::greater<>> allocations;
+Mutex allocations_mutex;
+std::map<const char*, Allocation, std::greater<>> allocations ABSL_GUARDED_BY(allocations_mutex);
 std::atomic<int64_t> total_allocations = 0;
 std::atomic<int64_t> total_copies = 0;
 std::atomic<int64_t> successes_left = -1;
@@ -53,14 +54,14 @@ cudaError_t Allocate(void** data, size_t bytes, bool pinned) {
   if (ShouldFail()) return Fail(cudaErrorMemoryAllocation);
   *data = std::memset(std::malloc(bytes), kGarbage, bytes);
   ++total_allocations;
-  const std::scoped_lock lock(allocations_mutex);
+  const MutexLock lock(allocations_mutex);
   allocations[static_cast<const char*>(*data)] = {bytes, pinned};
   return cudaSuccess;
 }
 
 bool Holds(const void* data, size_t bytes, bool pinned) {
   const auto* start = static_cast<const char*>(data);
-  const std::scoped_lock lock(allocations_mutex);
+  const MutexLock lock(allocations_mutex);
   const auto found = allocations.lower_bound(start);
   return found != allocations.end() && found->second.pinned == pinned &&
          start + bytes <= found->first + found->second.bytes;
@@ -68,7 +69,7 @@ bool Holds(const void* data, size_t bytes, bool pinned) {
 
 cudaError_t Free(void* data, bool pinned) {
   if (!Holds(data, 0, pinned)) return Fail(cudaErrorInvalidValue);
-  const std::scoped_lock lock(allocations_mutex);
+  const MutexLock lock(allocations_mutex);
   allocations.erase(static_cast<const char*>(data));
   std::free(data);
   return cudaSuccess;
@@ -108,7 +109,7 @@ int64_t TotalAllocations() { return total_allocations; }
 int64_t TotalCopies() { return total_copies; }
 
 int64_t LiveAllocations() {
-  const std::scoped_lock lock(allocations_mutex);
+  const MutexLock lock(allocations_mutex);
   return allocations.size();
 }
 

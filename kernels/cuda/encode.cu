@@ -1,5 +1,4 @@
 // The encode stage: from callers' buffers, text included, to registers and bins.
-
 #include "kernels/cuda/launch.h"
 #include "models/base/status.h"
 
@@ -13,8 +12,8 @@ struct ReadColumns {
     const int64_t index = pass.PartOf(thread.row);
     const DevicePart& part = pass.parts[index];
     const Place place = part.places[thread.item];
-    const CellValue cell = ReadCell(step, lookups, part.sources[place.source],
-                                    part.first_row + thread.row - part.first_lane, place.position);
+    const int64_t row = part.first_row + thread.row - part.first_in_pass;
+    const CellValue cell = ReadCell(step, lookups, part.sources[place.source], row, place.position);
     pass.registers[thread.item * pass.pitch + thread.row] = cell.value;
     uint32_t* counts = pass.counts + 2 * (index * pass.steps.reads + thread.item);
     if (cell.problem == Problem::kMissing) AtomicIncrement(counts[0]);

@@ -1,5 +1,4 @@
 // The finish stage: adds the slices in a fixed order, and lays the answers out row by row.
-
 #include <thrust/fill.h>
 #include <thrust/tabulate.h>
 
@@ -9,19 +8,19 @@
 namespace understory::cuda {
 namespace {
 
-// One thread for each row and credit.
-struct GatherCredits {
+// One thread for each row and CellSum.
+struct SumCells {
   UNDERSTORY_DEVICE void operator()(Thread thread) const {
-    const Credit credit = sums.credits[thread.item];
+    const CellSum cell_sum = sums.cell_sums[thread.item];
     double sum = 0;
-    for (uint32_t i = 0; i < credit.terms; ++i) {
-      const CreditTerm term = sums.terms[credit.first_term + i];
+    for (uint32_t i = 0; i < cell_sum.terms; ++i) {
+      const CellTerm term = sums.terms[cell_sum.first_term + i];
       sum += term.weight * partials[term.partial * pitch + thread.row];
     }
-    cells[thread.row * width + credit.cell] = static_cast<float>(sum);
+    cells[thread.row * width + cell_sum.cell] = static_cast<float>(sum);
   }
 
-  DeviceCredits sums;
+  DeviceCellSums sums;
   const float* partials;
   int64_t pitch;
   float* cells;
@@ -46,7 +45,7 @@ absl::Status LaunchClear(Stream& stream, const Buffer& scratch, const DevicePass
   return WithThrust(stream, scratch, [&](const auto& policy) {
     thrust::fill_n(policy, pass.faults, pass.rows, Fault{kNoFault});
     thrust::fill_n(policy, pass.counts, 2 * pass.part_count * pass.steps.reads, 0u);
-    const int64_t cells = pass.shape.outputs * pass.shape.accounts;
+    const int64_t cells = pass.shape.outputs * pass.shape.contributors;
     if (pass.task == Task::kExplain && pass.explainer.contributions.count < cells) {
       thrust::fill_n(policy, pass.contributions, pass.rows * cells, 0.0f);
     }
@@ -62,13 +61,13 @@ absl::Status LaunchFinish(Stream& stream, const Buffer& scratch, const DevicePas
     });
   }
   if (pass.task != Task::kExplain) return absl::OkStatus();
-  const auto gather = [&](const DeviceCredits& sums, float* cells, int64_t width) {
+  const auto gather = [&](const DeviceCellSums& sums, float* cells, int64_t width) {
     return stream.Launch({pass.rows, sums.count},
-                         GatherCredits{sums, pass.partials, pass.pitch, cells, width});
+                         SumCells{sums, pass.partials, pass.pitch, cells, width});
   };
   RETURN_IF_ERROR(gather(pass.explainer.pair_cells, pass.pairs, pass.shape.pairs));
   return gather(pass.explainer.contributions, pass.contributions,
-                pass.shape.outputs * pass.shape.accounts);
+                pass.shape.outputs * pass.shape.contributors);
 }
 
 }  // namespace understory::cuda

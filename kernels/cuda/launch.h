@@ -1,13 +1,15 @@
-// The GPU's kernels, one function for each stage. All pointers here are to device memory.
+// The functions that launch the GPU's kernels, and their arguments. All pointers here are to device
+// memory, and own nothing. A launch only queues work, so the memory must last until Stream::Wait.
 //
-// Working arrays are [item][row] with rows `pitch` apart, so neighbouring threads read neighbouring
-// addresses. A thread owns one row and one item, and never waits for another.
+// Working arrays are [item][row], with items `pitch` apart, so adjacent threads read adjacent
+// addresses. A thread handles one row and one item, such as a slice, and never waits for another.
 #pragma once
 
 #include <cstdint>
 
 #include "absl/status/status.h"
 #include "kernels/cuda/runtime.h"
+#include "kernels/fit/counter.h"
 #include "kernels/plan/bins.h"
 #include "kernels/plan/fault.h"
 #include "kernels/plan/leaf_tables.h"
@@ -29,7 +31,7 @@ struct DeviceSteps {
   const Operand* operands;
   const uint32_t* results;
   int64_t count;
-  int64_t reads;  // The first steps, which read columns.
+  int64_t reads;  // How many of the steps read columns. Those come first.
 };
 
 // A Plan's arrays, resident on the GPU.
@@ -47,54 +49,52 @@ struct DevicePlan {
   TreesView forest;
   const FlatLinearLeaf* linear_leaves;
   const LinearTerm* linear_terms;
-
   const Slice* slices;
-
   const double* intercepts;
   const double* constants;
 };
 
-struct DeviceCredits {
+struct DeviceCellSums {
   int64_t count;
-  const Credit* credits;
-  const CreditTerm* terms;
+  const CellSum* cell_sums;
+  const CellTerm* terms;
 };
 
-// An Explainer's arrays, likewise. A background of no rows, or pairs of no slices, is none.
+// An Explainer's arrays on the GPU. An absent background has no rows, and absent pairs no slices.
 struct DeviceExplainer {
-  DeviceCredits contributions;
+  DeviceCellSums contributions;
   BackgroundView background;
   Unit unit;
   bool walks;
   PairView pairs;
-  DeviceCredits pair_cells;
+  DeviceCellSums pair_cells;
 };
 
 // One request's rows within a pass.
 struct DevicePart {
-  int64_t first_lane;  // Its first row in the tile,
-  int64_t first_row;   // and in its sources.
+  int64_t first_in_pass;  // The index of its first row in the pass.
+  int64_t first_row;      // The index of that row in its sources.
   const Cells* sources;
   const Place* places;        // One for each step that reads a column.
-  const Cells* base_margins;  // Null if it has none,
-  const Cells* targets;       // and likewise.
+  const Cells* base_margins;  // Null if the request has none.
+  const Cells* targets;       // Null if the request has none.
 };
 
-// One pass over a tile of rows.
+// The sizes, inputs, working arrays and answers of one pass.
 struct DevicePass {
-  // The index of the part that holds this row of the tile.
-  UNDERSTORY_HOST_DEVICE int64_t PartOf(int64_t lane) const {
+  // The index of the part that holds this row of the pass.
+  UNDERSTORY_HOST_DEVICE int64_t PartOf(int64_t row) const {
     int64_t part = 0;
     for (int64_t left = part_count; left > 1; left -= left / 2) {
-      if (parts[part + left / 2].first_lane <= lane) part += left / 2;
+      if (parts[part + left / 2].first_in_pass <= row) part += left / 2;
     }
     return part;
   }
 
-  // Zeroes a row's partial sums for a slice, and returns the first.
+  // Zeroes a row's accumulators for a slice, and returns the first.
   UNDERSTORY_HOST_DEVICE float* ClearSums(const Slice& slice, int64_t row) const {
     float* sums = partials + slice.first_partial * pitch + row;
-    for (uint32_t i = 0; i < slice.targets; ++i) sums[i * pitch] = 0;
+    for (uint32_t i = 0; i < slice.accumulators; ++i) sums[i * pitch] = 0;
     return sums;
   }
 
@@ -130,10 +130,10 @@ struct DevicePass {
 // The bytes of DevicePass::stacks that each row needs for each slice; zero for all but deep trees.
 int64_t StackBytes(int depth);
 
-// Clears the answers that the stages only add to.
-// Fails if the build has no code for the GPU.
+// Launches an empty kernel, which fails if the build has no code for this GPU.
 absl::Status LaunchNothing(Stream& stream);
 
+// Clears the answers that the stages only update, and so must come before the stages.
 absl::Status LaunchClear(Stream& stream, const Buffer& scratch, const DevicePass& pass);
 absl::Status LaunchEncode(Stream& stream, const DevicePlan& plan, const DevicePass& pass);
 absl::Status LaunchScore(Stream& stream, const DevicePlan& plan, const DevicePass& pass);
@@ -142,5 +142,8 @@ absl::Status LaunchFinish(Stream& stream, const Buffer& scratch, const DevicePas
 // Parts of LaunchScore, once the margins are known.
 absl::Status LaunchIntervene(Stream& stream, const DevicePlan& plan, const DevicePass& pass);
 absl::Status LaunchPairs(Stream& stream, const DevicePlan& plan, const DevicePass& pass);
+
+// The counter has its own stream and buffers, so a fit never takes a Workspace from requests.
+absl::StatusOr<std::unique_ptr<Counter>> MakeCounter(const std::shared_ptr<Budget>& budget);
 
 }  // namespace understory::cuda

@@ -3,11 +3,6 @@
 #include <algorithm>
 
 namespace understory::cuda {
-namespace {
-
-constexpr uint32_t kNotPacked = UINT32_MAX;
-
-}  // namespace
 
 DeviceSteps PackSteps(const StepList& list, Packer& packer) {
   return {.steps = packer.Add(list.steps),
@@ -32,19 +27,17 @@ DevicePlan PackPlan(const Plan& plan, Packer& packer) {
           .forest = plan.View(packer.Placer()),
           .linear_leaves = packer.Add(plan.linear_leaves),
           .linear_terms = packer.Add(plan.linear_terms),
-
           .slices = packer.Add(plan.slices),
-
           .intercepts = packer.Add(plan.intercepts),
           .constants = packer.Add(plan.constants)};
 }
 
 DeviceExplainer PackExplainer(const Explainer& explainer, Packer& packer) {
-  const auto pack = [&](const Credits& sums) {
-    return DeviceCredits{std::ssize(sums.credits), packer.Add(sums.credits),
-                         packer.Add(sums.terms)};
+  const auto pack = [&](const CellSums& sums) {
+    return DeviceCellSums{std::ssize(sums.cell_sums), packer.Add(sums.cell_sums),
+                          packer.Add(sums.terms)};
   };
-  DeviceExplainer packed{.contributions = pack(explainer.ledger->sums),
+  DeviceExplainer packed{.contributions = pack(explainer.layout->sums),
                          .unit = explainer.unit,
                          .walks = explainer.walks()};
   if (explainer.pairs != nullptr) {
@@ -56,8 +49,9 @@ DeviceExplainer PackExplainer(const Explainer& explainer, Packer& packer) {
 
 const DevicePart* PartPacker::Pack(std::span<const Step> reads, std::span<const Part> parts,
                                    Packer& packer) {
+  constexpr uint32_t kNotPacked = UINT32_MAX;
   parts_.clear();
-  int64_t lane = 0;
+  int64_t packed_rows = 0;
   for (const Part& part : parts) {
     sources_.clear();
     places_.clear();
@@ -76,9 +70,9 @@ const DevicePart* PartPacker::Pack(std::span<const Step> reads, std::span<const 
       const Cells packed = PackCells(*cells, part.first, part.first + part.count, packer);
       return packer.Add(&packed, 1);
     };
-    parts_.push_back({lane, part.first, packer.Add(sources_), packer.Add(places_),
+    parts_.push_back({packed_rows, part.first, packer.Add(sources_), packer.Add(places_),
                       pack(part.rows->extras.base_margins), pack(part.rows->extras.targets)});
-    lane += part.count;
+    packed_rows += part.count;
   }
   return packer.Add(parts_);
 }

@@ -1,4 +1,4 @@
-// What crosses the bus to the GPU: a plan, once, and then each pass's rows.
+// Packs what is copied to the GPU: a plan, once, and then each pass's rows.
 #pragma once
 
 #include <span>
@@ -13,7 +13,7 @@ namespace understory::cuda {
 
 DeviceSteps PackSteps(const StepList& list, Packer& packer);
 DevicePlan PackPlan(const Plan& plan, Packer& packer);
-// All but its background, which other explainers may share.
+// Leaves out the background, which is uploaded separately because explainers may share it.
 DeviceExplainer PackExplainer(const Explainer& explainer, Packer& packer);
 
 // Packs callers' buffers as they are, but only the rows in the parts and the sources that the steps

@@ -11,7 +11,7 @@
 
 namespace understory::cuda {
 
-// A pinned buffer and its twin on the device.
+// A pinned host buffer and a device buffer with the same layout, to copy between.
 class Transfer {
  public:
   explicit Transfer(std::shared_ptr<Budget> budget) : device_(std::move(budget)) {}
@@ -38,13 +38,13 @@ class Transfer {
   Buffer device_;
 };
 
-// Returns the addresses that the arrays will have on the device. Without a transfer it only
-// measures, and its addresses mean nothing.
+// Appends arrays to a Transfer, and returns the addresses they will have on the device. Without a
+// transfer it only measures their size, and the addresses mean nothing.
 class Packer {
  public:
   explicit Packer(const Transfer* transfer = nullptr) : transfer_(transfer) {}
 
-  // Sets room aside.
+  // Reserves space for `count` elements without filling it.
   template <typename T>
   T* Skip(size_t count) {
     const size_t start = (size_ + kAlignment - 1) / kAlignment * kAlignment;
@@ -66,7 +66,7 @@ class Packer {
     return Add(array.data(), array.size());
   }
 
-  // For a View of arrays that are being packed.
+  // Pass the result to a View method to pack its arrays and get their device addresses.
   auto Placer() {
     return [this](const auto& array) { return Add(array); };
   }

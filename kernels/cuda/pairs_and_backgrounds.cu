@@ -1,9 +1,9 @@
-// The kinds of explanation beyond the plain one. A thread owns one row and one slice, and keeps its
-// stack in local memory.
+// The kernels for pairs and for interventional SHAP. A thread handles one row and one slice, and
+// keeps its stack in local memory.
 #include <type_traits>
 
-#include "kernels/cuda/lane_math.h"
 #include "kernels/cuda/launch.h"
+#include "kernels/cuda/thread_math.h"
 #include "kernels/plan/hybrid_walk.h"
 #include "models/base/status.h"
 
@@ -38,7 +38,9 @@ struct ExplainPairs {
 struct AddLeaf {
   UNDERSTORY_HOST_DEVICE void operator()(const LeafVisit& at) const {
     const float* line = tables + at.table + *at.misses * at.players;
-    for (int i = 0; i < at.players; ++i) sums[at.targets[i] * pitch] += values[at.leaf] * line[i];
+    for (int i = 0; i < at.players; ++i) {
+      sums[at.accumulators[i] * pitch] += values[at.leaf] * line[i];
+    }
   }
 
   const float* tables;
@@ -73,7 +75,7 @@ struct WalkBackground {
     const DeviceExplainer& explainer = pass.explainer;
     const Slice slice = (kPairs ? explainer.pairs.slices : plan.slices)[thread.item];
     const DevicePart& part = pass.parts[pass.PartOf(thread.row)];
-    const int64_t source_row = part.first_row + thread.row - part.first_lane;
+    const int64_t source_row = part.first_row + thread.row - part.first_in_pass;
     const WalkedRow row{
         pass.bins + thread.row,
         pass.pitch,
@@ -84,13 +86,13 @@ struct WalkBackground {
     const int64_t first = slice.first_partial * pass.pitch + thread.row;
     const bool after_tables = !kPairs && explainer.unit == Unit::kMargin;
     double* sums = pass.walked + first;
-    for (int64_t i = 0; i < slice.targets; ++i) {
+    for (int64_t i = 0; i < slice.accumulators; ++i) {
       sums[i * pass.pitch] = after_tables ? pass.partials[first + i * pass.pitch] : 0;
     }
     HybridWalk<kDepth, kPairs> walk(plan.forest, explainer.background, explainer.pairs, row, sums,
                                     pass.pitch);
     for (int64_t other = 0; other < explainer.background.rows; ++other) walk.Add(slice, other);
-    for (int64_t i = 0; i < slice.targets; ++i) {
+    for (int64_t i = 0; i < slice.accumulators; ++i) {
       pass.partials[first + i * pass.pitch] = static_cast<float>(sums[i * pass.pitch]);
     }
   }
@@ -99,8 +101,8 @@ struct WalkBackground {
   DevicePass pass;
 };
 
-// Calls `launch` with the least depth of stack that will do, as a constant. The driver keeps the
-// largest stack yet launched for every thread that the GPU can hold.
+// Calls `launch` with the smallest sufficient stack depth, as a constant. The size matters, since
+// the driver keeps the largest one yet launched for every thread that the GPU can hold.
 template <typename Launch>
 absl::Status WithStackFor(const DevicePlan& plan, const Launch& launch) {
   if (plan.depth <= 24) return launch(std::integral_constant<int, 24>());

@@ -1,4 +1,4 @@
-// The only way to the CUDA runtime. Every call's result is checked and returned as a status:
+// Wraps every use of the CUDA runtime. Each call's result is checked and returned as a status:
 // RESOURCE_EXHAUSTED when memory runs out, UNAVAILABLE if no GPU suits, and INTERNAL otherwise.
 #pragma once
 
@@ -26,7 +26,7 @@
 
 namespace understory::cuda {
 
-// What every GPU grants a block without being asked for more.
+// The shared memory that every GPU gives a block by default.
 inline constexpr size_t kMaxSharedBytes = 48 << 10;
 
 absl::Status Check(cudaError_t result, const char* action);
@@ -68,8 +68,8 @@ class Buffer {
 // One thread's place in a launch.
 struct Thread {
   int64_t row;
-  int64_t item;  // A step, an axis, a slice: whatever the kernel is run for, for each row.
-  int lane;      // Within its block.
+  int64_t item;  // The index of the step, axis, slice or cell that the thread handles.
+  int index;     // Within its block.
   char* shared;
 };
 
@@ -99,7 +99,7 @@ class Stream {
   // After Wait: how long the last copy in each direction took on the GPU, together.
   absl::StatusOr<std::chrono::nanoseconds> CopyTime() const;
 
-  // Waits by other means, after a failure, so that the memory can be used again.
+  // Waits for the queued work after a failure, so that its memory can be reused. Errors are logged.
   void Abandon();
 
   cudaStream_t get() const { return stream_.get(); }
@@ -127,11 +127,11 @@ class Stream {
 };
 
 template <typename Kernel>
-UNDERSTORY_DEVICE void RunThread(const Grid& grid, const Kernel& kernel, uint32_t block, int lane,
+UNDERSTORY_DEVICE void RunThread(const Grid& grid, const Kernel& kernel, uint32_t block, int index,
                                  char* shared) {
   const auto blocks_per_item = static_cast<uint32_t>((grid.rows + grid.block - 1) / grid.block);
-  const int64_t row = int64_t{block % blocks_per_item} * grid.block + lane;
-  if (row < grid.rows) kernel(Thread{row, block / blocks_per_item, lane, shared});
+  const int64_t row = int64_t{block % blocks_per_item} * grid.block + index;
+  if (row < grid.rows) kernel(Thread{row, block / blocks_per_item, index, shared});
 }
 
 #if defined(__CUDACC__) || defined(UNDERSTORY_CUDA_ON_HOST)
@@ -152,8 +152,8 @@ absl::Status Stream::Launch(const Grid& grid, const Kernel& kernel) {
   RunKernel<<<static_cast<uint32_t>(blocks), grid.block, grid.shared_bytes, get()>>>(grid, kernel);
 #else
   emulator::Launch(get(), blocks, grid.block, grid.shared_bytes,
-                   [=](uint32_t block, int lane, char* shared) {
-                     RunThread(grid, kernel, block, lane, shared);
+                   [=](uint32_t block, int index, char* shared) {
+                     RunThread(grid, kernel, block, index, shared);
                    });
 #endif
   return Check(cudaGetLastError(), "launching a kernel");

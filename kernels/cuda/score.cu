@@ -1,8 +1,7 @@
 // The score stage: one thread for each row and slice of trees. A warp's threads read the same
 // splits, and while explaining they all take the same branches.
-
-#include "kernels/cuda/lane_math.h"
 #include "kernels/cuda/launch.h"
+#include "kernels/cuda/thread_math.h"
 #include "models/base/status.h"
 
 namespace understory::cuda {
@@ -41,7 +40,7 @@ struct FinishMargins {
     }
     const DevicePart& part = pass.parts[pass.PartOf(thread.row)];
     if (part.base_margins != nullptr) {
-      Rebase(*part.base_margins, part.first_row + thread.row - part.first_lane, plan.intercepts,
+      Rebase(*part.base_margins, part.first_row + thread.row - part.first_in_pass, plan.intercepts,
              margins);
     }
     ApplyLink(plan.link, static_cast<int>(outputs), margins,
@@ -52,18 +51,18 @@ struct FinishMargins {
   DevicePass pass;
 };
 
-// A thread's stack, interleaved with those of its warp. It has two cells at each level, as on the
-// CPU, and for the split that is open above each level its index and the row's way there.
+// A thread's stack, interleaved with those of its warp. Each level has two cells, as on the CPU,
+// and one word that packs the index of the level's unfinished split with the row's way there.
 class Stack {
  public:
   static UNDERSTORY_HOST_DEVICE int64_t Bytes(int depth) {
     return (depth + 1) * (2 * sizeof(Points) + sizeof(int32_t));
   }
 
-  UNDERSTORY_DEVICE Stack(char* warp, int lane, int depth)
-      : cells_(reinterpret_cast<Points*>(warp) + lane),
+  UNDERSTORY_DEVICE Stack(char* warp, int in_warp, int depth)
+      : cells_(reinterpret_cast<Points*>(warp) + in_warp),
         levels_(reinterpret_cast<int32_t*>(warp + 2 * (depth + 1) * kWarp * sizeof(Points)) +
-                lane) {
+                in_warp) {
     Open(0, 0, kGoesLight);
   }
 
@@ -112,7 +111,7 @@ struct TreeWalk {
                          light.at[q], heavy.at[q], slope);
     }
     stack.cell(split.cell) = own;
-    float& sum = partials[split.target * pitch];
+    float& sum = partials[split.accumulator * pitch];
     sum = MulAdd(slope, surprise, sum);
   }
 
@@ -151,12 +150,12 @@ struct TreeWalk {
 template <bool kStackIsShared>
 struct ExplainSlices {
   UNDERSTORY_DEVICE void operator()(Thread thread) const {
-    const int lane = thread.lane % kWarp;
+    const int in_warp = thread.index % kWarp;
     const int64_t bytes = Stack::Bytes(plan.depth);
     const Stack stack(kStackIsShared
-                          ? thread.shared + (thread.lane - lane) * bytes
-                          : pass.stacks + (thread.item * pass.pitch + thread.row - lane) * bytes,
-                      lane, plan.depth);
+                          ? thread.shared + (thread.index - in_warp) * bytes
+                          : pass.stacks + (thread.item * pass.pitch + thread.row - in_warp) * bytes,
+                      in_warp, plan.depth);
     const Slice slice = plan.slices[thread.item];
     float* partials = pass.ClearSums(slice, thread.row);
     for (uint32_t i = 0; i < slice.trees; ++i) {

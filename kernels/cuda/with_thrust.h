@@ -1,4 +1,4 @@
-// The only way to Thrust. Include it from .cu files alone.
+// Wraps every use of Thrust. Include it from .cu files alone.
 #pragma once
 
 #include <thrust/execution_policy.h>

@@ -1,32 +1,20 @@
+load("//tools/bazel:rules.bzl", "library")
+
 package(default_visibility = ["//tools/bazel:may_use_kernels"])
 
-cc_library(
+library(
     name = "counter",
-    hdrs = ["counter.h"],
-    deps = [
-        "//models/base:status",
-        "//models/batch:cells",
-    ],
+    files = ["counter"],
+    deps = ["//models/batch:schema"],
 )
 
-cc_library(
+library(
     name = "fitter",
-    srcs = [
-        "fitter.cc",
-        "state_writer.cc",
-        "state_writer.h",
-        "statistics.cc",
-        "statistics.h",
-        "tally.cc",
-    ],
-    hdrs = [
-        "fitter.h",
-        "tally.h",
-    ],
+    exclude = ["counter"],
+    visibility = ["//tools/bazel:may_use_calls"],
     deps = [
         ":counter",
-        "//kernels/plan:layout",
-        "//models/base:budget",
+        "//kernels/plan",
         "//models/preprocessing:fitted",
         "//proto:api",
     ],

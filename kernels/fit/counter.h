@@ -1,8 +1,8 @@
-// The arithmetic of fitting, whichever device does it.
+// The counting and summing behind fitting preprocessing, which the CPU and GPU each implement.
 //
-// All that is fitted comes from each column's distinct values and their counts, which are exact.
-// Sums run over those in rising order and in fixed blocks, so every device gives the same bits,
-// however the rows were ordered or cut.
+// Every fitted statistic comes from a column's distinct values and their exact counts. Sums run
+// over those in ascending order and in fixed blocks, so every device gives the same bits, however
+// the rows were ordered or batched.
 #pragma once
 
 #include <cmath>
@@ -21,7 +21,7 @@ struct KeyCount {
 };
 
 struct TextCount {
-  uint32_t row = 0;  // The first that holds the text.
+  uint32_t row = 0;  // The first row that holds the text.
   int64_t count = 0;
 };
 
@@ -43,7 +43,7 @@ struct CompensatedSum {
   double lost = 0;
 };
 
-// Of the values' distances from a center, and of their squares.
+// The sum of the values' distances from a center, and the sum of the squared distances.
 struct Sums {
   CompensatedSum first;
   CompensatedSum second;
@@ -74,10 +74,10 @@ class Counter {
  public:
   virtual ~Counter() = default;
 
-  // The distinct keys, rising. It may reorder `keys`.
+  // Counts the distinct keys, and returns them in ascending order. It may reorder `keys`.
   virtual absl::StatusOr<std::vector<KeyCount>> CountKeys(std::span<int64_t> keys) = 0;
 
-  // The texts in these rising rows, in any order. A text may be listed more than once.
+  // Counts the texts in `rows`, which ascend. The result is unordered, and may repeat a text.
   virtual absl::StatusOr<std::vector<TextCount>> CountTexts(const Cells& cells,
                                                             std::span<const uint32_t> rows) = 0;
 

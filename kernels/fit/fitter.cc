@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <numeric>
-#include <optional>
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
@@ -11,6 +10,7 @@
 #include "models/base/status.h"
 #include "models/base/text.h"
 #include "models/batch/records.h"
+#include "models/batch/row_error.h"
 #include "models/batch/wire.h"
 
 namespace understory {
@@ -69,9 +69,9 @@ absl::StatusOr<std::vector<uint32_t>> TrainingRows(const v1::FitRequest& request
     const double mark = ReadNumber(marks, row, 0).real;
     if (mark == 1) rows.push_back(row);
     if (mark == 0 || mark == 1) continue;
-    return Invalid("row ", rows_before + row + 1, ": its training mark is ",
-                   std::isnan(mark) ? "missing" : FormatNumber(mark),
-                   ", and must be true or false");
+    return AtRow(Invalid("its training mark is ", std::isnan(mark) ? "missing" : FormatNumber(mark),
+                         ", and must be true or false"),
+                 rows_before + row);
   }
   return rows;
 }
@@ -156,11 +156,10 @@ absl::StatusOr<v1::Batch> Fitter::BatchOf(const v1::FitRequest& request) {
     for (int row = 0; row < request.records_size(); ++row) {
       const auto& fields = request.records(row).fields();
       const auto found = fields.find(column.name());
-      RETURN_IF_ERROR(
-          AtCell(found == fields.end()
-                     ? Invalid("the record lacks this column; send null if it is missing")
-                     : AppendUntyped(found->second, *column.mutable_text()),
-                 rows_ + row, column.name()));
+      RETURN_IF_ERROR(AtCell(found == fields.end()
+                                 ? AbsentFromRecord(column.name())
+                                 : AppendUntyped(found->second, *column.mutable_text()),
+                             rows_ + row, column.name()));
     }
   }
   return batch;
@@ -229,8 +228,9 @@ absl::StatusOr<v1::FitResponse> Fitter::Finish() && {
     if (!tally.plainly_text.ok() &&
         (column.role == Role::kInferred ||
          (is_label && !options_.label_is_class() && !options_.orders().contains(name)))) {
-      return Invalid(tally.plainly_text.message(), ", or say that the column is ",
-                     is_label ? "classes" : "categorical");
+      return RowError::Of(tally.plainly_text)
+          .AttachTo(Invalid(tally.plainly_text.message(), ", or say that the column is ",
+                            is_label ? "classes" : "categorical"));
     }
     const bool is_categorical =
         column.role == Role::kCategorical ||

@@ -14,13 +14,13 @@
 
 namespace understory {
 
-// For one thread at a time. After an error it is good for nothing.
+// For one thread at a time. After an error it must be discarded.
 class Fitter {
  public:
   Fitter(std::unique_ptr<Counter> counter, Reservation memory)
       : counter_(std::move(counter)), memory_(std::move(memory)) {}
 
-  // The first request brings the options. Keeps no reference to it.
+  // The first request carries the options. Keeps no reference to the request.
   absl::Status Add(const v1::FitRequest& request);
   absl::StatusOr<v1::FitResponse> Finish() &&;
 

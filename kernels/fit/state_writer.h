@@ -1,4 +1,4 @@
-// From columns' tallies to the fitted state, as fastai's FillMissing, Categorify and Normalize.
+// Writes the fitted state from tallies, as fastai's FillMissing, Categorify and Normalize do.
 #pragma once
 
 #include <string>

@@ -1,4 +1,4 @@
-// What is learnt from one column's tally.
+// The statistics that fitting computes from one column's tally.
 #pragma once
 
 #include <cstdint>
@@ -13,19 +13,19 @@ namespace understory {
 
 struct Moments {
   double mean = 0;
-  double std = 0;  // Of the population.
+  double std = 0;  // The population standard deviation, which divides by n.
 };
 
-// These need a tally of numbers that has some.
+// The tally must hold at least one number.
 double Median(const Tally& tally);
 double Mode(const Tally& tally);
 
-// With missing values as `fill`, or else without them. There must be something to count.
+// Counts missing values as `fill`, or skips them if it is absent. At least one value must count.
 absl::StatusOr<Moments> MomentsOf(const Tally& tally, std::optional<double> fill, Counter& counter);
 
 void DescribeNumbers(const Tally& tally, v1::Distribution& distribution);
 
-// The categories that have at least `min_count` rows; or `order`, if there is one.
+// Describes the categories in `order`, or if that is null, those with at least `min_count` rows.
 absl::Status DescribeCategories(const Tally& tally, const v1::Vocabulary* order, int64_t min_count,
                                 v1::Vocabulary& vocabulary, v1::Distribution& distribution);
 

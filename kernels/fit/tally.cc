@@ -10,6 +10,7 @@
 #include "kernels/plan/bins.h"
 #include "models/base/status.h"
 #include "models/base/text.h"
+#include "models/batch/row_error.h"
 #include "models/batch/schema.h"
 
 namespace understory {
@@ -24,8 +25,8 @@ struct Parsed {
   Number number;
 };
 
-// 007 and a 30-digit id are labels, which a number would not give back.
-bool IsLabel(std::string_view text, const Parsed& parsed) {
+// 007 and a 30-digit id are identifiers: parsing them as numbers would lose digits.
+bool IsId(std::string_view text, const Parsed& parsed) {
   const bool all_digits = std::ranges::all_of(text, absl::ascii_isdigit);
   return all_digits && text.size() > 1 && (text[0] == '0' || parsed.type != Type::kInteger);
 }
@@ -60,7 +61,7 @@ bool Before(const Number& a, const Number& b) {
   return a.real != b.real ? a.real < b.real : a.integer < b.integer;
 }
 
-// The fast road: whether all the cells were finite or NaN, and so went in.
+// The fast path for dense numbers. Returns false, having added nothing, if any cell is infinite.
 template <typename T>
 bool AddPlain(const Cells& cells, uint32_t position, std::span<const uint32_t> rows,
               std::vector<int64_t>& keys, int64_t& missing) {
@@ -126,7 +127,7 @@ absl::Status ColumnTally::Add(const Cells& cells, uint32_t position, std::span<c
     RETURN_IF_ERROR(AddNumbers(cells, position, rows.first(take), rows_before));
     rows = rows.subspan(take);
     for (Keys* keys : {&integers_, &reals_}) {
-      // Waiting longer as the counts grow keeps the merges linear in all.
+      // Letting the backlog grow with the counts keeps the total cost of the merges linear.
       if (keys->waiting.size() < std::max(backlog_, keys->counted.size() / 2)) continue;
       RETURN_IF_ERROR(keys->Count(counter));
     }
@@ -194,7 +195,7 @@ absl::StatusOr<Type> ColumnTally::ParseTexts(Text text, std::vector<Entry>& entr
   for (const auto& entry : texts_) {
     const std::string_view bare = absl::StripAsciiWhitespace(entry.first);
     const Parsed parsed = bare.empty() ? Parsed{Type::kEmpty} : Parse(bare);
-    if (!must_parse && (parsed.type == Type::kText || IsLabel(bare, parsed))) return Type::kText;
+    if (!must_parse && (parsed.type == Type::kText || IsId(bare, parsed))) return Type::kText;
     if (parsed.type == Type::kText || std::isinf(parsed.number.real)) {
       if (first_bad == nullptr || entry.second.first_row < first_bad->second.first_row) {
         first_bad = &entry;
@@ -216,7 +217,7 @@ absl::StatusOr<Type> ColumnTally::ParseTexts(Text text, std::vector<Entry>& entr
 }
 
 absl::Status ColumnTally::CheckPlainlyText() const {
-  int64_t lead = 0;  // Of the rows that hold numbers, with symbols or without, over the others.
+  int64_t lead = 0;  // Rows that hold numbers, with symbols or without, minus all other rows.
   size_t distinct_numbers = 0;
   bool has_fraction = false;
   using First = std::pair<int64_t, std::string_view>;  // A row, and its text.
@@ -230,7 +231,7 @@ absl::Status ColumnTally::CheckPlainlyText() const {
     lead += is_word ? -seen.count : seen.count;
     distinct_numbers += !is_word;
     has_fraction |= parsed.type == Type::kReal;
-    if (IsLabel(bare, parsed)) return absl::OkStatus();
+    if (IsId(bare, parsed)) return absl::OkStatus();
     if (parsed.type != Type::kText) continue;
     First& first = is_word ? word : with_symbols;
     first = std::min(first, {seen.first_row, text});

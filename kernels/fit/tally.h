@@ -22,17 +22,16 @@ struct Tally {
   int64_t rows() const;
 
   Type type = Type::kEmpty;
-  bool float32 = false;            // All came as float32.
-  std::vector<std::string> texts;  // By their bytes, which is by code point.
+  bool float32 = false;            // Whether every value arrived as float32.
+  std::vector<std::string> texts;  // Sorted by bytes, and so by code point.
   std::vector<Number> numbers;     // Unless the type is kText.
   std::vector<int64_t> counts;
   int64_t missing = 0;
-  // Text only: fails if it looks like a column of numbers, and so is categories only if a user says
-  // so.
+  // An error if the text looks like mistyped numbers, so that only the user may call it categories.
   absl::Status plainly_text;
 };
 
-// Its memory follows the distinct values and not the rows. Errors name row and column.
+// Its memory grows with the distinct values, not with the rows. Errors name row and column.
 class ColumnTally {
  public:
   // What text in the column means.
@@ -42,10 +41,10 @@ class ColumnTally {
   ColumnTally(std::string name, size_t backlog) : name_(std::move(name)), backlog_(backlog) {}
 
   const std::string& name() const { return name_; }
-  // With what Finish will need.
+  // Estimates its memory, including what Finish will need.
   int64_t Bytes() const;
 
-  // `rows` rise. `rows_before` came earlier in the stream.
+  // `rows` must ascend. `rows_before` is how many rows earlier batches had, for error messages.
   absl::Status Add(const Cells& cells, uint32_t position, std::span<const uint32_t> rows,
                    int64_t rows_before, Counter& counter);
   absl::StatusOr<Tally> Finish(Text text, Counter& counter) &&;

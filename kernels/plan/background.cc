@@ -17,7 +17,7 @@ namespace {
 constexpr int64_t kFewestTableRows = 3;
 constexpr int kRowsTogether = 128;
 
-void KeepDistinct(const Plan& plan, const BinnedRows& rows, Background& background) {
+void MergeEqualRows(const Plan& plan, const BinnedRows& rows, Background& background) {
   const size_t slots = plan.binning.slots.size();
   const double total = std::accumulate(rows.weights.begin(), rows.weights.end(), 0.0);
   absl::flat_hash_map<std::string_view, size_t> seen;
@@ -56,8 +56,8 @@ void FillBeta(int depth, Background& background) {
   }
 }
 
-// Gives each of the tree's leaves a table from `next` on, and returns where they end; or nothing,
-// if its paths are too long.
+// Assigns each of the tree's leaves a table, from offset `next` on. Returns the offset after the
+// last table, or nullopt if a path is too long for tables.
 std::optional<int64_t> LayOut(std::span<const Split> splits, int64_t next, TableSplit* own) {
   TableSplit path[kMostTableDepth + 1];  // By level.
   for (const Split& split : splits) {
@@ -83,10 +83,10 @@ std::optional<int64_t> LayOut(std::span<const Split> splits, int64_t next, Table
 // background's factor for every row at once, and quadrature integrates the slopes.
 template <int kPoints>
 void FillTable(int players, double* weights, float* table) {
-  using Lanes = std::array<double, kPoints>;
+  using PerPoint = std::array<double, kPoints>;
   struct Powers {
-    Lanes known;    // t^n
-    Lanes unknown;  // The point's weight, times (1 - t)^n.
+    PerPoint known;    // t^n
+    PerPoint unknown;  // The point's weight, times (1 - t)^n.
   };
   static const auto powers = [] {
     std::array<Powers, kMostTablePlayers + 2> all;  // From n = -1.
@@ -99,11 +99,11 @@ void FillTable(int players, double* weights, float* table) {
     }
     return all;
   }();
-  thread_local std::vector<Lanes> sums;
+  thread_local std::vector<PerPoint> sums;
   const uint32_t patterns = 1u << players;
   sums.resize(patterns);
   for (uint32_t misses = 0; misses < patterns; ++misses) {
-    const Lanes& known = powers[std::popcount(misses) + 1].known;
+    const PerPoint& known = powers[std::popcount(misses) + 1].known;
     for (int q = 0; q < kPoints; ++q) sums[misses][q] = weights[misses] * known[q];
   }
   for (uint32_t bit = 1; bit < patterns; bit *= 2) {
@@ -115,14 +115,14 @@ void FillTable(int players, double* weights, float* table) {
     const uint32_t passes = (patterns - 1) ^ misses;
     const int count = std::popcount(misses);
     double lost = 0;
-    Lanes factor;
+    PerPoint factor;
     for (int q = 0; q < kPoints; ++q) {
       lost -= powers[count].unknown[q] * sums[passes][q];
       factor[q] = powers[count + 1].unknown[q] * powers[0].known[q];
     }
     std::fill_n(table, players, static_cast<float>(lost));
     for (uint32_t left = passes; left != 0; left &= left - 1) {
-      const Lanes& without = sums[passes ^ (left & -left)];
+      const PerPoint& without = sums[passes ^ (left & -left)];
       double gained = 0;
       for (int q = 0; q < kPoints; ++q) gained += factor[q] * (sums[passes][q] - without[q]);
       table[std::countr_zero(left)] = static_cast<float>(gained);
@@ -155,7 +155,7 @@ void FillTables(const Plan& plan, const FlatTree& tree, Background& background) 
 
 Background Background::Prepare(const Plan& plan, const BinnedRows& rows, int64_t table_bytes) {
   Background background{.has_tables = std::vector<uint8_t>(plan.trees.size())};
-  KeepDistinct(plan, rows, background);
+  MergeEqualRows(plan, rows, background);
   for (int64_t output = 0; output < plan.outputs(); ++output) {
     background.mean_margins.push_back(background.Baseline(Unit::kMargin, {}, output, 0));
   }

@@ -1,8 +1,7 @@
-// A reference population, prepared for one plan.
+// The background rows that interventional SHAP compares a row with, prepared for one plan.
 #pragma once
 
 #include <cstdint>
-#include <span>
 #include <vector>
 
 #include "kernels/plan/leaf_tables.h"
@@ -11,16 +10,16 @@
 
 namespace understory {
 
-// Rows as the trees see them.
+// Rows after preprocessing, binning and prediction.
 struct BinnedRows {
   std::vector<int8_t> bins;     // [row][slot]
   std::vector<double> margins;  // [row][output]
   std::vector<double> weights;  // [row]. Not negative, and with a finite sum above zero.
 };
 
-// Immutable once prepared. Rows that no tree can tell apart are held as one.
+// Immutable once prepared. Rows with equal bins are merged, and their weights added.
 struct Background {
-  // Trees get tables in turn for as long as those fit in `table_bytes`.
+  // Gives leaf tables to each tree in turn whose tables fit in what is left of `table_bytes`.
   static Background Prepare(const Plan& plan, const BinnedRows& rows, int64_t table_bytes);
 
   int64_t rows() const { return std::ssize(weights); }
@@ -46,7 +45,7 @@ struct Background {
   std::vector<TableSplit> table_splits;
   std::vector<float> tables;
 
-  int64_t walked_trees = 0;          // Those that have no tables.
+  int64_t walked_trees = 0;          // How many trees have no tables.
   std::vector<double> mean_margins;  // [output]
 };
 

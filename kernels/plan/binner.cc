@@ -77,7 +77,7 @@ absl::Status Binner::BuildCategorical(const Draft& draft, Binning& binning) {
 absl::StatusOr<Binning> Binner::Build() {
   Binning binning;
   for (Draft& draft : drafts_) {
-    if (draft.cuts.empty()) draft.cuts.push_back(0);  // Only empty sets.
+    if (draft.cuts.empty()) draft.cuts.push_back(0);  // An axis of empty sets still needs a cut.
     std::ranges::sort(draft.cuts);
     draft.cuts.erase(std::unique(draft.cuts.begin(), draft.cuts.end()), draft.cuts.end());
     draft.axis.first_cut = binning.cuts.size();

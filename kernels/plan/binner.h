@@ -34,13 +34,13 @@ class Binner {
   BinTest TestOf(const Tree& tree, const Node& split) const;
 
  private:
-  using Set = std::pair<std::vector<uint32_t>, bool>;  // Its members, and whether missing is one.
+  using Set = std::pair<std::vector<uint32_t>, bool>;  // Categories, and whether missing is in it.
 
   struct Draft {
     Axis axis;
     std::vector<int64_t> cuts;
     absl::flat_hash_map<Set, uint32_t> sets;
-    bool sends_missing[2] = {};  // Right, left.
+    bool sends_missing[2] = {};  // Whether any split sends missing values [right, left].
   };
 
   static uint64_t AxisKey(const Node& split);

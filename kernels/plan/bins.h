@@ -1,12 +1,12 @@
-// Bins: the one form in which kernels see a row, so that every library's rules end here.
-//
-// An *axis* ranks one feature's value among the cuts that the trees make in it. Each of the axis's
-// *slots* turns that rank into one signed byte, a *bin*, and every split of every model is then
+// Converts features to *bins*, the signed bytes that the kernels test. Each library's rules for
+// thresholds, categories and missing values are applied here, so that every split of every model is
 //
 //   (bin[slot] & mask) > limit
 //
-// A numeric slot covers 255 cuts, with missing values at its bottom or at its top. A categorical
-// slot holds one bit for each of seven category sets.
+// An *axis* ranks a feature's value among its *cuts*: the thresholds or categories that the trees
+// test. Each of the axis's *slots* turns that rank into one bin. A numeric slot covers 255 cuts,
+// and gives a missing value the lowest or highest bin, to send it left or right. A categorical slot
+// holds one bit for each of seven category sets, which says whether the value is in the set.
 #pragma once
 
 #include <cmath>
@@ -21,10 +21,10 @@ inline constexpr int kCutsPerSlot = 255;
 inline constexpr int kSetsPerSlot = 7;
 
 struct Axis {
-  uint32_t input = 0;   // The register that holds the feature.
-  uint32_t column = 0;  // The column to name if it is infinite.
+  uint32_t input = 0;   // The preprocessing register that holds the feature.
+  uint32_t column = 0;  // The column to name in the fault if the feature is infinite.
   uint32_t first_cut = 0;
-  uint32_t cuts = 0;  // Rising keys: at least one.
+  uint32_t cuts = 0;  // At least one. They are keys, as KeyOn gives, in ascending order.
   uint32_t first_slot = 0;
   uint32_t slots = 0;
   bool categorical = false;
@@ -32,13 +32,13 @@ struct Axis {
 };
 
 struct Slot {
-  // Numeric: the rank of its first cut. Categorical: where its table starts, which has one bin for
-  // missing, one for each cut, and one for all other categories.
+  // In a numeric slot, the rank of its first cut. In a categorical slot, the start of its table,
+  // which has one bin for missing, one for each cut, and one for all other categories.
   int32_t base = 0;
   int8_t missing = 0;  // Numeric: the bin of a missing value.
 };
 
-// Integers that are ordered as the doubles are, so that `x < t` is `key(x) <= key(t) - 1` for every
+// Maps doubles to integers in the same order, so that `x < t` is `key(x) <= key(t) - 1` for every
 // t, the infinities included. Both zeros have one key.
 UNDERSTORY_HOST_DEVICE int64_t OrderKey(double value) {
   const auto bits = BitCast<int64_t>(value + 0.0);
@@ -47,20 +47,20 @@ UNDERSTORY_HOST_DEVICE int64_t OrderKey(double value) {
 
 inline double FromOrderKey(int64_t key) { return BitCast<double>(key < 0 ? key ^ INT64_MAX : key); }
 
-// What to look for among the axis's cuts.
+// Returns the key by which a feature's value is compared with the axis's cuts.
 UNDERSTORY_HOST_DEVICE int64_t KeyOn(const Axis& axis, const Reading& reading, double value) {
   return axis.categorical ? ReadCode(reading, value) : OrderKey(ReadFeature(reading, value));
 }
 
-// How many cuts are below the key. Which cuts it reads depends on the key, but not how many.
+// Counts the cuts below the key, by a binary search that takes as many steps for every key.
 UNDERSTORY_HOST_DEVICE int32_t CountBelow(const int64_t* cuts, int32_t count, int64_t key) {
   int32_t below = 0;
   for (; count > 1; count -= count / 2) below += cuts[below + count / 2 - 1] < key ? count / 2 : 0;
   return below + (cuts[below] < key);
 }
 
-// A value's rank, given its key and the number of the axis's `cuts` below that; -1 if it is
-// missing.
+// Returns a value's rank, given its key and the number of cuts `below` that key. The rank is -1 for
+// a missing value, and `axis.cuts` for a category that is not among the cuts.
 UNDERSTORY_HOST_DEVICE int32_t Rank(const Axis& axis, const int64_t* cuts, double value,
                                     int64_t key, int32_t below) {
   if (std::isnan(value) || (axis.zero_is_missing && key == 0)) return -1;

@@ -9,7 +9,7 @@ namespace understory {
 CostModel::CostModel(const Plan& plan)
     : transform_(6.0 * plan.transforming.steps.size()),
       predict_(6.0 * (plan.scoring.steps.size() + plan.outputs())),
-      explain_(0.5 * plan.outputs() * plan.program.accounts().size()) {
+      explain_(0.5 * plan.outputs() * plan.program.contributors().size()) {
   for (const FlatTree& tree : plan.trees) {
     int depth = 0;
     int64_t steps = 0;
@@ -27,11 +27,11 @@ CostModel::CostModel(const Plan& plan)
   }
 }
 
-double CostModel::RowNanoseconds(Task task, const Effort& effort) const {
+double CostModel::RowNanoseconds(Task task, const ExplainCost& extra) const {
   if (task != Task::kExplain) return task == Task::kPredict ? predict_ : transform_;
-  if (effort.background_rows == 0) return predict_ + explain_ + effort.pair_share * pairs_;
-  return predict_ + (1 - effort.walked_share) * tables_ +
-         (effort.walked_share + 2 * effort.pair_share) * effort.background_rows * walk_;
+  if (extra.background_rows == 0) return predict_ + explain_ + extra.pair_share * pairs_;
+  return predict_ + (1 - extra.walked_share) * tables_ +
+         (extra.walked_share + 2 * extra.pair_share) * extra.background_rows * walk_;
 }
 
 }  // namespace understory

@@ -1,5 +1,5 @@
-// Estimates of the work in a row, in nanoseconds of one current CPU core. They are good to a factor
-// of two or three, which is enough to size slices and queues and to refuse the absurd.
+// Estimates the time that one row takes, in nanoseconds of one CPU core. It is right to a factor of
+// two or three, which is enough to divide up work, bound queues and refuse oversized requests.
 #pragma once
 
 #include <cstdint>
@@ -9,18 +9,18 @@
 
 namespace understory {
 
-// What an explanation involves beyond the plain one.
-struct Effort {
+// What an explanation involves beyond path-dependent contributions.
+struct ExplainCost {
   int64_t background_rows = 0;
-  double walked_share = 0;  // Of the trees, against each background row.
-  double pair_share = 0;    // Of the outputs.
+  double walked_share = 0;  // The fraction of the trees that are walked for each background row.
+  double pair_share = 0;    // The fraction of the outputs that have pairs.
 };
 
 class CostModel {
  public:
   explicit CostModel(const Plan& plan);
 
-  double RowNanoseconds(Task task, const Effort& effort = {}) const;
+  double RowNanoseconds(Task task, const ExplainCost& extra = {}) const;
   // How many PairSteps the whole plan could need.
   int64_t pair_steps() const { return pair_steps_; }
 

@@ -9,8 +9,8 @@
 
 namespace understory {
 
-// A subject, as Program::Subject numbers them, and its problem in one word. A row with several
-// faults keeps the smallest, so a column's goes before that of a value derived from it.
+// Packs a Problem with its subject, the column or derived value that Program::Subject numbers. A
+// row with several faults keeps the smallest, so a column's fault hides those derived from it.
 using Fault = uint32_t;
 inline constexpr Fault kNoFault = UINT32_MAX;
 

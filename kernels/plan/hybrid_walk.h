@@ -1,10 +1,11 @@
-// Interventional SHAP with no tables, on either back end: for each background row, a walk of just
-// the nodes that some mixture of it and the explained row reaches.
+// Interventional SHAP by walking the trees, on the CPU or GPU. A *hybrid* takes each player's value
+// from either the explained row or one background row, and the walk visits only the nodes that some
+// hybrid reaches. It does what leaf tables cannot: long paths, pairs, and units other than margin.
 //
-// Where the two part ways on a player that is still free, the walk *forks*: on one side the player
-// takes the row's value, and on the other the background's. A leaf reached with a players from the
-// row and b from the background is worth t^a (1 - t)^b when each is known with probability t, and
-// its slopes in those are integrated with a table of the beta function.
+// Where the two rows take different children and the split's player is not yet tied to either row,
+// the walk *forks*: it follows the explained row, and then returns to follow the background row. If
+// each player is known with probability t, a leaf that needs `a` players from the explained row and
+// `b` from the other row has chance t^a (1 - t)^b, whose slopes integrate to beta functions.
 #pragma once
 
 #include <cstdint>
@@ -15,21 +16,21 @@
 
 namespace understory {
 
-// One row, and what it is explained in.
+// The row being explained, and the unit that its contributions are in.
 struct WalkedRow {
   const int8_t* bins;
-  int64_t pitch;
+  int64_t pitch;  // The bin in slot i is bins[i * pitch].
   Unit unit;
   Link link;
-  double margin;  // Of the slice's output, and likewise
-  double target;  // what that should have predicted.
+  double margin;  // The row's margin for the slice's output.
+  double target;  // Its label for that output, which only a loss reads.
 };
 
-// For trees of at most kDepth levels. With kPairs it sums pairs in place of players.
+// Walks trees of depth up to kDepth, for one thread. With kPairs it sums pairs instead of players.
 template <int kDepth, bool kPairs>
 class HybridWalk {
  public:
-  // The sums are `pitch` apart.
+  // Keeps references to its arguments. Accumulator i is sums[i * pitch].
   UNDERSTORY_HOST_DEVICE HybridWalk(const TreesView& plan, const BackgroundView& background,
                                     const PairView& pairs, const WalkedRow& row, double* sums,
                                     int64_t pitch)
@@ -40,7 +41,7 @@ class HybridWalk {
         sums_(sums),
         pitch_(pitch) {}
 
-  // Adds one background row's share, over the slice's trees that tables do not answer for.
+  // Adds the contributions against background row `other`, skipping trees that tables cover.
   UNDERSTORY_HOST_DEVICE void Add(const Slice& slice, int64_t other) {
     const double margin = background_.margins[slice.output * background_.rows + other];
     weight_ = background_.weights[other] *
@@ -52,14 +53,14 @@ class HybridWalk {
   }
 
  private:
-  enum Side : uint8_t { kRow, kOther, kFree };
-  static constexpr int kTotals = kPairs ? 3 : 2;  // By how many of the players are on side kOther.
+  enum Side : uint8_t { kRow, kOther, kFree };    // Which row a player's value comes from, if any.
+  static constexpr int kTotals = kPairs ? 3 : 2;  // Index i is for i players on side kOther.
 
   struct Fork {
     int32_t split;
-    int32_t second;  // The child on the background's side.
+    int32_t second;  // The child that the background row takes.
     Side side;
-    double marks[kPairs ? 2 : 1];  // The totals that matter to this side, as it was entered.
+    double marks[kPairs ? 2 : 1];  // This side's totals at the time of Enter.
   };
 
   UNDERSTORY_HOST_DEVICE double Beta(int p, int q) const {
@@ -84,17 +85,19 @@ class HybridWalk {
     for (int i = 0; i < kTotals - 1; ++i) fork.marks[i] = totals_[side + i];
   }
 
-  // What the leaves since Enter have added belongs to the fork's player.
+  // Gives the fork's player, or its pairs, what the leaves have added to the totals since Enter.
   UNDERSTORY_HOST_DEVICE void Leave(const Fork& fork, uint32_t index) {
     if constexpr (kPairs) {
       for (uint32_t i = pairs_.first_step[index]; i < pairs_.first_step[index + 1]; ++i) {
         const PairStep step = pairs_.steps[i];
         const Side above = sides_[step.level];
         if (above == kFree) continue;
-        sums_[step.target * pitch_] += weight_ * (totals_[fork.side + above] - fork.marks[above]);
+        sums_[step.accumulator * pitch_] +=
+            weight_ * (totals_[fork.side + above] - fork.marks[above]);
       }
     } else {
-      sums_[plan_.splits[index].target * pitch_] += weight_ * (totals_[fork.side] - fork.marks[0]);
+      sums_[plan_.splits[index].accumulator * pitch_] +=
+          weight_ * (totals_[fork.side] - fork.marks[0]);
     }
   }
 
@@ -142,7 +145,7 @@ class HybridWalk {
   const int64_t pitch_;
   double weight_ = 0;
   double totals_[kTotals] = {};
-  Side sides_[kDepth + 1];  // By level: where the player of the split there gets its value.
+  Side sides_[kDepth + 1];  // By level, for the player of the split at that level.
   Fork forks_[kDepth];
 };
 

@@ -12,15 +12,15 @@
 namespace understory {
 namespace {
 
-using Targets = std::pair<uint32_t, uint32_t>;  // Two of a slice's players, the lower first.
+using PlayerPair = std::pair<uint32_t, uint32_t>;  // As accumulators of a slice, the lower first.
 
-// Lists, for each split of a run of trees, the other players above it.
+// Lists, for each split of a slice, the other players above it.
 class StepCompiler {
  public:
   StepCompiler(const Plan& plan, PairPlan& pairs) : plan_(plan), pairs_(pairs) {}
 
-  // Runs must come in the plan's order. Returns the pair that each of the run's sums is for.
-  std::vector<Targets> AddRun(const Slice& slice) {
+  // Slices must come in the plan's order. Returns the players of each of the pair accumulators.
+  std::vector<PlayerPair> AddSlice(const Slice& slice) {
     numbers_.clear();
     for (const FlatTree& tree : std::span(&plan_.trees[slice.first_tree], slice.trees)) {
       SetRule(tree);
@@ -28,15 +28,15 @@ class StepCompiler {
       pairs_.first_step.resize(tree.first_split, pairs_.steps.size());
       AddSplit(0);
     }
-    std::vector<Targets> targets(numbers_.size());
-    for (const auto& [pair, number] : numbers_) targets[number] = pair;
-    return targets;
+    std::vector<PlayerPair> players(numbers_.size());
+    for (const auto& [pair, number] : numbers_) players[number] = pair;
+    return players;
   }
 
  private:
   // The nearest edge above of one player on the path.
   struct Edge {
-    uint32_t target = 0;
+    uint32_t accumulator = 0;
     double share = 1;  // The product over all of that player's edges.
     PairStep step;
   };
@@ -69,19 +69,21 @@ class StepCompiler {
     const Split& split = splits_[index];
     pairs_.first_step.push_back(pairs_.steps.size());
     for (const Edge& edge : path_) {
-      if (edge.target == split.target) continue;
-      pairs_.steps.emplace_back(edge.step).target =
-          numbers_.emplace(std::minmax(edge.target, split.target), numbers_.size()).first->second;
+      if (edge.accumulator == split.accumulator) continue;
+      pairs_.steps.emplace_back(edge.step).accumulator =
+          numbers_.emplace(std::minmax(edge.accumulator, split.accumulator), numbers_.size())
+              .first->second;
     }
-    const size_t at = std::ranges::find(path_, split.target, &Edge::target) - path_.begin();
+    const size_t at =
+        std::ranges::find(path_, split.accumulator, &Edge::accumulator) - path_.begin();
     const bool is_new = at == path_.size();
-    if (is_new) path_.push_back({split.target});
+    if (is_new) path_.push_back({split.accumulator});
     const Edge above = path_[at];
     for (const int32_t child : {split.if_false, split.if_true}) {
       if (child < 0) continue;
       const bool is_light = child == split.light();
       const double share = above.share * (is_light ? split.share : 1 - double{split.share});
-      path_[at] = {split.target,
+      path_[at] = {split.accumulator,
                    share,
                    {.gain = AddGain(share),
                     .level = static_cast<uint8_t>(split.depth() + 1),
@@ -98,15 +100,15 @@ class StepCompiler {
   const std::vector<QuadraturePoint>* rule_ = nullptr;
   const Split* splits_ = nullptr;
   std::vector<Edge> path_;
-  absl::flat_hash_map<Targets, uint32_t> numbers_;
+  absl::flat_hash_map<PlayerPair, uint32_t> numbers_;
 };
 
-using CellTerms = std::vector<std::pair<PairPlan::Cell, CreditTerm>>;
+using CellTerms = std::vector<std::pair<PairPlan::Cell, CellTerm>>;
 
-// What two players do within one account belongs on the diagonal, which needs no sum.
+// An interaction within one contributor belongs on the diagonal, which FillMatrix derives.
 void AddTerms(std::span<const uint32_t> firsts, std::span<const uint32_t> seconds, uint32_t output,
               uint32_t partial, CellTerms& terms) {
-  const CreditTerm term{partial, 1.0f / (firsts.size() * seconds.size())};
+  const CellTerm term{partial, 1.0f / (firsts.size() * seconds.size())};
   for (const uint32_t a : firsts) {
     for (const uint32_t b : seconds) {
       if (a != b) terms.push_back({{output, std::min(a, b), std::max(a, b)}, term});
@@ -116,12 +118,12 @@ void AddTerms(std::span<const uint32_t> firsts, std::span<const uint32_t> second
 
 void NumberCells(CellTerms terms, PairPlan& pairs) {
   std::ranges::sort(terms, {}, &CellTerms::value_type::first);
-  std::vector<std::pair<uint32_t, CreditTerm>> numbered;
+  std::vector<std::pair<uint32_t, CellTerm>> numbered;
   for (const auto& [cell, term] : terms) {
     if (pairs.cells.empty() || pairs.cells.back() != cell) pairs.cells.push_back(cell);
     numbered.emplace_back(pairs.cells.size() - 1, term);
   }
-  pairs.sums = Credits::Of(std::move(numbered));
+  pairs.sums = CellSums::Of(std::move(numbered));
 }
 
 auto CellsOf(const PairPlan& pairs, uint32_t output) {
@@ -132,28 +134,28 @@ auto CellsOf(const PairPlan& pairs, uint32_t output) {
 
 }  // namespace
 
-PairPlan PairPlan::Compile(const Plan& plan, const Ledger& ledger,
+PairPlan PairPlan::Compile(const Plan& plan, const ContributionLayout& layout,
                            std::span<const uint32_t> outputs, bool taylor) {
   PairPlan pairs{.taylor = taylor, .factors = std::vector<PairFactors>(plan.weights.size())};
   StepCompiler compiler(plan, pairs);
-  std::vector<Targets> targets;
+  std::vector<PlayerPair> players;
   CellTerms terms;
   for (const Slice& slice : plan.slices) {
     if (!std::ranges::binary_search(outputs, slice.output)) continue;
-    // Trees with vector leaves are a slice for each output, and those share their steps.
+    // Trees with vector leaves have one slice for each output, and those slices share their steps.
     if (pairs.slices.empty() || pairs.slices.back().first_tree != slice.first_tree) {
-      targets = compiler.AddRun(slice);
+      players = compiler.AddSlice(slice);
     }
     Slice& own = pairs.slices.emplace_back(slice);
     own.first_partial = plan.partials() + pairs.partials;
-    own.targets = targets.size();
-    pairs.partials += own.targets;
-    std::vector<std::vector<uint32_t>> places(slice.targets);
-    for (uint32_t i = 0; i < slice.targets; ++i) {
-      places[i] = ledger.PlacesOf(plan, plan.partial_players[slice.first_partial + i]);
+    own.accumulators = players.size();
+    pairs.partials += own.accumulators;
+    std::vector<std::vector<uint32_t>> places(slice.accumulators);
+    for (uint32_t i = 0; i < slice.accumulators; ++i) {
+      places[i] = layout.PlacesOf(plan, plan.partial_players[slice.first_partial + i]);
     }
-    for (uint32_t i = 0; i < own.targets; ++i) {
-      AddTerms(places[targets[i].first], places[targets[i].second], slice.output,
+    for (uint32_t i = 0; i < own.accumulators; ++i) {
+      AddTerms(places[players[i].first], places[players[i].second], slice.output,
                own.first_partial + i, terms);
     }
   }
@@ -163,7 +165,7 @@ PairPlan PairPlan::Compile(const Plan& plan, const Ledger& ledger,
 }
 
 int64_t PairPlan::Bytes() const {
-  return BytesOf(slices, first_step, steps, gains, factors, cells, sums.credits, sums.terms);
+  return BytesOf(slices, first_step, steps, gains, factors, cells, sums.cell_sums, sums.terms);
 }
 
 void PairPlan::FillMatrix(uint32_t output, std::span<const float> values,

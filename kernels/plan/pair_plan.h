@@ -1,5 +1,5 @@
-// What it takes to add pairs to an explanation. Only pairs of players that share a path can act
-// together, so the kernels give a short list of cells, and a matrix is made of them on request.
+// The precomputed arrays for pairwise interaction values. Only players that share a path interact,
+// so the kernels return a short list of matrix cells, and the full matrix is built on request.
 #pragma once
 
 #include <compare>
@@ -7,14 +7,14 @@
 #include <span>
 #include <vector>
 
-#include "kernels/plan/ledger.h"
+#include "kernels/plan/contribution_layout.h"
 #include "kernels/plan/pair_steps.h"
 
 namespace understory {
 
 // Immutable once compiled.
 struct PairPlan {
-  // An entry above the diagonal, by its places in the ledger.
+  // An entry above the diagonal, by its places in the layout.
   struct Cell {
     auto operator<=>(const Cell&) const = default;
 
@@ -23,9 +23,9 @@ struct PairPlan {
     uint32_t second = 0;
   };
 
-  // `outputs` rise.
-  static PairPlan Compile(const Plan& plan, const Ledger& ledger, std::span<const uint32_t> outputs,
-                          bool taylor);
+  // `outputs` must be in ascending order. `taylor` picks the Shapley-Taylor index.
+  static PairPlan Compile(const Plan& plan, const ContributionLayout& layout,
+                          std::span<const uint32_t> outputs, bool taylor);
 
   // `place` gives the address at which the kernels will find an array.
   template <typename Place>
@@ -36,24 +36,24 @@ struct PairPlan {
   }
   int64_t Bytes() const;
 
-  // Fills one output's zeroed [place][place] matrix from a row's values of all cells and that
-  // output's contributions.
+  // Fills one output's zeroed [place][place] matrix. `values` has a row's value for every cell, and
+  // `contributions` has that row's contributions to the output.
   void FillMatrix(uint32_t output, std::span<const float> values,
                   std::span<const float> contributions, float* matrix) const;
 
-  // Up to `count` of an output's cells, by falling magnitude and then in order. None is zero.
+  // Returns up to `count` of an output's nonzero cells, largest magnitude first, ties by index.
   template <typename T>
   std::vector<uint32_t> Strongest(uint32_t output, std::span<const T> values, size_t count) const;
 
   bool taylor = false;
-  std::vector<Slice> slices;  // Their partial sums come after the plan's own.
+  std::vector<Slice> slices;  // They have an accumulator for each pair, after the plan's partials.
   int64_t partials = 0;
   std::vector<uint32_t> first_step;
   std::vector<PairStep> steps;
   std::vector<Points> gains;
   std::vector<PairFactors> factors;
-  std::vector<Cell> cells;  // Rising.
-  Credits sums;
+  std::vector<Cell> cells;  // In ascending order.
+  CellSums sums;
 };
 
 }  // namespace understory

@@ -49,7 +49,7 @@ struct PairWalk {
       for (int q = 0; q < kPassPoints; ++q) {
         gained = MulAdd(terms[q], Splat(gains[step.gain].at[q]), gained);
       }
-      AddTo(sums + step.target * pitch, IfIs(ways[step.level], step.way, gained, lost));
+      AddTo(sums + step.accumulator * pitch, IfIs(ways[step.level], step.way, gained, lost));
     }
   }
 
@@ -85,7 +85,7 @@ struct PairWalk {
   int64_t pitch;
 };
 
-// Adds to the slice's sums. A row's bins, and its sums, are `pitch` apart.
+// Adds to the slice's accumulators, `sums`. A row's bins, and its accumulators, are `pitch` apart.
 template <int kDepth>
 SHAP_STEP void AddPairs(const TreesView& plan, const PairView& pairs, const Slice& slice,
                         const int8_t* bins, float* sums, int64_t pitch) {

@@ -10,11 +10,11 @@
 namespace understory {
 namespace {
 
-// Short slices keep float32 sums accurate and give a GPU more to do at once. But each costs a sum
-// for every player it uses, so it runs on until those are few beside its splits.
+// Short slices keep float32 sums accurate and give a GPU more to do at once. But a slice costs an
+// accumulator for every player it tests, so it grows until it has several splits for each of them.
 constexpr size_t kFewestSliceSplits = 256;
 constexpr size_t kMostSliceSplits = 4096;
-constexpr size_t kSplitsPerTarget = 8;
+constexpr size_t kSplitsPerAccumulator = 8;
 
 constexpr int64_t kMaxContributions = 1 << 26;
 
@@ -64,16 +64,16 @@ class Slicer {
  public:
   explicit Slicer(Plan& plan) : plan_(plan) {}
 
-  uint32_t TargetOf(uint32_t player) {
-    return targets_.emplace(player, targets_.size()).first->second;
+  uint32_t AccumulatorOf(uint32_t player) {
+    return accumulators_.emplace(player, accumulators_.size()).first->second;
   }
 
   // Ends the open slice if it should not take `next`, which is null after the last tree.
   void Before(const Tree* next) {
     if (first_tree_ == plan_.trees.size()) return;
     const FlatTree& first = plan_.trees[first_tree_];
-    const size_t wanted =
-        std::clamp(kSplitsPerTarget * targets_.size(), kFewestSliceSplits, kMostSliceSplits);
+    const size_t wanted = std::clamp(kSplitsPerAccumulator * accumulators_.size(),
+                                     kFewestSliceSplits, kMostSliceSplits);
     if (next != nullptr && std::cmp_equal(next->first_output, first.first_output) &&
         std::cmp_equal(next->outputs, first.outputs) &&
         plan_.splits.size() - first.first_split < wanted) {
@@ -81,7 +81,7 @@ class Slicer {
     }
     for (uint32_t i = 0; i < first.outputs; ++i) AddSlice(first.first_output + i);
     first_tree_ = plan_.trees.size();
-    targets_.clear();
+    accumulators_.clear();
   }
 
  private:
@@ -89,16 +89,16 @@ class Slicer {
     const auto first_partial = static_cast<uint32_t>(plan_.partials());
     plan_.slices.push_back({static_cast<uint32_t>(first_tree_),
                             static_cast<uint32_t>(plan_.trees.size() - first_tree_), output,
-                            first_partial, static_cast<uint32_t>(targets_.size())});
-    plan_.partial_players.resize(first_partial + targets_.size());
-    for (const auto& [player, target] : targets_) {
-      plan_.partial_players[first_partial + target] = player;
+                            first_partial, static_cast<uint32_t>(accumulators_.size())});
+    plan_.partial_players.resize(first_partial + accumulators_.size());
+    for (const auto& [player, accumulator] : accumulators_) {
+      plan_.partial_players[first_partial + accumulator] = player;
     }
   }
 
   Plan& plan_;
   size_t first_tree_ = 0;
-  absl::flat_hash_map<uint32_t, uint32_t> targets_;
+  absl::flat_hash_map<uint32_t, uint32_t> accumulators_;
 };
 
 }  // namespace
@@ -117,7 +117,7 @@ absl::StatusOr<std::shared_ptr<const Plan>> Plan::Compile(const Model& model) {
             .link = forest.link(),
             .scale = forest.scale(),
             .unexplainable = model.facts.unexplainable};
-  if (plan.outputs() * std::max(std::ssize(program.accounts()), std::ssize(program.players())) >
+  if (plan.outputs() * std::max(std::ssize(program.contributors()), std::ssize(program.players())) >
       kMaxContributions) {
     plan.unexplainable =
         absl::StrCat("one row would have more than ", kMaxContributions, " contributions");
@@ -141,26 +141,30 @@ absl::StatusOr<std::shared_ptr<const Plan>> Plan::Compile(const Model& model) {
   Slicer slicer(plan);
   for (const Tree* tree : trees) {
     slicer.Before(tree);
-    compiler.Add(*tree, [&](uint32_t player) { return slicer.TargetOf(player); });
+    compiler.Add(*tree, [&](uint32_t player) { return slicer.AccumulatorOf(player); });
   }
   slicer.Before(nullptr);
-  plan.levels = Levels::Of(plan);
-  plan.sweeps = Sweeps::Of(plan.trees, plan.splits);
-  plan.ledger = std::make_shared<Ledger>(Ledger::Compile(plan, {}));
+  plan.layout = std::make_shared<ContributionLayout>(ContributionLayout::Compile(plan, {}));
   plan.values.shrink_to_fit();
   plan.curves.shrink_to_fit();
   plan.shap_values.assign(plan.values.begin(), plan.values.end());
   return std::make_shared<const Plan>(std::move(plan));
 }
 
+std::shared_ptr<const Plan> Plan::Compile(const Program& program) {
+  return std::make_shared<const Plan>(Plan{.program = program,
+                                           .transforming = program.SelectAll(),
+                                           .scoring = program.Select({}),
+                                           .layout = std::make_shared<ContributionLayout>(),
+                                           .unexplainable = "it has no trees"});
+}
+
 int64_t Plan::Bytes() const {
   return BytesOf(program.lookup_entries(), program.lookup_keys(), transforming.steps,
                  transforming.operands, transforming.results, scoring.steps, scoring.operands,
-                 binning.axes, binning.cuts, binning.slots, binning.tables, trees, splits,
-                 sweeps.sweeps, sweeps.steps, levels.stands, levels.levels, levels.blocks,
-                 levels.values, values, shap_values, linear_leaves, linear_terms, curves, weights,
-                 slices, partial_players, ledger->sums.credits, ledger->sums.terms, intercepts,
-                 constants);
+                 binning.axes, binning.cuts, binning.slots, binning.tables, trees, splits, values,
+                 shap_values, linear_leaves, linear_terms, curves, weights, slices, partial_players,
+                 layout->sums.cell_sums, layout->sums.terms, intercepts, constants);
 }
 
 }  // namespace understory

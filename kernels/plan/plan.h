@@ -1,4 +1,4 @@
-// Everything about a model that can be worked out before a row arrives, as flat arrays.
+// A model compiled to flat arrays: all that can be worked out before a row arrives.
 #pragma once
 
 #include <cstdint>
@@ -8,9 +8,7 @@
 
 #include "absl/status/statusor.h"
 #include "kernels/plan/binner.h"
-#include "kernels/plan/ledger.h"
-#include "kernels/plan/levels.h"
-#include "kernels/plan/sweeps.h"
+#include "kernels/plan/contribution_layout.h"
 #include "kernels/plan/task.h"
 #include "kernels/plan/trees.h"
 #include "models/model.h"
@@ -22,15 +20,22 @@ int64_t BytesOf(const Arrays&... arrays) {
   return (... + (arrays.size() * sizeof(arrays[0])));
 }
 
-// For a View of arrays that stay where they are.
+// Pass this to a View method to get pointers to the arrays in host memory.
 inline constexpr auto kInPlace = [](const auto& array) { return array.data(); };
 
 // Immutable once compiled, and shared by the model's engines. It does not refer to the forest.
 struct Plan {
   static absl::StatusOr<std::shared_ptr<const Plan>> Compile(const Model& model);
+  // For preprocessing alone. It has no trees and no outputs, and is good only for Task::kTransform.
+  static std::shared_ptr<const Plan> Compile(const Program& program);
 
   int64_t outputs() const { return intercepts.size(); }
   int64_t partials() const { return partial_players.size(); }
+  // The most demanding task that the plan supports.
+  Task FullestTask() const {
+    if (outputs() == 0) return Task::kTransform;
+    return unexplainable.empty() ? Task::kExplain : Task::kPredict;
+  }
   const StepList& StepsFor(Task task) const {
     return task == Task::kTransform ? transforming : scoring;
   }
@@ -44,33 +49,31 @@ struct Plan {
   // The memory that its arrays take.
   int64_t Bytes() const;
 
-  // Encode.
+  // For the encode stage.
   Program program;
   StepList transforming;  // Makes every feature.
-  StepList scoring;       // Makes those that the trees use.
+  StepList scoring;       // Makes only the features that the trees use.
   Reading reading;
   Binning binning;
 
-  // Score.
+  // For the score stage; see trees.h.
   std::vector<FlatTree> trees;
   std::vector<Split> splits;
-  Levels levels;
-  Sweeps sweeps;
-  std::vector<double> values;      // For margins.
-  std::vector<float> shap_values;  // The same, for contributions.
+  std::vector<double> values;      // Leaf values, for margins.
+  std::vector<float> shap_values;  // Leaf values in float32, for contributions.
   std::vector<FlatLinearLeaf> linear_leaves;
   std::vector<LinearTerm> linear_terms;
   std::vector<Curve> curves;
   std::vector<Points> weights;
   std::vector<Slice> slices;
-  std::vector<uint32_t> partial_players;  // Whose each of a row's partial sums is.
+  std::vector<uint32_t> partial_players;  // The player of each of a row's partials.
   int depth = 0;
 
-  // Finish.
-  std::shared_ptr<const Ledger> ledger;  // By the program's accounts.
-  std::vector<double> intercepts;        // What a row's base margin replaces.
-  std::vector<double> constants;         // The intercepts, and the trees that are a lone leaf.
-  std::vector<double> baseline;          // Each output's expected margin.
+  // For the finish stage.
+  std::shared_ptr<const ContributionLayout> layout;  // The default: dense, by contributor.
+  std::vector<double> intercepts;                    // What a row's base margin replaces.
+  std::vector<double> constants;                     // The intercepts plus all single-leaf trees.
+  std::vector<double> baseline;                      // Each output's expected margin.
   Link link;
 
   double scale = 0;           // See Forest::scale.

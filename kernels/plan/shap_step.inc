@@ -4,7 +4,7 @@
 // function for an instruction set only inside that set's namespace, so this file has no guard and
 // no namespace: include it where MulAdd, Min and Max are declared, with SHAP_STEP defined.
 
-// h0 (h - c): 1 - share if the row goes light, -share if it goes heavy, 0 if it left earlier.
+// Returns 1 - share if the row goes light, -share if it goes heavy, and 0 if its way is 0.
 template <typename V>
 SHAP_STEP V Surprise(V way, V minus_share, V one_minus_share) {
   return Min(Max(way, minus_share), one_minus_share);
@@ -17,8 +17,8 @@ SHAP_STEP void Descend(V reach, V share, V tau, V surprise, V& light, V& heavy) 
   heavy = reach - light;
 }
 
-// On the way up: returns the split's expected value, given its children's. Adds to `slope` what,
-// times the surprise, is its player's contribution.
+// On the way up: returns the split's expected value, given its children's. It also adds to
+// `slope`, which the caller multiplies by the surprise to get the player's contribution.
 template <typename V>
 SHAP_STEP V Ascend(V reach, V share, V tau, V dtau, V surprise, V light, V heavy, V& slope) {
   const V gap = light - heavy;

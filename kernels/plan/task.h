@@ -11,14 +11,14 @@ struct Work {
   bool operator==(const Work&) const = default;
 
   Task task = Task::kPredict;
-  bool reproducible = false;  // CPU only: a row's bits must not depend on the rows beside it.
+  bool reproducible = false;  // CPU only: a row's answer has the same bits in any batch.
 };
 
 struct Shape {
-  int64_t accounts = 0;  // What has a contribution: columns, unless they are grouped otherwise.
+  int64_t contributors = 0;  // Contributions per output: ContributionLayout::width.
   int64_t features = 0;
   int64_t outputs = 0;
-  int64_t flags = 0;  // Columns whose rules flag.
+  int64_t flags = 0;  // Columns that have a Policy::kFlag rule.
   int64_t pairs = 0;  // See PairPlan::cells.
 };
 

@@ -14,7 +14,7 @@ TreeCompiler::TreeCompiler(const Model& model, const Binner& binner,
       edges_(model.program.players().size()),
       uses_(edges_.size()) {}
 
-void TreeCompiler::Add(const Tree& tree, TargetOf target_of) {
+void TreeCompiler::Add(const Tree& tree, AccumulatorOf accumulator_of) {
   tree_ = &tree;
   leaves_ = 0;
   flat_ = {
@@ -28,7 +28,7 @@ void TreeCompiler::Add(const Tree& tree, TargetOf target_of) {
   rule_ = &RuleOf(flat_.points);
   flat_.first_weights = rule_->first_weights;
   plan_.values.resize(plan_.values.size() + static_cast<size_t>(flat_.leaves()) * flat_.outputs);
-  AddNode(tree.nodes[0], 0, 1, target_of);
+  AddNode(tree.nodes[0], 0, 1, accumulator_of);
   plan_.trees.push_back(flat_);
 }
 
@@ -69,10 +69,11 @@ uint32_t TreeCompiler::AddCurve(std::span<const QuadraturePoint> points, double 
   return first;
 }
 
-int32_t TreeCompiler::AddNode(const Node& node, int cell, double reach, TargetOf target_of) {
+int32_t TreeCompiler::AddNode(const Node& node, int cell, double reach,
+                              AccumulatorOf accumulator_of) {
   if (node.is_leaf()) return AddLeaf(node, reach);
   const BinTest test = binner_.TestOf(*tree_, node);
-  // By the test's outcome.
+  // Each child and its share of the cover, indexed by the test's outcome.
   std::pair<int32_t, double> sides[] = {{node.left, tree_->LeftShare(node)},
                                         {node.right, tree_->RightShare(node)}};
   if (test.true_is_left) std::swap(sides[0], sides[1]);
@@ -85,7 +86,7 @@ int32_t TreeCompiler::AddNode(const Node& node, int cell, double reach, TargetOf
               .mask = test.mask,
               .limit = test.limit,
               .share = static_cast<float>(sides[light].second),
-              .target = target_of(PlayerOf(node)),
+              .accumulator = accumulator_of(PlayerOf(node)),
               .curve = above.level == 0 ? rule_->plain_curve : static_cast<uint32_t>(above.curve),
               .cell = static_cast<uint16_t>(cell),
               .above_level = above.level,
@@ -97,10 +98,10 @@ int32_t TreeCompiler::AddNode(const Node& node, int cell, double reach, TargetOf
   for (const bool outcome : {false, true}) {
     const auto [child, share] = sides[outcome];
     const bool is_light = outcome == light;
-    // Level 256 wraps, but only leaves lie below it.
+    // Level 256 wraps to 0, which is harmless because only leaves lie below it.
     edge = {static_cast<uint8_t>(level), is_light ? kGoesLight : kGoesHeavy, above.share * share};
     (outcome ? split.if_true : split.if_false) =
-        AddNode(tree_->nodes[child], 2 * level + (is_light ? 0 : 1), reach * share, target_of);
+        AddNode(tree_->nodes[child], 2 * level + (is_light ? 0 : 1), reach * share, accumulator_of);
   }
   edge = above;
   plan_.splits[index] = split;

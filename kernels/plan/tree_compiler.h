@@ -16,17 +16,17 @@ namespace understory {
 // Keeps references to all of its arguments.
 class TreeCompiler {
  public:
-  using TargetOf = absl::FunctionRef<uint32_t(uint32_t player)>;
+  using AccumulatorOf = absl::FunctionRef<uint32_t(uint32_t player)>;
 
   // `inputs` gives the register of each feature that the trees use.
   TreeCompiler(const Model& model, const Binner& binner, std::span<const uint32_t> inputs,
                Plan& plan);
 
   // Also adds the tree's expected value to the plan's baseline.
-  void Add(const Tree& tree, TargetOf target_of);
+  void Add(const Tree& tree, AccumulatorOf accumulator_of);
 
  private:
-  // The nearest edge above the current node that belongs to some player.
+  // For one player, its nearest edge above the current node. Level 0 means that it has none.
   struct Edge {
     uint8_t level = 0;
     int8_t way = kGoesLight;
@@ -46,7 +46,7 @@ class TreeCompiler {
   int Survey(const Node& node);
   const Rule& RuleOf(int points);
   uint32_t AddCurve(std::span<const QuadraturePoint> points, double share);
-  int32_t AddNode(const Node& node, int cell, double reach, TargetOf target_of);
+  int32_t AddNode(const Node& node, int cell, double reach, AccumulatorOf accumulator_of);
   int32_t AddLeaf(const Node& leaf, double reach);
 
   const Model& model_;
@@ -57,7 +57,7 @@ class TreeCompiler {
   std::vector<Edge> edges_;    // By player.
   std::vector<int32_t> uses_;  // By player: its splits above the current node.
 
-  // The tree in hand.
+  // The tree being added.
   const Tree* tree_ = nullptr;
   const Rule* rule_ = nullptr;
   FlatTree flat_;

@@ -1,7 +1,10 @@
-// The flat form of a forest that both back ends run. docs/algorithm.md explains the names.
+// A forest as flat arrays of plain structs, which the CPU and GPU kernels both read. A Plan owns
+// the arrays, and fields like `first_split` index them. docs/algorithm.md has the mathematics.
 //
-// A tree's splits are stored in preorder and its leaves in the same order, the false side of each
-// test first. Explanations instead tell a split's children apart as *light* and *heavy*, by cover.
+// A tree's splits are stored in preorder, the false side of each test first, and its leaves in the
+// same order. Explanations instead call the child with less cover *light*, and the other *heavy*.
+// A *player* is a set of features that are known or unknown together. A split's *level* is its
+// depth plus 1, which leaves level 0 to mean "no split".
 #pragma once
 
 #include <cmath>
@@ -12,11 +15,11 @@
 
 namespace understory {
 
-// Quadrature points are independent, so they run in passes of this many.
+// Quadrature points are independent, so one pass over a tree handles this many of them.
 inline constexpr int kPassPoints = 4;
 
-// Where a row stands at a split, seen by the split's player alone. The way is 0 if the row does not
-// follow an edge above that this player owns.
+// A row's *way* at a split is the child that the test sends it to, or 0 if the row has already left
+// the path to the split at an earlier split of the same player.
 inline constexpr int8_t kGoesLight = 1;
 inline constexpr int8_t kGoesHeavy = -1;
 
@@ -30,23 +33,23 @@ struct alignas(16) Split {
     return way_if_true == kGoesLight ? if_false : if_true;
   }
 
-  // `above` is the row's way at the split that `above_level` names.
+  // Returns the row's way here. `above` is its way at the split at `above_level`.
   UNDERSTORY_HOST_DEVICE int8_t Way(int8_t bin, int8_t above) const {
     return static_cast<int8_t>((above == above_way) * (2 * Test(bin) - 1) * way_if_true);
   }
 
-  uint32_t slot;
+  uint32_t slot;     // Which of the row's bins to test; see bins.h.
   int32_t if_false;  // A split's index within the tree, or ~leaf.
   int32_t if_true;
   int8_t mask;
   int8_t limit;
 
-  float share;      // The light child's share of the cover: at most 1/2.
-  uint32_t target;  // Which of the slice's sums is its player's.
-  uint32_t curve;   // Its Curve for the first pass; those for later passes follow.
-  uint16_t cell;    // Its place on the stack: 2 * depth, plus 1 if it is a heavy child.
-  // One more than the depth of the nearest split above that has the same player, and the way from
-  // there to here. If there is none they are 0 and kGoesLight, and level 0 always goes light.
+  float share;           // The light child's share of the cover: at most 1/2.
+  uint32_t accumulator;  // Its player's accumulator within the slice.
+  uint32_t curve;        // Its Curve for the first kPassPoints points. Any others follow.
+  uint16_t cell;         // Its index on the stack: 2 * depth, plus 1 if it is a heavy child.
+  // The level of the nearest ancestor with the same player, and the way from there to here. With no
+  // such ancestor they are 0 and kGoesLight, and kernels give every row that way at level 0.
   uint8_t above_level;
   int8_t above_way : 2;
   int8_t way_if_true : 2;
@@ -70,18 +73,18 @@ struct FlatTree {
   }
 
   uint32_t first_split = 0;
-  uint32_t splits = 0;       // Zero only in a linear tree: other lone leaves join the constants.
-  uint32_t first_value = 0;  // [output][leaf], already weighted.
+  uint32_t splits = 0;       // Zero only in a linear tree; see Plan::constants.
+  uint32_t first_value = 0;  // [output][leaf], already multiplied by the tree's weight.
   uint32_t first_output = 0;
   uint32_t outputs = 0;
-  uint32_t points = 0;         // How many quadrature points make it exact,
-  uint32_t first_weights = 0;  // and their weights for the first pass.
+  uint32_t points = 0;         // How many quadrature points make its contributions exact.
+  uint32_t first_weights = 0;  // The weights of the first kPassPoints of those points.
   int32_t first_linear = -1;   // [leaf], if its leaves are linear.
 };
 
 struct LinearTerm {
   double coefficient = 0;
-  uint32_t input = 0;  // A register.
+  uint32_t input = 0;  // The preprocessing register that holds the feature.
 };
 
 struct FlatLinearLeaf {
@@ -90,29 +93,29 @@ struct FlatLinearLeaf {
   uint32_t terms = 0;
 };
 
-// A run of trees whose contributions to one output are summed in float32, as `targets` partial
-// sums, one for each player that the run uses.
+// Consecutive trees whose contributions to one output are summed in float32, in one *accumulator*
+// for each player that they test. A row's *partials* are all slices' accumulators, end to end.
 struct Slice {
   uint32_t first_tree = 0;
   uint32_t trees = 0;
   uint32_t output = 0;
   uint32_t first_partial = 0;
-  uint32_t targets = 0;
+  uint32_t accumulators = 0;
 };
 
-// One cell of a row's answer: the float64 sum of weighted partial sums.
-struct Credit {
+// One cell of a row's answer, which is the float64 sum of its CellTerms: weight times partial.
+struct CellSum {
   uint32_t cell = 0;
   uint32_t first_term = 0;
   uint32_t terms = 0;
 };
 
-struct CreditTerm {
+struct CellTerm {
   uint32_t partial = 0;
   float weight = 0;
 };
 
-// A plan's arrays of trees, wherever they are.
+// Pointers to a Plan's arrays, in host or GPU memory. The view owns nothing.
 struct TreesView {
   const FlatTree* trees = nullptr;
   const Split* splits = nullptr;
@@ -122,7 +125,7 @@ struct TreesView {
   const Points* weights = nullptr;
 };
 
-// The row's bin in slot i is at bins[i * pitch].
+// Returns the index of the leaf that a row reaches. Its bin in slot i is at bins[i * pitch].
 UNDERSTORY_HOST_DEVICE uint32_t FindLeaf(const FlatTree& tree, const Split* all_splits,
                                          const int8_t* bins, int64_t pitch) {
   int32_t node = tree.splits == 0 ? ~0 : 0;

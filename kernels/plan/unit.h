@@ -1,4 +1,4 @@
-// What contributions against a background add up to.
+// The units of interventional contributions: they can add up to a margin, a prediction or a loss.
 #pragma once
 
 #include <cmath>
@@ -13,7 +13,7 @@ enum class Unit : uint8_t { kMargin, kPrediction, kLogLoss, kSquaredError };
 
 UNDERSTORY_HOST_DEVICE bool NeedsTargets(Unit unit) { return unit >= Unit::kLogLoss; }
 
-// The link must treat each output alone. `target` is what the output should have predicted.
+// Converts a margin to the unit, given the label `target`. The link must treat each output alone.
 UNDERSTORY_HOST_DEVICE double InUnit(Unit unit, Link link, double margin, double target) {
   if (unit == Unit::kMargin) return margin;
   if (unit == Unit::kLogLoss) return Softplus(link.scale * margin) - target * link.scale * margin;
@@ -22,8 +22,8 @@ UNDERSTORY_HOST_DEVICE double InUnit(Unit unit, Link link, double margin, double
   return unit == Unit::kPrediction ? prediction : (prediction - target) * (prediction - target);
 }
 
-// What turns contributions to the gap between two margins into contributions to that gap in the
-// unit. Where the margins meet it is the derivative.
+// Returns the factor that converts contributions to the gap between two margins into the unit: the
+// slope of InUnit between the margins, or its derivative where they are nearly equal.
 UNDERSTORY_HOST_DEVICE double Rescale(Unit unit, Link link, double from, double to, double target) {
   if (unit == Unit::kMargin) return 1;
   const double least = 1e-7 * (1 + std::fabs(from));

@@ -1,25 +1,17 @@
-load("//tools/bazel:rules.bzl", "unit_test")
+load("//tools/bazel:rules.bzl", "library", "unit_test")
 
-cc_library(
+package(default_visibility = ["//tools/bazel:may_use_kernels"])
+
+library(
     name = "reference",
     testonly = True,
-    srcs = [
-        "engine.cc",
-        "reference.cc",
-    ],
-    hdrs = ["reference.h"],
-    visibility = ["//tools/bazel:may_use_kernels"],
-    deps = [
-        "//kernels:engine",
-        "//models:model",
-    ],
+    deps = ["//kernels:engine"],
 )
 
 unit_test(
     name = "reference_test",
     deps = [
         ":reference",
-        "//kernels/testing:enumeration",
-        "//kernels/testing:random_models",
+        "//kernels/testing:models",
     ],
 )

@@ -1,5 +1,4 @@
 // The oracle behind the Engine interface, one row to a pass.
-
 #include <algorithm>
 #include <cmath>
 
@@ -17,7 +16,7 @@ class ReferenceEngine final : public Engine {
   }
 
   Shape shape() const override {
-    return {std::ssize(model_.program.accounts()), model_.forest.features(),
+    return {std::ssize(model_.program.contributors()), model_.forest.features(),
             model_.forest.outputs(), std::ssize(model_.program.Select({}).flagged)};
   }
   int64_t Capacity(Work /*work*/) const override { return 1; }
@@ -86,12 +85,12 @@ class ReferenceEngine final : public Engine {
       if (task_ != Task::kExplain) return absl::OkStatus();
 
       const std::vector<Program::Player>& players = model_.program.players();
-      const size_t columns = model_.program.accounts().size();
-      std::vector<double> sums(margins_.size() * columns);
+      const size_t contributors = model_.program.contributors().size();
+      std::vector<double> sums(margins_.size() * contributors);
       for (size_t i = 0; i < shapley_.size(); ++i) {
         const Program::Player& player = players[i % players.size()];
-        for (const uint32_t column : player) {
-          sums[i / players.size() * columns + column] += shapley_[i] / player.size();
+        for (const uint32_t place : player) {
+          sums[i / players.size() * contributors + place] += shapley_[i] / player.size();
         }
       }
       std::ranges::copy(sums, results.contributions.data() + row * sums.size());

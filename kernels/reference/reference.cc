@@ -9,15 +9,13 @@ namespace {
 // All that matters about one player on the path to a leaf.
 struct Condition {
   uint32_t player;
-  double share = 1;    // The chance of passing its edges if it is unknown,
-  double follows = 1;  // and if it is known: 0 or 1.
+  double share = 1;    // The chance of passing its edges if it is unknown.
+  double follows = 1;  // The chance of passing them if it is known: 0 or 1.
 };
 
 // The Shapley values of the game in which a leaf of value 1 is reached by passing all conditions.
-//
-// A coalition of k among the n - 1 other players has weight k! (n - 1 - k)! / n!. The coalitions
-// are summed by size: `before` over the players ahead of this one, and `after` over those behind
-// it.
+// A coalition of k among the n - 1 other players has weight k! (n - 1 - k)! / n!. Coalitions are
+// summed by size: `before` over the players ahead of this one, and `after` over those behind it.
 std::vector<double> PathShapley(const std::vector<Condition>& path) {
   const size_t n = path.size();
   // after[i][k]: the weighted sum over coalitions of players past i, when k others are known too.

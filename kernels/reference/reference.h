@@ -1,5 +1,4 @@
-// The slow, plain float64 oracle. It works from the forest itself, with no plan, bins or
-// quadrature.
+// The slow float64 oracle. It works from the forest itself, with no plan, bins or quadrature.
 #pragma once
 
 #include <memory>
@@ -14,8 +13,7 @@ namespace understory::reference {
 // Whether a row with this value of the split's feature goes left.
 bool GoesLeft(const Forest& forest, const Tree& tree, const Node& split, double value);
 
-// [output]
-std::vector<double> Margins(const Forest& forest, std::span<const double> features);
+std::vector<double> Margins(const Forest& forest, std::span<const double> features);  // [output]
 
 // [output]: the expected margins when the players for which `known` is set are known. At a split on
 // any other, the children are weighted by cover.
@@ -25,7 +23,6 @@ std::vector<double> ExpectedMargins(const Model& model, std::span<const double> 
 // [output][player]: the Shapley values of ExpectedMargins, in time polynomial in the depth.
 std::vector<double> Shapley(const Model& model, std::span<const double> features);
 
-// Keeps a reference to `model`.
-std::unique_ptr<Engine> MakeEngine(const Model& model);
+std::unique_ptr<Engine> MakeEngine(const Model& model);  // Keeps a reference to `model`.
 
 }  // namespace understory::reference

@@ -1,43 +1,29 @@
-package(
-    default_testonly = True,
-    default_visibility = ["//tools/bazel:may_use_kernels"],
-)
+load("//tools/bazel:rules.bzl", "UNOPTIMISED", "library")
 
-cc_library(
-    name = "random_models",
-    srcs = ["random_models.cc"],
-    hdrs = ["random_models.h"],
+package(default_visibility = ["//tools/bazel:may_use_kernels"])
+
+library(
+    name = "models",
+    testonly = True,
+    files = [
+        "enumeration",
+        "random_models",
+    ],
     deps = [
-        "//models:model",
+        "//kernels/reference",
         "//models/base:testing",
     ],
 )
 
-cc_library(
+library(
     name = "engine_suite",
-    srcs = [
-        "counter_suite.cc",
-        "explanation_suite.cc",
-        "preprocessing_suite.cc",
-        "tree_suite.cc",
-    ],
-    hdrs = ["engine_suite.h"],
+    testonly = True,
+    copts = UNOPTIMISED,
+    files = ["*_suite"],
     deps = [
-        ":enumeration",
-        ":random_models",
-        "//kernels:self_check",
+        ":models",
         "//kernels/cpu",
-        "//kernels/reference",
-        "//models/batch:bind",
-        "//models/batch:builder",
         "//models/preprocessing:fitted",
     ],
     alwayslink = True,
-)
-
-cc_library(
-    name = "enumeration",
-    srcs = ["enumeration.cc"],
-    hdrs = ["enumeration.h"],
-    deps = ["//kernels/reference"],
 )

@@ -1,7 +1,6 @@
 // Every device's arithmetic for fitting, against plain containers.
 
 #include <map>
-#include <numeric>
 
 #include "kernels/testing/engine_suite.h"
 #include "kernels/testing/random_models.h"

@@ -20,10 +20,7 @@ Game InterventionalGame(const Model& model, std::span<const double> row, int out
                         std::span<const double> background, std::span<const double> weights,
                         Unit unit = Unit::kMargin, double target = 0);
 
-// [player]
-std::vector<double> ShapleyOf(const Game& game);
-
-// [player][player], with zeros on the diagonal.
-std::vector<double> PairsOf(const Game& game, bool taylor);
+std::vector<double> ShapleyOf(const Game& game);             // [player]
+std::vector<double> PairsOf(const Game& game, bool taylor);  // [player][player], zero diagonal.
 
 }  // namespace understory

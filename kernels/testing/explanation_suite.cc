@@ -25,7 +25,7 @@ struct Case {
         plan(Must(Plan::Compile(model))),
         values(RandomValues(random, int64_t{row_count} * features)),
         others(RandomValues(random, int64_t{background_count} * features)),
-        explainer{plan->ledger} {
+        explainer{plan->layout} {
     for (int i = 0; i < background_count; ++i) weights.push_back(i == 0 ? 1 : random.Below(4));
     for (int i = 0; i < row_count * model.forest.outputs(); ++i) targets.push_back(random.Below(2));
   }
@@ -43,7 +43,7 @@ struct Case {
     pair_outputs.resize(model.forest.outputs() - first_output);
     std::iota(pair_outputs.begin(), pair_outputs.end(), first_output);
     explainer.pairs = std::make_shared<PairPlan>(
-        PairPlan::Compile(*plan, *explainer.ledger, pair_outputs, taylor));
+        PairPlan::Compile(*plan, *explainer.layout, pair_outputs, taylor));
   }
 
   Results Explain(const Device& device) const {
@@ -61,25 +61,25 @@ struct Case {
                                     targets[row * model.forest.outputs() + output]);
   }
 
-  // [player][place]: the share of a player that each place of the ledger gets.
+  // [player][place]: the share of a player that each place of the layout gets.
   std::vector<std::vector<double>> Shares() const {
-    const Ledger& ledger = *explainer.ledger;
+    const ContributionLayout& layout = *explainer.layout;
     std::vector<std::vector<double>> shares;
     for (const Program::Player& player : model.program.players()) {
       const uint32_t index = shares.size();
-      std::vector<double>& own = shares.emplace_back(ledger.width);
-      for (uint32_t place = 0; place < ledger.width; ++place) {
-        const uint32_t account = ledger.AccountAt(place);
-        own[place] = ledger.options.by_player
-                         ? account == index
-                         : 1.0 * std::ranges::count(player, account) / player.size();
+      std::vector<double>& own = shares.emplace_back(layout.width);
+      for (uint32_t place = 0; place < layout.width; ++place) {
+        const uint32_t contributor = layout.ContributorAt(place);
+        own[place] = layout.options.by_player
+                         ? contributor == index
+                         : 1.0 * std::ranges::count(player, contributor) / player.size();
       }
     }
     return shares;
   }
 
   void ExpectRow(const Results& results, int64_t row, int output) const {
-    const size_t width = explainer.ledger->width;
+    const size_t width = explainer.layout->width;
     const double tolerance = kTolerance * plan->scale;
     const Game game = GameOf(row, output);
     const std::vector<std::vector<double>> shares = Shares();
@@ -147,8 +147,8 @@ Case RandomCase(int seed, int most_outputs = 3) {
                        .outputs = 1 + random.Below(most_outputs)};
   Model model = seed % 3 == 0 ? RandomPaths(random, size) : RandomTrees(random, size);
   Case made(random, std::move(model), kRowCounts[seed % 5], 1 + random.Below(7));
-  made.explainer.ledger =
-      std::make_shared<Ledger>(Ledger::Compile(*made.plan, {random.OneIn(3), random.OneIn(3)}));
+  made.explainer.layout = std::make_shared<ContributionLayout>(
+      ContributionLayout::Compile(*made.plan, {random.OneIn(3), random.OneIn(3)}));
   return made;
 }
 
@@ -224,8 +224,8 @@ TEST_P(EngineSuite, AGroupIsOnePlayer) {
     Model model = RandomTrees(random, {.features = 6, .depth = 6});
     const std::vector<Group> groups = {{"odd", {"f5", "f1", "f3"}}};
     model.program = Must(model.program.Regroup(groups));
-    ASSERT_EQ(model.program.accounts()[1], (Account{"odd", {1, 3, 5}}));
-    ASSERT_EQ(model.program.accounts().size(), 4u);
+    ASSERT_EQ(model.program.contributors()[1], (Contributor{"odd", {1, 3, 5}}));
+    ASSERT_EQ(model.program.contributors().size(), 4u);
     Case tried(random, std::move(model), 3, 4);
     if (seed % 2 == 0) tried.AddBackground(kPlenty);
     tried.AddPairs(false);
@@ -238,8 +238,9 @@ TEST_P(EngineSuite, SparseContributionsAreTheDenseOnesWithoutTheZeros) {
   Case tried(random, RandomTrees(random, {.features = 90, .trees = 6, .depth = 3, .outputs = 2}),
              70, 0);
   const Results dense = tried.Explain(device());
-  tried.explainer.ledger = std::make_shared<Ledger>(Ledger::Compile(*tried.plan, {.sparse = true}));
-  const std::vector<uint32_t>& kept = tried.explainer.ledger->kept;
+  tried.explainer.layout = std::make_shared<ContributionLayout>(
+      ContributionLayout::Compile(*tried.plan, {.sparse = true}));
+  const std::vector<uint32_t>& kept = tried.explainer.layout->kept;
   ASSERT_LT(kept.size(), 45u);
   const Results sparse = tried.Explain(device());
   std::vector<float> spread(70 * 2 * 90);

@@ -57,7 +57,7 @@ TEST_P(EngineSuite, ACheckRejectsInItsOwnNameThoughNoTreeNeedsIt) {
   v1::Batch batch = BatchOf<double>({1, 1, 0, kMissing});
   AddColumn(batch, "b", std::vector<double>{2, 0, 0, 1});
   const Rows rows = Must(Bind(model.program.schema(), batch));
-  EXPECT_EQ(model.program.Subject(2), (Account{"ratio", {0, 1}}));
+  EXPECT_EQ(model.program.Subject(2), (Contributor{"ratio", {0, 1}}));
   for (const Task task : {Task::kTransform, Task::kPredict}) {
     EXPECT_THAT(Must(Load(model)->Run({task}, rows)).faults,
                 ElementsAre(kNoFault, MakeFault(2, Problem::kInfinite),

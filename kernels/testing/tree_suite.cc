@@ -3,6 +3,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "kernels/cpu/levels.h"
 #include "kernels/reference/reference.h"
 #include "kernels/self_check.h"
 #include "kernels/testing/engine_suite.h"
@@ -69,8 +70,7 @@ TEST_P(EngineSuite, RandomEnsemblesOfPaths) {
 }
 
 TEST_P(EngineSuite, DeepTrees) {
-  // Either side of where a GPU's stacks leave shared memory, and the limit with few and many
-  // players.
+  // Depths either side of where GPU stacks leave shared memory, and the greatest depth allowed.
   for (const auto& [depth, features] :
        {std::pair(20, 20), {21, 21}, {41, 9}, {42, 9}, {kMaxDepth, 7}, {kMaxDepth, kMaxDepth}}) {
     SCOPED_TRACE(depth);
@@ -112,14 +112,15 @@ TEST_P(EngineSuite, LargeTreesWithManyThresholdsAndSlices) {
   ExpectAgreement(*engine, model, RandomRows(random, model, 500, 900), Task::kPredict);
 }
 
-TEST_P(EngineSuite, AFewRowsThroughManyStandsOfManySlices) {
+TEST_P(EngineSuite, AFewRowsThroughManyGroupsOfManySlices) {
   for (const int outputs : {1, 3}) {
     Random random(outputs);
     const Model model =
         RandomTrees(random, {.features = 9, .trees = 150, .depth = 9, .outputs = outputs});
     const auto plan = Must(Plan::Compile(model));
-    ASSERT_GT(plan->levels.stands.size(), 1u);
-    ASSERT_GT(plan->slices.size(), plan->levels.stands.size());
+    const size_t groups = cpu::Levels::Of(*plan).groups.size();
+    ASSERT_GT(groups, 1u);
+    ASSERT_GT(plan->slices.size(), groups);
     ExpectAgreement(*Load(model), model, RandomRows(random, model, 2));
   }
 }

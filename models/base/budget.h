@@ -1,4 +1,4 @@
-// A limit on memory that several holders share.
+// A limit on the total memory of several holders, each of which takes its part as a Reservation.
 #pragma once
 
 #include <atomic>
@@ -29,7 +29,7 @@ class Budget {
   std::atomic<int64_t> used_ = 0;
 };
 
-// Bytes of a budget, which go back when it is destroyed. Without a budget it has no limit.
+// Holds bytes of a budget until it is destroyed. One that has no budget can grow without limit.
 class Reservation {
  public:
   Reservation() = default;
@@ -46,7 +46,7 @@ class Reservation {
 
   int64_t bytes() const { return bytes_; }
 
-  // RESOURCE_EXHAUSTED, and no change, if it would grow past the budget.
+  // Fails with RESOURCE_EXHAUSTED, and changes nothing, if growing would exceed the budget.
   absl::Status Resize(int64_t bytes) {
     const int64_t more = bytes - bytes_;
     if (budget_ != nullptr && budget_->used_.fetch_add(more) + more > budget_->limit_ && more > 0) {

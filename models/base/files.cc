@@ -15,7 +15,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-absl::Status Failure(const fs::path& path, std::string_view action) {
+absl::Status IoError(const fs::path& path, std::string_view action) {
   const std::string cause = std::generic_category().message(errno);
   return Invalid(Printable(path.string()), ": it cannot be ", action, ": ", cause);
 }
@@ -40,7 +40,7 @@ absl::StatusOr<std::string> ReadFile(const fs::path& path) {
     return Invalid(name, ": it has ", size, " bytes, and the limit is 4 GiB");
   }
   std::string bytes(size, '\0');
-  if (!std::ifstream(path, std::ios::binary).read(bytes.data(), size)) return Failure(path, "read");
+  if (!std::ifstream(path, std::ios::binary).read(bytes.data(), size)) return IoError(path, "read");
   return bytes;
 }
 
@@ -49,25 +49,25 @@ absl::Status WriteFileAtomically(const fs::path& path, std::string_view contents
   if (fs::exists(path, error) && !fs::is_regular_file(path, error)) {
     return Invalid(Printable(path.string()), ": it is not a plain file, so it cannot be replaced");
   }
-  // A link stays a link. The draft is hidden, so that a server that watches the folder ignores it.
-  const fs::path target = fs::exists(path, error) ? fs::canonical(path, error) : path;
+  // Write through a symbolic link. The draft is hidden, so that a polling server ignores it.
+  const fs::path resolved = fs::exists(path, error) ? fs::canonical(path, error) : path;
   const fs::path draft =
-      target.parent_path() / absl::StrCat(".", target.filename().string(), ".", getpid());
+      resolved.parent_path() / absl::StrCat(".", resolved.filename().string(), ".", getpid());
   struct stat old = {};
-  const bool replaces = stat(target.c_str(), &old) == 0;
+  const bool replaces = stat(resolved.c_str(), &old) == 0;
   const int file =
       open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, replaces ? 0600 : 0666);
-  if (file < 0) return Failure(path, "written");
-  // If the group cannot be kept, ours must not inherit its rights.
+  if (file < 0) return IoError(path, "written");
+  // If the old group cannot be kept, the new group must not inherit its permissions.
   if (replaces && fchown(file, old.st_uid, old.st_gid) != 0 && fchown(file, -1, old.st_gid) != 0) {
     old.st_mode &= ~S_IRWXG;
   }
   const bool written =
       (!replaces || fchmod(file, old.st_mode & 07777) == 0) && WriteAll(file, contents);
-  if (close(file) == 0 && written && rename(draft.c_str(), target.c_str()) == 0) {
+  if (close(file) == 0 && written && rename(draft.c_str(), resolved.c_str()) == 0) {
     return absl::OkStatus();
   }
-  absl::Status status = Failure(path, "written");
+  absl::Status status = IoError(path, "written");
   unlink(draft.c_str());
   return status;
 }

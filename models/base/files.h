@@ -1,4 +1,4 @@
-// Whole files, read and written. Errors start with the file's name.
+// Reads and writes whole files. Every error starts with the file's name.
 #pragma once
 
 #include <cstdint>

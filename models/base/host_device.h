@@ -1,4 +1,4 @@
-// What code needs in order to compile for both the CPU and the GPU.
+// Helpers for code that is compiled for both the CPU and the GPU.
 #pragma once
 
 #include <cstdint>
@@ -36,7 +36,7 @@ UNDERSTORY_HOST_DEVICE To BitCast(From from) {
   return to;
 }
 
-// The nearest float32, or an infinity beyond its range.
+// Returns the nearest float32, or an infinity if the value is beyond float32's range.
 UNDERSTORY_HOST_DEVICE double RoundToFloat32(double value) { return static_cast<float>(value); }
 
 }  // namespace understory

@@ -5,7 +5,7 @@
 
 namespace understory {
 
-// The number that a seed gives at this position: SplitMix64.
+// Returns the number at `position` in the SplitMix64 sequence that starts from `seed`.
 inline uint64_t RandomAt(uint64_t seed, uint64_t position) {
   uint64_t bits = seed + (position + 1) * 0x9e3779b97f4a7c15;
   bits = (bits ^ bits >> 30) * 0xbf58476d1ce4e5b9;

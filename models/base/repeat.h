@@ -1,4 +1,4 @@
-// Work that is done again and again in the background.
+// Runs a task periodically on a background thread.
 #pragma once
 
 #include <chrono>

@@ -1,4 +1,4 @@
-// A temporary folder for tests.
+// A temporary folder for tests, which is removed with its contents when the object is destroyed.
 #pragma once
 
 #include <gtest/gtest.h>
@@ -12,7 +12,6 @@
 
 namespace understory {
 
-// Removed, with all that is in it, on destruction.
 class ScratchFolder {
  public:
   ScratchFolder() {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <new>
+#include <string>
 #include <string_view>
 #include <utility>
 
@@ -45,11 +46,22 @@ auto UnlessOutOfMemory(const Make& make) -> decltype(make()) {
   }
 }
 
-// Puts "place: " in front of an error's message. An OK status passes through.
+// The payload in which an error about a row keeps its message's places alone. See row_error.h.
+inline constexpr std::string_view kPlacePayload = "understory/place";
+
+inline absl::Status WithPrefix(const absl::Status& status, const std::string& prefix) {
+  absl::Status longer(status.code(), absl::StrCat(prefix, status.message()));
+  status.ForEachPayload([&](std::string_view key, absl::Cord value) {
+    if (key == kPlacePayload) value.Prepend(prefix);
+    longer.SetPayload(key, std::move(value));
+  });
+  return longer;
+}
+
+// Puts "place: " in front of an error's message, and keeps its payloads. OK passes through.
 template <typename... Pieces>
 absl::Status At(const absl::Status& status, const Pieces&... place) {
-  if (status.ok()) return status;
-  return {status.code(), absl::StrCat(place..., ": ", status.message())};
+  return status.ok() ? status : WithPrefix(status, absl::StrCat(place..., ": "));
 }
 
 template <typename T, typename... Pieces>

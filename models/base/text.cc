@@ -25,7 +25,7 @@ void AppendShortest(Float value, std::string& out) {
   out.append(digits, std::to_chars(digits, digits + sizeof(digits), value).ptr);
 }
 
-// The valid character that `text` starts with, or nothing.
+// Returns the valid UTF-8 character that `text` starts with, or an empty view.
 std::string_view FirstCharacter(std::string_view text) {
   for (size_t length = 1; length <= std::min<size_t>(4, text.size()); ++length) {
     if (IsUtf8(text.substr(0, length))) return text.substr(0, length);
@@ -40,7 +40,7 @@ uint32_t CodePoint(std::string_view character) {
   return point;
 }
 
-bool Controls(uint32_t point) {
+bool NeedsEscape(uint32_t point) {
   return point < 0x20 || (point >= 0x7f && point < 0xa0) || (point >= 0x2028 && point <= 0x202e) ||
          (point >= 0x2066 && point <= 0x2069);
 }
@@ -91,7 +91,7 @@ std::string Printable(std::string_view text) {
     const std::string_view character = FirstCharacter(text);
     if (character.empty()) {
       absl::StrAppendFormat(&out, "\\x%02x", static_cast<uint8_t>(text[0]));
-    } else if (Controls(CodePoint(character))) {
+    } else if (NeedsEscape(CodePoint(character))) {
       absl::StrAppendFormat(&out, "\\u%04x", CodePoint(character));
     } else {
       out += character;
@@ -109,7 +109,7 @@ std::string Quote(std::string_view text) {
   return absl::StrCat("\"", Printable(escaped), end < text.size() ? "\"..." : "\"");
 }
 
-// Printable's escapes are JSON's too, but for those of stray bytes.
+// Printable's \u escapes are valid JSON. Its \x escapes are not, so their backslashes are doubled.
 std::string JsonString(std::string_view text) {
   const std::string valid = IsUtf8(text) ? std::string(text) : Printable(text);
   return absl::StrCat("\"", Printable(absl::StrReplaceAll(valid, {{"\\", "\\\\"}, {"\"", "\\\""}})),

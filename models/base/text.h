@@ -1,5 +1,4 @@
-// Reading numbers from users' text, and showing their text safely. Nothing here depends on a
-// locale.
+// Parses and formats numbers, and escapes users' text for display, independently of the locale.
 #pragma once
 
 #include <cstdint>
@@ -9,13 +8,13 @@
 
 namespace understory {
 
-// The nearest double to the whole of `text`, which may be "inf" or "nan" and may start with "+".
+// Parses the whole of `text`, which may be "inf" or "nan" and may start with "+".
 std::optional<double> ParseDouble(std::string_view text);
 
-// The whole of `text` as an exact integer. A fraction of zeros, as in "7.0", is allowed.
+// Parses the whole of `text` as an exact integer. A fraction of zeros, as in "7.0", is allowed.
 std::optional<int64_t> ParseInteger(std::string_view text);
 
-// "true" or "false", in any case.
+// Parses "true" or "false", ignoring case.
 std::optional<bool> ParseBool(std::string_view text);
 
 // Appends the shortest text that reads back as the same value.
@@ -25,16 +24,16 @@ std::string FormatNumber(double value);
 
 bool IsUtf8(std::string_view text);
 
-// Valid UTF-8 on one line: control characters, direction overrides and stray bytes become escapes.
+// Escapes control characters, direction overrides and invalid bytes, giving one line of UTF-8.
 std::string Printable(std::string_view text);
 
-// Printable, in double quotes, and cut short if it is long: for messages.
+// Returns the text for use in a message: printable, in double quotes, and cut short if it is long.
 std::string Quote(std::string_view text);
 
-// Printable, and whole, as a JSON string with its quotes.
+// Returns all of the text as a printable JSON string, with its quotes.
 std::string JsonString(std::string_view text);
 
-// "1 row", "2 rows".
+// Returns a phrase such as "1 row" or "2 rows".
 std::string Count(int64_t count, std::string_view noun);
 
 }  // namespace understory

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <limits>
 #include <vector>
 
 #include "absl/strings/str_join.h"
@@ -10,6 +9,7 @@
 #include "models/base/text.h"
 #include "models/batch/column_writer.h"
 #include "models/batch/extras.h"
+#include "models/batch/row_error.h"
 #include "models/batch/wire.h"
 
 namespace understory {
@@ -17,10 +17,10 @@ namespace {
 
 using google::protobuf::Value;
 
-constexpr uint32_t kNowhere = std::numeric_limits<uint32_t>::max();
+constexpr uint32_t kUnplaced = UINT32_MAX;
 
 // A small request must not be able to ask for a great deal of memory or time.
-constexpr int64_t kMaxConvertedBytes = 1 << 29;  // Eight for each cell, and its text.
+constexpr int64_t kMaxConvertedBytes = 1 << 29;  // Eight for each cell, plus its text.
 constexpr size_t kMaxUnreadableCells = 1 << 16;
 
 absl::Status ViewSources(const Schema& schema, const v1::Batch& batch, int64_t first_row,
@@ -28,9 +28,9 @@ absl::Status ViewSources(const Schema& schema, const v1::Batch& batch, int64_t f
   for (const v1::Column& column : batch.columns()) {
     const absl::StatusOr<Cells> cells = ViewColumn(column, rows.count, first_row);
     if (!cells.ok()) {
-      return At(
-          cells.status(), "column ",
-          column.name().empty() ? absl::StrCat(rows.sources.size() + 1) : Quote(column.name()));
+      if (column.name().empty()) return At(cells.status(), "column ", rows.sources.size() + 1);
+      return AboutColumn(At(cells.status(), "column ", Quote(column.name())), column.name(),
+                         ErrorKind::kUnreadable);
     }
     rows.sources.push_back(*cells);
   }
@@ -76,24 +76,27 @@ absl::Status PlaceByPosition(const Schema& schema, Rows& rows) {
 
 absl::Status CheckAllPlaced(const Schema& schema, const Rows& rows) {
   std::vector<std::string> names;
+  std::string_view first;
   int64_t count = 0;
   for (uint32_t i = 0; i < schema.size(); ++i) {
-    if (rows.runs[i].place.source == kNowhere && ++count <= 5) {
-      names.push_back(Quote(schema.columns()[i].name));
-    }
+    if (rows.runs[i].place.source != kUnplaced) continue;
+    if (count == 0) first = schema.columns()[i].name;
+    if (++count <= 5) names.push_back(Quote(schema.columns()[i].name));
   }
   if (count == 0) return absl::OkStatus();
-  return Invalid("the rows lack ", Count(count, "column"),
-                 " that the model needs: ", absl::StrJoin(names, ", "), count > 5 ? ", ..." : "");
+  return AboutColumn(Invalid("the rows lack ", Count(count, "column"), " that the model needs: ",
+                             absl::StrJoin(names, ", "), count > 5 ? ", ..." : ""),
+                     first, ErrorKind::kAbsent);
 }
 
 absl::Status PlaceByName(const Schema& schema, const v1::Batch& batch, Rows& rows) {
-  rows.runs.assign(schema.size(), {.place = {kNowhere}});
+  rows.runs.assign(schema.size(), {.place = {kUnplaced}});
   const auto place = [&](std::string_view name, Place where) {
     const std::optional<uint32_t> column = schema.Find(name);
     if (!column) return absl::OkStatus();
-    if (rows.runs[*column].place.source != kNowhere) {
-      return Invalid("column ", Quote(name), " appears twice");
+    if (rows.runs[*column].place.source != kUnplaced) {
+      return AboutColumn(Invalid("column ", Quote(name), " appears twice"), name,
+                         ErrorKind::kRepeated);
     }
     rows.runs[*column] = {*column, where};
     return absl::OkStatus();
@@ -116,9 +119,9 @@ absl::Status PlaceByName(const Schema& schema, const v1::Batch& batch, Rows& row
   return CheckAllPlaced(schema, rows);
 }
 
-// Deals with the outcome of adding one cell to its writer.
-absl::Status Settle(const absl::Status& added, const Schema& schema, Rows::Cell cell,
-                    const BindOptions& options, ColumnWriter& writer, Rows& rows) {
+// If a cell could not be added, returns the error or, with keep_going, notes it as unreadable.
+absl::Status HandleCell(const absl::Status& added, const Schema& schema, Rows::Cell cell,
+                        const BindOptions& options, ColumnWriter& writer, Rows& rows) {
   if (added.ok()) return added;
   absl::Status error =
       AtCell(added, options.first_row + cell.first, schema.columns()[cell.second].name);
@@ -131,7 +134,7 @@ absl::Status Settle(const absl::Status& added, const Schema& schema, Rows::Cell 
   return absl::OkStatus();
 }
 
-// Rewrites the column if the kernels do not read its layout for its kind.
+// Converts the column between text and numbers, unless the kernels can read it as it was sent.
 absl::Status Convert(const Schema& schema, uint32_t index, const BindOptions& options,
                      int64_t& converted_bytes, Rows& rows) {
   const Column& column = schema.columns()[index];
@@ -142,7 +145,9 @@ absl::Status Convert(const Schema& schema, uint32_t index, const BindOptions& op
   if (is_text == column.takes_text() && !column.hashes_integers()) return absl::OkStatus();
   if (cells.codes && column.kind == Column::Kind::kCategory) return absl::OkStatus();
   if (cells.codes && column.kind == Column::Kind::kHashed) {
-    return Invalid("column ", Quote(column.name), ": CatBoost has no codes; send the categories");
+    return AboutColumn(
+        Invalid("column ", Quote(column.name), ": CatBoost has no codes; send the categories"),
+        column.name, ErrorKind::kUnreadable);
   }
   converted_bytes += 8 * rows.count;
   for (int64_t row = 0; is_text && row < rows.count; ++row) {
@@ -155,9 +160,9 @@ absl::Status Convert(const Schema& schema, uint32_t index, const BindOptions& op
   ColumnWriter writer(schema, index, rows);
   for (int64_t row = 0; row < rows.count; ++row) {
     const Bytes text = is_text ? ReadText(cells, row) : Bytes{};
-    RETURN_IF_ERROR(Settle(is_text ? writer.AddText({text.data, text.size})
-                                   : writer.AddNumber(ReadNumber(cells, row, place.position)),
-                           schema, {row, index}, options, writer, rows));
+    RETURN_IF_ERROR(HandleCell(is_text ? writer.AddText({text.data, text.size})
+                                       : writer.AddNumber(ReadNumber(cells, row, place.position)),
+                               schema, {row, index}, options, writer, rows));
   }
   rows.moved[index] = std::move(writer).Finish();
   return absl::OkStatus();
@@ -244,14 +249,15 @@ absl::StatusOr<Rows> Bind(const Schema& schema, const Records& records,
     for (const auto& [name, value] : records[row].fields()) {
       const std::optional<uint32_t> column = schema.Find(name);
       if (column && std::exchange(values[*column], &value) != nullptr) {
-        return AtCell(Invalid("it appears twice"), options.first_row + row, name);
+        return AtCell(Invalid("it appears twice"), options.first_row + row, name,
+                      ErrorKind::kRepeated);
       }
     }
     for (uint32_t i = 0; i < schema.size(); ++i) {
-      RETURN_IF_ERROR(Settle(
-          values[i] == nullptr ? Invalid("the record lacks this column; send null if it is missing")
-                               : AddValue(schema.columns()[i], *values[i], writers[i]),
-          schema, {row, i}, options, writers[i], rows));
+      RETURN_IF_ERROR(HandleCell(values[i] == nullptr
+                                     ? AbsentFromRecord(schema.columns()[i].name)
+                                     : AddValue(schema.columns()[i], *values[i], writers[i]),
+                                 schema, {row, i}, options, writers[i], rows));
     }
   }
   for (uint32_t i = 0; i < schema.size(); ++i) {

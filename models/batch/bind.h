@@ -1,4 +1,4 @@
-// Checks a request's rows and matches them to a model's columns.
+// Binding checks a request's rows and matches their columns to a model's, by name or by position.
 #pragma once
 
 #include <cstdint>
@@ -13,8 +13,8 @@ namespace understory {
 
 struct BindOptions {
   int64_t first_row = 0;    // How many rows came before, for error messages.
-  int64_t outputs = 1;      // The model's, for the shape of base margins and labels.
-  bool keep_going = false;  // A cell that cannot be converted goes in Rows::unreadable.
+  int64_t outputs = 1;      // The model's outputs, which size base margins and labels.
+  bool keep_going = false;  // List bad cells in Rows::unreadable instead of failing.
 };
 
 // The result points into `batch`, except for columns that had to be converted. Unless columns are
@@ -22,7 +22,7 @@ struct BindOptions {
 absl::StatusOr<Rows> Bind(const Schema& schema, const v1::Batch& batch,
                           const BindOptions& options = {});
 
-// The result owns its cells.
+// Converts records, which map column names to values. The result owns its cells.
 absl::StatusOr<Rows> Bind(const Schema& schema, const Records& records,
                           const BindOptions& options = {});
 

@@ -1,4 +1,4 @@
-// Typed values as the raw buffers of the wire.
+// Converts between typed values and the raw byte buffers of protobuf messages.
 #pragma once
 
 #include <ranges>
@@ -19,7 +19,7 @@ void AppendBytes(T value, std::string& buffer) {
   buffer.append(reinterpret_cast<const char*>(&value), sizeof(value));
 }
 
-// A reply's buffer as the type that its comment gives.
+// Views a buffer as an array of T, which must be the type that the .proto file gives for it.
 template <typename T>
 std::span<const T> View(const std::string& buffer) {
   return {reinterpret_cast<const T*>(buffer.data()), buffer.size() / sizeof(T)};

@@ -1,4 +1,5 @@
-// Typed views of callers' buffers, and how one cell is read from them on either back end.
+// Typed views of the buffers in a request, and functions that read one cell from them. A cell is
+// one row's value in one column. The functions compile for both the CPU and the GPU.
 #pragma once
 
 #include <cmath>
@@ -30,7 +31,7 @@ UNDERSTORY_HOST_DEVICE int SizeOf(DataType type) {
   return type == kFloat32 || type == kInt32 || type == kUint32 ? 4 : 8;
 }
 
-// One numeric cell. `integer` holds it exactly if `is_integer`, which a double cannot above 2^53.
+// One numeric cell. If `is_integer`, `integer` is exact even above 2^53, where `real` may not be.
 struct Number {
   double real = kMissing;
   int64_t integer = 0;
@@ -46,7 +47,7 @@ UNDERSTORY_HOST_DEVICE Number FromReal(double value) {
   return {value, whole ? static_cast<int64_t>(value) : 0, whole};
 }
 
-// What identifies a number in a vocabulary of reals, or else of integers. Both zeros are one.
+// Returns a number's lookup key in a vocabulary of reals or of integers. -0 and +0 share a key.
 UNDERSTORY_HOST_DEVICE uint64_t KeyOf(Number number, bool among_reals) {
   return among_reals ? BitCast<uint64_t>(number.real + 0.0) : number.integer;
 }
@@ -65,10 +66,10 @@ struct Cells {
   Layout layout = Layout::kDense;
   DataType type = DataType::kFloat64;
   bool codes = false;           // Numbers are positions in the column's vocabulary.
-  bool absent_is_zero = false;  // Sparse: else absent is missing.
+  bool absent_is_zero = false;  // Whether a cell that a sparse row omits is zero or missing.
   bool has_sentinel = false;
   uint32_t width = 1;
-  uint32_t dictionary_size = 0;  // Text with indices: how many strings.
+  uint32_t dictionary_size = 0;  // The number of strings, if text has `indices`.
   Number sentinel;
   const char* values = nullptr;
   const char* validity = nullptr;
@@ -105,7 +106,7 @@ UNDERSTORY_HOST_DEVICE Number LoadNumber(DataType type, const char* values, int6
   return {static_cast<double>(value), static_cast<int64_t>(value), value >> 63 == 0};
 }
 
-// Where a sparse row keeps the entry for `position`, or -1.
+// Returns the index of a sparse row's entry for `position`, or -1 if the row omits it.
 UNDERSTORY_HOST_DEVICE int64_t FindEntry(const Cells& cells, int64_t row, uint32_t position) {
   int64_t low = LoadAt<uint32_t>(cells.offsets, row);
   int64_t high = LoadAt<uint32_t>(cells.offsets, row + 1);
@@ -122,7 +123,7 @@ UNDERSTORY_HOST_DEVICE int64_t FindEntry(const Cells& cells, int64_t row, uint32
   return -1;
 }
 
-// A cell of a dense or sparse view. Every way of saying "missing" comes back as NaN.
+// Reads a cell of a dense or sparse view. A missing cell, however it was marked, is NaN.
 UNDERSTORY_HOST_DEVICE Number ReadNumber(const Cells& cells, int64_t row, uint32_t position) {
   int64_t index = row * cells.width + position;
   if (cells.layout == Layout::kSparse) {
@@ -137,7 +138,7 @@ UNDERSTORY_HOST_DEVICE Number ReadNumber(const Cells& cells, int64_t row, uint32
   return is_sentinel ? Number{} : number;
 }
 
-// Puts a row's base margins in place of the intercepts that its margins include.
+// Adds a row's base margins to its margins, and subtracts the intercepts that they replace.
 UNDERSTORY_HOST_DEVICE void Rebase(const Cells& base_margins, int64_t row, const double* intercepts,
                                    double* margins) {
   for (uint32_t i = 0; i < base_margins.width; ++i) {
@@ -145,7 +146,6 @@ UNDERSTORY_HOST_DEVICE void Rebase(const Cells& base_margins, int64_t row, const
   }
 }
 
-// A cell of a text view.
 UNDERSTORY_HOST_DEVICE Bytes ReadText(const Cells& cells, int64_t row) {
   const int64_t index = cells.indices == nullptr ? row : LoadAt<int32_t>(cells.indices, row);
   if (index < 0) return {};

@@ -1,5 +1,5 @@
-// Converts cells one at a time into the layout that the kernels read for a column: the slow road,
-// for plain records and for text sent where the model has numbers.
+// Converts cells one at a time into the layout that the kernels read for a column. This is the slow
+// path, for records and for cells that were sent as text instead of numbers, or the reverse.
 #pragma once
 
 #include <string>
@@ -32,8 +32,8 @@ class ColumnWriter {
   const uint32_t index_;
   Rows& rows_;
   std::string values_;   // Text, int32 codes or float64 numbers.
-  std::string offsets_;  // Text only, with
-  std::string indices_;  // indices that tell missing from empty.
+  std::string offsets_;  // Used only for text.
+  std::string indices_;  // Used only for text, to tell a missing cell from an empty one.
 };
 
 }  // namespace understory

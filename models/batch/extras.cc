@@ -5,6 +5,7 @@
 
 #include "models/base/status.h"
 #include "models/base/text.h"
+#include "models/batch/row_error.h"
 #include "models/batch/wire.h"
 
 namespace understory {
@@ -16,8 +17,9 @@ absl::StatusOr<Cells> ViewFinite(const v1::Numbers& numbers, int64_t rows, int64
   for (int64_t i = 0; i < rows * width; ++i) {
     const double value = ReadNumber(cells, i, 0).real;
     if (std::isfinite(value) && value >= least) continue;
-    return Invalid("row ", first_row + i / width + 1, ": ", FormatNumber(value),
-                   " is not a finite number", least == 0 ? " of zero or more" : "");
+    return AtRow(Invalid(FormatNumber(value), " is not a finite number",
+                         least == 0 ? " of zero or more" : ""),
+                 first_row + i / width, ErrorKind::kOutOfRange);
   }
   cells.width = width;
   return cells;
@@ -25,7 +27,7 @@ absl::StatusOr<Cells> ViewFinite(const v1::Numbers& numbers, int64_t rows, int64
 
 absl::Status ViewIds(const v1::Column& ids, int64_t rows, int64_t first_row, Extras& extras) {
   ASSIGN_OR_RETURN(extras.ids, ViewColumn(ids, rows, first_row));
-  // At worst one byte of validity, or eight of offset and index, goes with each.
+  // An id also takes at most one byte of validity, or eight bytes of offset and index.
   extras.longest_id = 9;
   for (int64_t row = 0; ids.has_text() && row < rows; ++row) {
     extras.longest_id = std::max<int64_t>(extras.longest_id, ReadText(*extras.ids, row).size + 12);

@@ -1,4 +1,4 @@
-// Checks what a batch says about its rows besides their cells.
+// Checks a batch's extras: its ids, base margins, weights, labels and sequence boundaries.
 #pragma once
 
 #include <cstdint>
@@ -11,5 +11,10 @@ namespace understory {
 
 // The views point into the batch, which must have rows. `first_row` numbers the rows in errors.
 absl::StatusOr<Extras> ViewExtras(const v1::Batch& batch, int64_t outputs, int64_t first_row);
+
+// Fills rows.extras.targets from its labels. `classes` is empty unless the model is a classifier.
+// `first_row` numbers the rows in errors.
+absl::Status ResolveLabels(std::span<const std::string> classes, int64_t outputs, int64_t first_row,
+                           Rows& rows);
 
 }  // namespace understory

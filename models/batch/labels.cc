@@ -1,5 +1,4 @@
-#include "models/batch/labels.h"
-
+// Converts callers' labels to targets: for each row, the value that each output should predict.
 #include <algorithm>
 #include <cmath>
 #include <optional>
@@ -10,6 +9,8 @@
 #include "models/base/status.h"
 #include "models/base/text.h"
 #include "models/batch/bytes.h"
+#include "models/batch/extras.h"
+#include "models/batch/row_error.h"
 #include "models/batch/wire.h"
 
 namespace understory {
@@ -36,7 +37,7 @@ class LabelReader {
   absl::StatusOr<double> NumberAt(int64_t row, uint32_t position) const {
     const std::optional<double> number = Read(row, position);
     if (number && std::isfinite(*number)) return *number;
-    return Refusal(row, position, "a finite number");
+    return LabelError(row, position, "a finite number");
   }
 
   absl::StatusOr<int64_t> ClassAt(int64_t row) const {
@@ -54,11 +55,10 @@ class LabelReader {
       return found->second;
     }
     const auto quote = [](std::string* out, const std::string& name) { *out += Quote(name); };
-    return Refusal(row, 0,
-                   absl::StrCat("one of the classes: ",
-                                absl::StrJoin(classes_.first(std::min<size_t>(classes_.size(), 5)),
-                                              ", ", quote),
-                                classes_.size() > 5 ? ", ..." : ""));
+    const auto listed = classes_.first(std::min<size_t>(classes_.size(), 5));
+    return LabelError(row, 0,
+                      absl::StrCat("one of the classes: ", absl::StrJoin(listed, ", ", quote),
+                                   classes_.size() > 5 ? ", ..." : ""));
   }
 
  private:
@@ -72,7 +72,7 @@ class LabelReader {
     return ReadNumber(labels_, row, position).real;
   }
 
-  absl::Status Refusal(int64_t row, uint32_t position, std::string_view wanted) const {
+  absl::Status LabelError(int64_t row, uint32_t position, std::string_view wanted) const {
     const std::string text = CellText(labels_, row, position);
     return text.empty() ? Invalid("it is missing; leave out the rows that have none")
                         : Invalid(Quote(text), " is not ", wanted);
@@ -84,7 +84,7 @@ class LabelReader {
   absl::flat_hash_map<double, int64_t> by_number_;
 };
 
-absl::Status AppendTargets(const LabelReader& reader, bool is_class, bool are_shares,
+absl::Status AppendTargets(const LabelReader& reader, bool is_class, bool are_probabilities,
                            int64_t outputs, int64_t row, std::string& targets) {
   if (is_class) {
     ASSIGN_OR_RETURN(const int64_t index, reader.ClassAt(row));
@@ -95,7 +95,7 @@ absl::Status AppendTargets(const LabelReader& reader, bool is_class, bool are_sh
   }
   for (int64_t i = 0; i < outputs; ++i) {
     ASSIGN_OR_RETURN(const double value, reader.NumberAt(row, i));
-    if (are_shares && (value < 0 || value > 1)) {
+    if (are_probabilities && (value < 0 || value > 1)) {
       return Invalid(FormatNumber(value), " is not a probability");
     }
     AppendBytes(value, targets);
@@ -119,8 +119,8 @@ absl::Status ResolveLabels(std::span<const std::string> classes, int64_t outputs
   const LabelReader reader(labels, classes);
   std::string& targets = rows.converted.emplace_front();
   for (int64_t row = 0; row < rows.count; ++row) {
-    RETURN_IF_ERROR(At(AppendTargets(reader, is_class, !classes.empty(), outputs, row, targets),
-                       "row ", first_row + row + 1, ", label"));
+    RETURN_IF_ERROR(AtRow(AppendTargets(reader, is_class, !classes.empty(), outputs, row, targets),
+                          first_row + row, ErrorKind::kUnreadable, ", label"));
   }
   rows.extras.targets = {.width = static_cast<uint32_t>(outputs), .values = targets.data()};
   return absl::OkStatus();

@@ -5,6 +5,7 @@
 #include "models/base/status.h"
 #include "models/base/text.h"
 #include "models/batch/builder.h"
+#include "models/batch/row_error.h"
 #include "models/batch/schema.h"
 
 namespace understory {
@@ -37,6 +38,11 @@ Value ValueOf(const Cells& cells, int64_t row, uint32_t position) {
   if (cells.type != DataType::kBool || std::isnan(number.real)) return ValueOf(number);
   value.set_bool_value(number.integer != 0);
   return value;
+}
+
+absl::Status AbsentFromRecord(std::string_view column) {
+  return AboutColumn(Invalid("the record lacks this column; send null if it is missing"), column,
+                     ErrorKind::kAbsent);
 }
 
 absl::Status AppendUntyped(const Value& value, v1::Text& text) {

@@ -1,4 +1,4 @@
-// Between plain records' values and columnar cells.
+// Converts between columnar cells and records, which are JSON-like objects of one row each.
 #pragma once
 
 #include <cstdint>
@@ -18,7 +18,10 @@ using Values = google::protobuf::RepeatedPtrField<google::protobuf::Value>;
 google::protobuf::Value ValueOf(Number number);
 google::protobuf::Value ValueOf(const Cells& cells, int64_t row, uint32_t position);
 
-// Appends the value as a file without types would hold it. Null is empty.
+// The error for a record that has no value, not even null, for a column.
+absl::Status AbsentFromRecord(std::string_view column);
+
+// Appends the value as text, as a CSV file would hold it. Null becomes empty text.
 absl::Status AppendUntyped(const google::protobuf::Value& value, v1::Text& text);
 
 }  // namespace understory

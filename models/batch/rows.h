@@ -15,31 +15,31 @@
 
 namespace understory {
 
-// Where one of the model's columns is: sources[source], at `position` within its width.
+// Locates one of the model's columns: it is column `position` of Rows::sources[source].
 struct Place {
   uint32_t source = 0;
   uint32_t position = 0;
 };
 
-// What a batch says about its rows besides their cells; see batch.proto.
+// The data that a batch has about its rows besides their cells; see batch.proto.
 struct Extras {
   std::optional<Cells> ids;
   std::optional<Cells> base_margins;  // Finite, one for each output.
   std::optional<Cells> weights;       // Finite and not negative.
   std::optional<Cells> labels;
-  std::optional<Cells> targets;  // See labels.h. Float64, one for each output.
+  std::optional<Cells> targets;  // See ResolveLabels. Float64, one for each output.
   std::vector<uint32_t> sequence_starts;
   std::vector<uint32_t> subsequence_starts;
   int64_t longest_id = 0;             // In bytes.
-  std::shared_ptr<const void> owner;  // Of the views' buffers, if the request is not.
+  std::shared_ptr<const void> owner;  // Owns the views' buffers, if the request does not.
 };
 
 // Every cell can be read without further checks, and each column's layout suits its kind: numbers
 // for a numeric column, and text or codes where the vocabulary is text. The views point into the
 // request, which must outlive this, or into `converted`.
 struct Rows {
-  // Columns from `first_column` up to the next run's lie side by side from `place` on. A block of a
-  // million columns is one run.
+  // The model's columns from `first_column` up to the next run's are adjacent in one source,
+  // starting at `place`. A block that is matched by position is one run, however wide it is.
   struct Run {
     uint32_t first_column = 0;
     Place place;
@@ -57,7 +57,7 @@ struct Rows {
     return found != moved.end() ? found->second : place_as_sent(column);
   }
 
-  // Where it was before any conversion. Records are always converted.
+  // Returns the column's place before any conversion, or its converted place for records.
   Place place_as_sent(uint32_t column) const {
     const Run& run = *--std::ranges::upper_bound(runs, column, {}, &Run::first_column);
     return {run.place.source, run.place.position + column - run.first_column};
@@ -70,9 +70,9 @@ struct Rows {
   std::forward_list<std::string> converted;
   Extras extras;
 
-  // Cells that could not be converted and read as missing, with the cause. Only on request.
+  // With BindOptions::keep_going, the cells that failed to convert and read as missing, and why.
   std::map<Cell, std::string> unreadable;
-  // Unseen categories as they were sent, where conversion loses that and a rule rejects them.
+  // The original text of converted categories that a rule rejects as unseen, for error messages.
   std::map<Cell, std::string> unseen;
 };
 

@@ -1,4 +1,4 @@
-// What can be wrong with a cell, and what a bundle wants done about it.
+// The problems that a cell can have, and a column's rules: whether to allow, flag or reject each.
 #pragma once
 
 #include <cmath>

@@ -80,8 +80,4 @@ std::string ExactText(Number number) {
   return number.is_integer ? absl::StrCat(number.integer) : FormatNumber(number.real);
 }
 
-absl::Status AtCell(const absl::Status& status, int64_t row, std::string_view column) {
-  return status.ok() ? status : At(status, "row ", row + 1, ", column ", Quote(column));
-}
-
 }  // namespace understory

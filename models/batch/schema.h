@@ -1,4 +1,5 @@
-// The columns that a model takes. Immutable once created, so safe to share between threads.
+// A Schema describes the columns that a model takes: their names, kinds, categories and rules. It
+// does not change once its model is loaded, so it is safe to share between threads.
 #pragma once
 
 #include <cstdint>
@@ -28,10 +29,10 @@ class Vocabulary {
   const std::vector<std::string>& texts() const { return texts_; }
   const std::vector<Number>& numbers() const { return numbers_; }
 
-  // A category as text, such as "true" or "7".
+  // Returns a category as text, such as "true" or "7".
   std::string NameOf(int32_t code) const;
 
-  // The code of a category that is a number, or size() if it is unseen.
+  // Returns the code of a numeric category, or size() if it is unseen.
   int32_t CodeOf(Number number) const;
 
  private:
@@ -69,13 +70,13 @@ struct Column {
   std::shared_ptr<const Vocabulary> vocabulary;
   Rules rules;
   bool unseen_is_last = false;  // An unseen category gets the code after the last, and not NaN.
-  ValueType type = ValueType::kUnknown;  // Of its cells in training.
+  ValueType type = ValueType::kUnknown;  // The type that its cells had in training.
 };
 
 struct SchemaSpec {
   std::vector<Column> columns;    // Without names if `positional`.
   bool positional = false;        // The model has no column names.
-  bool absent_is_zero = false;    // What its library means by a cell that a sparse row omits.
+  bool absent_is_zero = false;    // A cell that a sparse row omits is zero, and not missing.
   bool spaces_rewritten = false;  // Its library turned the spaces in names into underscores.
 };
 
@@ -92,7 +93,7 @@ class Schema {
   std::optional<uint32_t> Find(std::string_view name) const;
   const std::vector<uint32_t>& text_columns() const { return text_columns_; }
 
-  // For the bundle to finish the schema with, before it is shared.
+  // These let the bundle's settings complete the schema. Call them before it is shared.
   void SetRules(uint32_t column, const Rules& rules) { spec_.columns[column].rules = rules; }
   void SetType(uint32_t column, ValueType type) { spec_.columns[column].type = type; }
 
@@ -102,10 +103,7 @@ class Schema {
   std::vector<uint32_t> text_columns_;
 };
 
-// An integer with all of its digits, or else the shortest real; empty if it is missing.
+// Formats an integer with all its digits, a real in its shortest form, and NaN as empty text.
 std::string ExactText(Number number);
-
-// Puts `row 17, column "age": ` in front of an error. `row` counts from 0, and is shown from 1.
-absl::Status AtCell(const absl::Status& status, int64_t row, std::string_view column);
 
 }  // namespace understory

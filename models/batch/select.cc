@@ -58,7 +58,7 @@ void SelectSparse(const Cells& cells, std::span<const uint32_t> rows, v1::Sparse
   }
 }
 
-// Numbers that have any whole number of values for each row.
+// Views numbers whose count for each row is not known in advance, inferring it from their size.
 absl::StatusOr<Cells> ViewPerRow(const v1::Numbers& numbers, int64_t rows) {
   const int size =
       v1::DataType_IsValid(numbers.type()) ? SizeOf(static_cast<DataType>(numbers.type())) : 1;

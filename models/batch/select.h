@@ -11,19 +11,18 @@
 
 namespace understory {
 
-// A column of numbers keeps its type, and text gets one string for each row.
+// Appends the rows to `selected`. Numbers keep their type, and text gets one string for each row.
 void SelectRows(const Cells& cells, std::span<const uint32_t> rows, v1::Column& selected);
 
-// A whole batch, checked once so that rows can be taken from it many times. It refers to the batch.
+// A batch that is checked once so that rows can be taken many times. The batch must outlive it.
 class BatchView {
  public:
   static absl::StatusOr<BatchView> Create(const v1::Batch& batch);
 
-  // With their ids, base margins, weights and labels. Sequences do not survive a selection.
+  // Copies the rows with their ids, base margins, weights and labels. Sequences are dropped.
   v1::Batch Select(std::span<const uint32_t> rows) const;
 
-  // The same onto the end of `selected`, which is empty or was selected from a batch of this
-  // layout.
+  // Appends the rows to `selected`, which is empty or came from a batch with the same layout.
   void Append(std::span<const uint32_t> rows, v1::Batch& selected) const;
 
  private:

@@ -7,6 +7,7 @@
 
 #include "models/base/status.h"
 #include "models/base/text.h"
+#include "models/batch/row_error.h"
 
 namespace understory {
 namespace {
@@ -36,7 +37,7 @@ absl::Status CheckOffsets(std::string_view offsets, int64_t count, int64_t end) 
   return absl::OkStatus();
 }
 
-// Clears most columns of text at once, in loops that have no branches.
+// A branch-free fast check. If it returns true, the offsets, lengths and UTF-8 are all valid.
 bool IsPlainAscii(const v1::Text& text, int64_t count) {
   const char* offsets = text.offsets().data();
   const std::string_view values = text.values();
@@ -44,7 +45,7 @@ bool IsPlainAscii(const v1::Text& text, int64_t count) {
       LoadAt<uint32_t>(offsets, count) != values.size()) {
     return false;
   }
-  uint64_t sizes = 0;  // One that is negative sets the high bits.
+  uint64_t sizes = 0;  // A negative size sets the high bits.
   for (int64_t i = 0; i < count; ++i) {
     sizes |= uint64_t{LoadAt<uint32_t>(offsets, i + 1)} - LoadAt<uint32_t>(offsets, i);
   }
@@ -54,8 +55,11 @@ bool IsPlainAscii(const v1::Text& text, int64_t count) {
   return sizes <= kMaxTextBytes && (bits & 0x8080808080808080) == 0;
 }
 
-absl::Status CheckStrings(const v1::Text& text, int64_t count, std::string_view item,
-                          int64_t first_item) {
+// `first_row` is unset if the strings are a dictionary's entries, and not rows.
+absl::Status CheckStrings(const v1::Text& text, int64_t count, std::optional<int64_t> first_row) {
+  const auto at = [&](const absl::Status& error, int64_t i) {
+    return first_row ? AtRow(error, *first_row + i) : At(error, "dictionary entry ", i);
+  };
   if (IsPlainAscii(text, count)) return absl::OkStatus();
   RETURN_IF_ERROR(CheckOffsets(text.offsets(), count, text.values().size()));
   // If the whole is valid, so is each string that starts on a character's first byte.
@@ -64,11 +68,9 @@ absl::Status CheckStrings(const v1::Text& text, int64_t count, std::string_view 
   for (int64_t i = 0; i < count; ++i) {
     const Bytes bytes = ReadText(strings, i);
     const std::string_view string(bytes.data, bytes.size);
-    if (string.size() > kMaxTextBytes) {
-      return At(CheckTextSize(string.size()), item, first_item + i);
-    }
+    if (string.size() > kMaxTextBytes) return at(CheckTextSize(string.size()), i);
     if (string.empty() || (whole_is_valid ? (string[0] & 0xc0) != 0x80 : IsUtf8(string))) continue;
-    return Invalid(item, first_item + i, ": ", Quote(string), " is not valid UTF-8");
+    return at(Invalid(Quote(string), " is not valid UTF-8"), i);
   }
   return absl::OkStatus();
 }
@@ -77,19 +79,19 @@ absl::StatusOr<Cells> ViewText(const v1::Text& text, int64_t rows, int64_t first
   Cells cells{
       .layout = Layout::kText, .values = text.values().data(), .offsets = text.offsets().data()};
   if (text.indices().empty()) {
-    RETURN_IF_ERROR(CheckStrings(text, rows, "row ", first_row + 1));
+    RETURN_IF_ERROR(CheckStrings(text, rows, first_row));
     return cells;
   }
   const int64_t strings = std::max<int64_t>(std::ssize(text.offsets()) / 4 - 1, 0);
-  RETURN_IF_ERROR(CheckStrings(text, strings, "dictionary entry ", 0));
+  RETURN_IF_ERROR(CheckStrings(text, strings, std::nullopt));
   RETURN_IF_ERROR(CheckSize("indices", text.indices(), rows, 4));
   cells.indices = text.indices().data();
   cells.dictionary_size = strings;
   for (int64_t row = 0; row < rows; ++row) {
     if (const auto index = LoadAt<int32_t>(cells.indices, row); index < -1 || index >= strings) {
-      return Invalid("row ", first_row + row + 1, ": index ", index,
-                     " is outside the dictionary of ", Count(strings, "string"),
-                     "; use -1 for missing");
+      return AtRow(Invalid("index ", index, " is outside the dictionary of ",
+                           Count(strings, "string"), "; use -1 for missing"),
+                   first_row + row);
     }
   }
   return cells;
@@ -119,12 +121,13 @@ absl::StatusOr<Cells> ViewSparse(const v1::Sparse& sparse, int64_t rows, int64_t
     for (auto entry = LoadAt<uint32_t>(cells.offsets, row); entry < end; ++entry) {
       const auto index = LoadAt<uint32_t>(cells.indices, entry);
       if (index >= width) {
-        return Invalid("row ", first_row + row + 1, ": index ", index, " is outside the block's ",
-                       Count(width, "column"));
+        return AtRow(Invalid("index ", index, " is outside the block's ", Count(width, "column")),
+                     first_row + row);
       }
       if (index <= previous) {
-        return Invalid("row ", first_row + row + 1, ": index ", index, " follows ", previous,
-                       "; sort each row's indices and remove repeats");
+        return AtRow(Invalid("index ", index, " follows ", previous,
+                             "; sort each row's indices and remove repeats"),
+                     first_row + row);
       }
       previous = index;
     }

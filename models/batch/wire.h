@@ -1,5 +1,5 @@
-// From the messages of batch.proto to checked views. Every length, offset and index is checked
-// here, so that nothing after this needs to.
+// Turns the messages of batch.proto into checked views, and converts vocabularies and rules. Every
+// length, offset and index is checked here, so that later code need not check them.
 #pragma once
 
 #include <cstdint>
@@ -22,13 +22,13 @@ absl::StatusOr<Cells> ViewBlock(const v1::Block& block, int64_t rows, int64_t fi
 
 absl::Status CheckTextSize(size_t bytes);
 
-// The cell as it was sent, for showing to a person; empty if it is missing.
+// Returns the cell as it was sent, for showing to a person, or empty text if it is missing.
 std::string CellText(const Cells& cells, int64_t row, uint32_t position);
 
 absl::StatusOr<Vocabulary> FromMessage(const v1::Vocabulary& message);
 v1::Vocabulary ToMessage(const Vocabulary& vocabulary);
 
-// The column's rules, changed as far as the message says.
+// Returns the column's rules, overridden by whatever the message sets.
 absl::StatusOr<Rules> FromMessage(const v1::ColumnRules& message, const Column& column);
 v1::ColumnRules ToMessage(const Rules& rules);
 

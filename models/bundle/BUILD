@@ -1,26 +1,19 @@
-cc_library(
+load("//tools/bazel:rules.bzl", "library", "unit_test")
+
+package(default_visibility = ["//tools/bazel:may_read_models"])
+
+library(
     name = "bundle",
-    srcs = [
-        "bundle.cc",
-        "bundle_files.cc",
-        "bundle_files.h",
-        "fil_config.cc",
-        "output_stage.cc",
-        "unknown_keys.cc",
-    ],
-    hdrs = [
-        "bundle.h",
-        "fil_config.h",
-        "output_stage.h",
-        "unknown_keys.h",
-        "versioned_json.h",
-    ],
-    visibility = ["//tools/bazel:may_read_models"],
     deps = [
-        "//models/base:files",
         "//models/formats",
         "//models/preprocessing:fitted",
         "//proto:model_config",
         "@env//:crypto",
     ],
+)
+
+unit_test(
+    name = "bundle_test",
+    data = ["//tests:stored_bundles"],
+    deps = [":bundle"],
 )

@@ -2,9 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
-#include <memory>
 #include <optional>
-#include <vector>
 
 #include "models/base/files.h"
 #include "models/base/status.h"
@@ -84,7 +82,7 @@ absl::Status NameClasses(const v1::Serving& serving, int outputs, ModelFacts& fa
     return Invalid("it names ", serving.classes_size(), " classes, but the model has ",
                    facts.classes.size());
   }
-  // Classes that are numbered from 0 stand for any labels, other numbers among them.
+  // If the model only numbers its classes from 0, any names will do, even other numbers.
   bool numbered = true;
   for (size_t i = 0; i < facts.classes.size(); ++i) numbered &= facts.classes[i] == absl::StrCat(i);
   for (int i = 0; i < serving.classes_size() && !numbered; ++i) {
@@ -97,14 +95,12 @@ absl::Status NameClasses(const v1::Serving& serving, int outputs, ModelFacts& fa
   facts.classes.assign(serving.classes().begin(), serving.classes().end());
   if (!v1::ValueType_IsValid(serving.class_type())) return Invalid("class_type is not a type");
   facts.class_type = static_cast<ValueType>(serving.class_type());
-  const auto fits = [&](const std::string& name) {
-    if (facts.class_type == ValueType::kBool) return ParseBool(name).has_value();
-    if (facts.class_type != ValueType::kInteger && facts.class_type != ValueType::kReal) {
-      return true;
-    }
-    return ParseDouble(name).has_value();
+  const auto fits = [type = facts.class_type](const std::string& name) {
+    if (type == ValueType::kBool) return ParseBool(name).has_value();
+    const bool numeric = type == ValueType::kInteger || type == ValueType::kReal;
+    return !numeric || ParseDouble(name).has_value();
   };
-  // An owner may have renamed the classes by hand.
+  // The names may have been edited by hand, and so may not be of the stated type.
   if (!std::ranges::all_of(facts.classes, fits)) facts.class_type = ValueType::kText;
   return absl::OkStatus();
 }
@@ -149,10 +145,10 @@ ReadOptions OptionsOf(const v1::Serving& serving) {
 
 absl::StatusOr<Bundle> ReadBundle(const fs::path& path, std::shared_ptr<const FilConfig> fil) {
   ASSIGN_OR_RETURN(const BundleFiles files, BundleFiles::Read(path, fil.get()));
+  const std::string serving_path = files.PlaceOf(kServing);
   v1::Serving serving;
   if (files.serving) {
-    ASSIGN_OR_RETURN(serving,
-                     At(ParseVersioned<v1::Serving>(*files.serving), files.PlaceOf(kServing)));
+    ASSIGN_OR_RETURN(serving, At(ParseVersioned<v1::Serving>(*files.serving), serving_path));
   }
   RETURN_IF_ERROR(files.CheckWhole(serving));
   ReadOptions options = OptionsOf(serving);
@@ -164,33 +160,19 @@ absl::StatusOr<Bundle> ReadBundle(const fs::path& path, std::shared_ptr<const Fi
     ASSIGN_OR_RETURN(
         state, At(AddPreprocessing(*files.preprocessing, model), files.PlaceOf(kPreprocessing)));
   }
-  RETURN_IF_ERROR(
-      At(NameClasses(serving, model.forest.outputs(), model.facts), files.PlaceOf(kServing)));
-  RETURN_IF_ERROR(At(SetRules(serving, model.program), files.PlaceOf(kServing)));
-  RETURN_IF_ERROR(At(SetTypes(serving, model.program), files.PlaceOf(kServing)));
-  RETURN_IF_ERROR(At(MarkMissing(serving, model), files.PlaceOf(kServing)));
-  ASSIGN_OR_RETURN(OutputStage output, At(OutputStage::Create(serving.output(), model),
-                                          files.PlaceOf(kServing), ": output"));
+  RETURN_IF_ERROR(At(NameClasses(serving, model.forest.outputs(), model.facts), serving_path));
+  RETURN_IF_ERROR(At(SetRules(serving, model.program), serving_path));
+  RETURN_IF_ERROR(At(SetTypes(serving, model.program), serving_path));
+  RETURN_IF_ERROR(At(MarkMissing(serving, model), serving_path));
+  ASSIGN_OR_RETURN(OutputStage output,
+                   At(OutputStage::Create(serving.output(), model), serving_path, ": output"));
   return Bundle{std::move(model),  std::move(state),        std::move(serving),
                 std::move(output), files.Digest(fil.get()), std::move(fil)};
 }
 
-absl::StatusOr<Bundle> BundleOf(v1::Preprocessing state) {
-  RETURN_IF_ERROR(CheckFormatVersion(state.format_version()));
-  if (state.features().empty()) return Invalid("it has no features");
-  if (state.has_label()) RETURN_IF_ERROR(LabelColumn(state.label()).status());
-  ASSIGN_OR_RETURN(Program program, CompileFitted(state));
-  ASSIGN_OR_RETURN(Forest forest,
-                   Forest::Create({.features = state.features_size(), .intercepts = {0}}));
-  return Bundle{{std::move(program), std::move(forest), {.unexplainable = "it has no trees"}},
-                std::move(state)};
-}
-
-absl::StatusOr<Bundle> ReadPreprocessing(const fs::path& path) {
+absl::StatusOr<v1::Preprocessing> ReadPreprocessing(const fs::path& path) {
   ASSIGN_OR_RETURN(const std::string json, ReadFile(path));
-  const std::string name = Printable(path.string());
-  ASSIGN_OR_RETURN(auto state, At(ParseVersioned<v1::Preprocessing>(json), name));
-  return At(BundleOf(std::move(state)), name);
+  return At(ParseVersioned<v1::Preprocessing>(json), Printable(path.string()));
 }
 
 }  // namespace understory

@@ -1,8 +1,7 @@
-// Reads one version of a model from disk: a model file, with the preprocessing.json and
-// serving.json beside it if there are such.
+// Reads a bundle, which is one version of a model on disk: a model file, and optionally a
+// preprocessing.json and a serving.json in the same folder.
 #pragma once
 
-#include <cstdint>
 #include <filesystem>
 #include <memory>
 #include <string>
@@ -18,24 +17,20 @@ struct FilConfig;
 
 struct Bundle {
   Model model;
-  v1::Preprocessing preprocessing;  // Empty if it has none.
-  v1::Serving serving;              // The same.
+  v1::Preprocessing preprocessing;  // Empty if there is no preprocessing.json.
+  v1::Serving serving;              // Empty if there is no serving.json.
   OutputStage output;
-  // Of the bytes of the model file, preprocessing.json, serving.json and config.pbtxt, in that
-  // order.
+  // Covers the model file, preprocessing.json, serving.json and config.pbtxt, in that order.
   std::string sha256;
-  std::shared_ptr<const FilConfig> fil;  // Null unless it was read with one.
+  std::shared_ptr<const FilConfig> fil;  // Null unless the model has a config.pbtxt.
 };
 
-// `path` is the model file or its folder. Errors start with the name of the file at fault. `fil` is
-// its model's configuration, if any.
+// `path` is the model file or its folder. `fil` is the model's parsed config.pbtxt, if it has one.
+// Errors start with the name of the file at fault.
 absl::StatusOr<Bundle> ReadBundle(const std::filesystem::path& path,
                                   std::shared_ptr<const FilConfig> fil = nullptr);
 
-// A bundle with no trees, which is good for transforming alone.
-absl::StatusOr<Bundle> BundleOf(v1::Preprocessing state);
-
-// The same from a preprocessing.json under any name.
-absl::StatusOr<Bundle> ReadPreprocessing(const std::filesystem::path& path);
+// Reads a preprocessing.json by itself, under any name.
+absl::StatusOr<v1::Preprocessing> ReadPreprocessing(const std::filesystem::path& path);
 
 }  // namespace understory

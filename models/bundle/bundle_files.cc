@@ -20,11 +20,11 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// Export leaves this among a model file's free-form attributes. With it, and with the list of files
-// in serving.json, no part of a bundle passes for the whole, whichever file is copied first.
+// Export puts this among a model file's free-form attributes. Together with the list of files in
+// serving.json, it reveals a partly copied bundle, whichever file was copied first.
 constexpr std::string_view kExportMark = "understory:needs-serving.json";
 
-// The folder's only other file or, where there are several, its only one named model.*.
+// Ignoring our two JSON files, returns the only file in the folder, or the only one named model.*.
 absl::StatusOr<fs::path> FindModelFile(const fs::path& folder) {
   std::vector<std::string> names;
   std::error_code error;
@@ -76,10 +76,6 @@ std::string Sha256(std::initializer_list<std::string_view> pieces) {
   return absl::BytesToHexString(digest);
 }
 
-std::string_view ViewOf(const std::optional<std::string>& file) {
-  return file ? std::string_view(*file) : "";
-}
-
 }  // namespace
 
 absl::StatusOr<BundleFiles> BundleFiles::Read(const fs::path& path, const FilConfig* fil) {
@@ -115,11 +111,8 @@ absl::Status BundleFiles::CheckWhole(const v1::Serving& settings) const {
           PlaceOf(name),
           ": serving.json lists it, but it is not there; copy all of the version's files");
     }
-    if (digest.empty()) continue;
-    if (absl::EqualsIgnoreCase(digest,
-                               Sha256({name == model_name ? model : ViewOf(preprocessing)}))) {
-      continue;
-    }
+    const std::string& contents = name == model_name ? model : *preprocessing;
+    if (digest.empty() || absl::EqualsIgnoreCase(digest, Sha256({contents}))) continue;
     return Invalid(PlaceOf(name),
                    ": it is not the file that serving.json lists; copy it again or, if you changed "
                    "it on purpose, set its digest under \"files\" to \"\"");
@@ -128,7 +121,7 @@ absl::Status BundleFiles::CheckWhole(const v1::Serving& settings) const {
 }
 
 std::string BundleFiles::Digest(const FilConfig* fil) const {
-  return Sha256({model, ViewOf(preprocessing), ViewOf(serving),
+  return Sha256({model, preprocessing.value_or(""), serving.value_or(""),
                  fil == nullptr ? std::string_view() : fil->text});
 }
 

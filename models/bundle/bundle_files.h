@@ -1,4 +1,4 @@
-// The files of one version of a model: finding them, and making sure that none is missing.
+// Finds and reads the files of one version of a model, and checks that none is missing.
 #pragma once
 
 #include <filesystem>
@@ -17,7 +17,7 @@ inline constexpr std::string_view kPreprocessing = "preprocessing.json";
 inline constexpr std::string_view kServing = "serving.json";
 
 struct BundleFiles {
-  // `path` is a version's folder, or its model file. `fil` is null unless the model has one.
+  // `path` is a version's folder or its model file. `fil` is the model's config.pbtxt, or null.
   static absl::StatusOr<BundleFiles> Read(const std::filesystem::path& path, const FilConfig* fil);
 
   // Fails if the files are not those that were written together, as in the middle of a copy.

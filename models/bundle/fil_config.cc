@@ -20,7 +20,7 @@ namespace io = google::protobuf::io;
 
 constexpr size_t kMostBytes = 1 << 20;
 
-// None of these can change an answer.
+// These settings only tune Triton's performance or metrics, and cannot change an answer.
 constexpr std::string_view kTuningSettings[] = {
     "dynamic_batching", "instance_group", "metric_tags",   "model_metrics",
     "model_warmup",     "optimization",   "response_cache"};
@@ -46,8 +46,8 @@ class FirstError final : public io::ErrorCollector {
   absl::Status status;
 };
 
-// The same text on the same lines, without the tuning settings. Protobuf's own way of skipping a
-// field cannot take `name [...]`, and would let a misspelt setting pass.
+// Removes the tuning settings and keeps the line numbers. Protobuf's own skipping of unknown fields
+// cannot handle `name [...]`, and would let a misspelt setting pass.
 absl::StatusOr<std::string> WithoutTuning(std::string_view text) {
   io::ArrayInputStream input(text.data(), static_cast<int>(text.size()));
   FirstError error;
@@ -75,7 +75,7 @@ absl::StatusOr<std::string> WithoutTuning(std::string_view text) {
     if (!skipping) absl::StrAppend(&kept, token.text, " ");
   }
   RETURN_IF_ERROR(error.status);
-  // Or an unclosed tuning setting would swallow the rest of the file.
+  // Without this check, an unclosed tuning setting would hide the rest of the file.
   if (depth > 0) return Invalid("it ends before all of its brackets are closed");
   return kept;
 }
@@ -85,7 +85,7 @@ absl::StatusOr<bool> ReadBool(std::string_view text) {
   return Invalid(Quote(text), " is not \"true\" or \"false\"");
 }
 
-// Any other parameter tunes FIL, or is the owner's own, which FIL never reads.
+// Unknown parameters are ignored: they either tune FIL or are user data that FIL never reads.
 absl::Status SetParameter(const std::string& key, std::string_view text, FilConfig& config) {
   if (key == "model_type") {
     const auto* type = std::ranges::find(kModelTypes, text, &ModelType::name);
@@ -99,16 +99,14 @@ absl::Status SetParameter(const std::string& key, std::string_view text, FilConf
     ASSIGN_OR_RETURN(config.predict_proba, ReadBool(text));
   } else if (key == "is_classifier" || key == "output_class") {
     ASSIGN_OR_RETURN(const bool value, ReadBool(text));
-    // Where both are given, FIL takes the older.
+    // Where both are given, FIL obeys output_class.
     if (key == "output_class" || !config.message.parameters().contains("output_class")) {
       config.is_classifier = value;
     }
   } else if (key == "threshold") {
-    const std::optional<double> value = ParseDouble(absl::StripAsciiWhitespace(text));
-    if (!value || !(std::abs(*value) < 1e38)) {
-      return Invalid(Quote(text), " is not a finite number");
-    }
-    config.threshold = static_cast<float>(*value);
+    const double value = ParseDouble(absl::StripAsciiWhitespace(text)).value_or(HUGE_VAL);
+    if (!(std::abs(value) < 1e38)) return Invalid(Quote(text), " is not a finite number");
+    config.threshold = static_cast<float>(value);
   }
   return absl::OkStatus();
 }

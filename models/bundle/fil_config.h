@@ -1,4 +1,4 @@
-// The config.pbtxt of a model in a repository that was made for Triton's FIL back end.
+// Reads the config.pbtxt of a model made for Triton's FIL (Forest Inference Library) back end.
 #pragma once
 
 #include <cstdint>
@@ -19,17 +19,17 @@ struct FilConfig {
   // that is not honoured is refused by name.
   static absl::StatusOr<FilConfig> Parse(std::string_view text);
 
-  // From a model's folder; unset if that has no such file. Errors start with the file's name.
+  // Reads the file in a model's folder, if there is one. Errors start with the file's name.
   static absl::StatusOr<std::optional<FilConfig>> Read(const std::filesystem::path& folder);
 
-  // Whether the version policy takes a version that has this many above it.
+  // Whether the version policy serves `version`, given that `newer` versions are above it.
   bool Serves(uint32_t version, int64_t newer) const;
 
   inference::ModelConfig message;
   std::string text;        // As it was read, for the bundle's digest.
   std::string place;       // The file, for errors.
-  std::string library;     // How ModelFacts::library must start, by model_type.
-  std::string model_file;  // Its usual name, by model_type.
+  std::string library;     // The prefix of ModelFacts::library that model_type implies.
+  std::string model_file;  // The model file's default name for that model_type.
   std::optional<bool> is_classifier;
   bool predict_proba = false;
   std::optional<float> threshold;

@@ -15,7 +15,7 @@ namespace {
 
 using Calibrator = v1::OutputStage::Calibrator;
 
-absl::Status Check(const Calibrator& calibrator) {
+absl::Status CheckCalibrator(const Calibrator& calibrator) {
   if (calibrator.has_sigmoid()) {
     return std::isfinite(calibrator.sigmoid().a()) && std::isfinite(calibrator.sigmoid().b())
                ? absl::OkStatus()
@@ -50,7 +50,7 @@ absl::Status CheckCalibration(const v1::OutputStage& settings, const Model& mode
     return Invalid("log-odds, and they alone, need a log_odds_clip between 0 and 0.5");
   }
   for (int i = 0; i < settings.calibrators_size(); ++i) {
-    RETURN_IF_ERROR(At(Check(settings.calibrators(i)), "calibrator ", i + 1));
+    RETURN_IF_ERROR(At(CheckCalibrator(settings.calibrators(i)), "calibrator ", i + 1));
   }
   return absl::OkStatus();
 }
@@ -139,7 +139,7 @@ absl::Status OutputStage::SetPoints(const Model& model) {
   return absl::OkStatus();
 }
 
-// `log_odds` are of the second class.
+// `log_odds` are those of the second class.
 double OutputStage::PointsAt(double log_odds) const {
   const v1::OutputStage::Points& points = settings_.points();
   return points.base_score() + points.points_to_double() *

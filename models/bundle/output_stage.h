@@ -1,5 +1,5 @@
-// What follows a model's link: calibration, the inverse of a target transform, the decision and a
-// score in points.
+// The output stage runs after a model's link function. It calibrates probabilities or inverts a
+// transform of the target, chooses the predicted class, and computes a scorecard's points.
 #pragma once
 
 #include <cstdint>
@@ -32,7 +32,7 @@ class OutputStage {
   // Replaces one row's values after the link by its final predictions.
   void Apply(std::span<const double> margins, std::span<double> predictions) const;
 
-  // Both take one row's final predictions.
+  // These return a row's predicted class and its points. `predictions` are the result of Apply.
   uint32_t ClassOf(std::span<const double> predictions) const;
   double ScoreOf(std::span<const double> margins, std::span<const double> predictions) const;
 
@@ -43,7 +43,7 @@ class OutputStage {
 
   v1::OutputStage settings_;
   double threshold_ = 0.5;
-  double good_sign_ = -1;  // From the log-odds of the second class to those of the good one.
+  double good_sign_ = -1;  // 1 if the good class is the second, and -1 if it is the first.
   std::optional<PointScale> point_scale_;
   std::optional<Program> target_;
   StepList target_steps_;

@@ -1,5 +1,4 @@
-#include "models/bundle/unknown_keys.h"
-
+// Finds what is misspelt in the JSON form of a message.
 #include <algorithm>
 #include <map>
 #include <numeric>
@@ -9,12 +8,12 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
-#include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "google/protobuf/struct.pb.h"
 #include "google/protobuf/util/json_util.h"
 #include "models/base/status.h"
 #include "models/base/text.h"
+#include "models/bundle/versioned_json.h"
 
 namespace understory {
 namespace {
@@ -34,7 +33,7 @@ size_t EditDistance(std::string_view a, std::string_view b) {
   return costs.back();
 }
 
-// Names the one that is near, or that `word` is the last part of, and otherwise all of them.
+// Suggests the name that is closest to `word` or ends in it. If none is close, lists them all.
 std::string Suggest(std::string_view word, const std::vector<std::string_view>& names) {
   const std::string typed = absl::AsciiStrToLower(word);
   const auto distance = [&](std::string_view name) -> size_t {
@@ -48,7 +47,7 @@ std::string Suggest(std::string_view word, const std::vector<std::string_view>& 
              : absl::StrCat("the choices are ", absl::StrJoin(names, ", "));
 }
 
-// In a fixed order, so that a file always gets the same message.
+// Sorts the members by key, so that a file always gets the same message.
 std::map<std::string_view, const pb::Value*> Sorted(const pb::Struct& object) {
   std::map<std::string_view, const pb::Value*> sorted;
   for (const auto& [key, value] : object.fields()) sorted[key] = &value;

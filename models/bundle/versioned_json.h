@@ -1,19 +1,22 @@
-// Reads one of our own JSON files into its message.
+// Parses one of Understory's own JSON files, which carry a format_version, into its message.
 #pragma once
 
 #include <string_view>
 
-#include "absl/status/statusor.h"
 #include "absl/strings/strip.h"
+#include "google/protobuf/descriptor.h"
 #include "google/protobuf/util/json_util.h"
 #include "models/base/status.h"
 #include "models/base/text.h"
-#include "models/bundle/unknown_keys.h"
 #include "models/preprocessing/fitted.h"
 
 namespace understory {
 
-// The version is read first, so that a newer file is called that and not blamed for its new keys.
+// Fails if `json` has a key or an enumeration's value that `type` lacks, saying where it is and
+// what was probably meant. Any other fault is left for the parser to report.
+absl::Status CheckKeys(std::string_view json, const google::protobuf::Descriptor& type);
+
+// A file from a newer release is reported as too new, and not as having unknown keys.
 template <typename Message>
 absl::StatusOr<Message> ParseVersioned(std::string_view json) {
   json = absl::StripPrefix(json, "\xef\xbb\xbf");

@@ -1,4 +1,4 @@
-// The one representation of a tree ensemble, whichever library trained it.
+// The common representation of a tree ensemble, whichever library trained it. For output o:
 //
 //   margin[o] = intercepts[o] + sum over the trees that cover o of Weight(tree, o) * leaf value
 #pragma once
@@ -33,7 +33,7 @@ struct Node {
   bool zero_is_missing = false;  // Zero goes where a missing value does.
 };
 
-// A leaf worth constant + the sum of coefficient * feature, or its plain value if one is missing.
+// Its value is constant + sum(coefficient * feature), or the plain leaf value if a feature is NaN.
 struct LinearLeaf {
   struct Term {
     int32_t feature = 0;
@@ -49,7 +49,7 @@ struct Tree {
     return values[static_cast<size_t>(leaf.index) * outputs + (output - first_output)];
   }
 
-  // The left child's share of the two children's cover; 1/2 if both are zero.
+  // These return one child's share of the two children's cover, or 1/2 if both covers are zero.
   double LeftShare(const Node& split) const;
   double RightShare(const Node& split) const;
 
@@ -80,7 +80,7 @@ class Forest {
   int features() const { return spec_.features; }
   int outputs() const { return spec_.intercepts.size(); }
   const std::vector<double>& intercepts() const { return spec_.intercepts; }
-  // The part of each output that a row's base margin takes the place of.
+  // Returns, for each output, the amount that a row's base margin replaces.
   std::vector<double> ReplacedIntercepts() const {
     return spec_.adds_base_margins ? std::vector<double>(outputs()) : intercepts();
   }
@@ -93,8 +93,8 @@ class Forest {
   // The tree's own weight, with averaging folded in.
   double Weight(const Tree& tree, int output) const { return tree.weight / divisors_[output]; }
 
-  // What errors are measured against: the intercept's magnitude plus each tree's largest weighted
-  // leaf, for the output where that is greatest.
+  // The scale against which rounding errors are measured: the intercept's magnitude plus each
+  // tree's largest weighted leaf, for the output where that sum is greatest.
   double scale() const { return scale_; }
 
  private:

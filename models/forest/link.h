@@ -1,4 +1,4 @@
-// The function from a row's margins to its predictions.
+// A model's link function, which turns a row's margins into its predictions.
 #pragma once
 
 #include <cmath>

@@ -1,4 +1,4 @@
-// How a training library reads a feature's value before its trees test it.
+// Reproduces how each training library rounds and interprets a feature before its trees test it.
 #pragma once
 
 #include <cmath>
@@ -8,12 +8,12 @@
 
 namespace understory {
 
-// Of any tree. It is here for the kernels, which size their stacks by it.
+// The deepest tree that is allowed. The kernels size their stacks by it.
 inline constexpr int kMaxDepth = 256;
 
 struct Reading {
   bool float32 = false;          // Values are rounded to float32.
-  bool exact_codes = false;      // But categories are not: they are hashes, too wide for it.
+  bool exact_codes = false;      // Categories are not rounded, being hashes too wide for float32.
   bool truncates_codes = false;  // A category between -1 and 0 is category 0, not invalid.
   bool finite = false;           // An infinite value is an error.
   double zero_band = 0;          // Values this close to zero are zero.
@@ -30,7 +30,7 @@ UNDERSTORY_HOST_DEVICE bool IsInfinite(const Reading& reading, double value) {
   return std::fabs(value) >= (reading.float32 ? kRoundsUpToInfinity : HUGE_VAL);
 }
 
-// The category that a feature's own value stands for, or -1, which is in no set.
+// Returns the category code that a feature's value stands for, or -1, which is in no set.
 UNDERSTORY_HOST_DEVICE int64_t ReadCode(const Reading& reading, double value) {
   if (!reading.exact_codes) value = ReadFeature(reading, value);
   const bool valid = (reading.truncates_codes ? value > -1 : value >= 0) && value < 0x1p32;

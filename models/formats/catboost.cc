@@ -1,5 +1,4 @@
-// CatBoost, as save_model(format="json") writes it.
-
+// Reads a CatBoost model, as save_model(format="json") writes it.
 #include <algorithm>
 
 #include "models/base/text.h"
@@ -8,8 +7,6 @@
 
 namespace understory {
 namespace {
-
-using enum Link::Kind;
 
 // CatBoost itself stops at 16 levels, and each level doubles what a few bytes of splits expand to.
 constexpr size_t kMaxSymmetricDepth = 24;
@@ -63,7 +60,7 @@ constexpr Loss kLosses[] = {
     {"YetiRankPairwise"},
 };
 
-// Makes `index` a split over two children. Its cover is theirs, since only leaves have one.
+// Makes node `index` a split. The file has covers only for leaves, so it sums its children's.
 void Join(Node split, int32_t if_false, int32_t if_true, int32_t index, Tree& tree) {
   const bool true_is_left = split.test == Node::Test::kInSet;
   split.left = true_is_left ? if_true : if_false;
@@ -72,7 +69,7 @@ void Join(Node split, int32_t if_false, int32_t if_true, int32_t index, Tree& tr
   tree.nodes[index] = split;
 }
 
-// Split i decides bit i of the leaf's number, and the last split is the root. Laid out as a heap.
+// Split i decides bit i of the leaf's number, and the last split is the root. Nodes form a heap.
 Tree ReadSymmetricTree(const Field& field, const CatboostFeatures& features, int outputs) {
   field.AllowOnly({"leaf_values", "leaf_weights", "splits"});
   Tree tree{.outputs = outputs};
@@ -190,9 +187,7 @@ void ReadLoss(const Field& root, ForestSpec& spec, ModelFacts& facts) {
   const bool custom_classifier =
       loss->name == "PythonUserDefinedPerObject" && info["class_params"].exists();
   if (custom_classifier) spec.link.kind = spec.intercepts.size() == 1 ? kSigmoid : kSoftmax;
-  if (loss->classifies || custom_classifier) {
-    ReadClasses(info, spec.intercepts.size(), facts);
-  }
+  if (loss->classifies || custom_classifier) ReadClasses(info, spec.intercepts.size(), facts);
   if (const Field threshold = info["binclass_probability_threshold"]; threshold.exists()) {
     facts.threshold = threshold.Real();
   }

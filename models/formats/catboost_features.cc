@@ -18,7 +18,7 @@ uint32_t ReadHash(const Field& field) { return field.Integer(INT32_MIN, UINT32_M
 
 // Categorical columns get no vocabulary. The file lists category text only if the pool was passed
 // to save_model, and even then does not say which column a text belongs to.
-absl::StatusOr<Schema> ReadSchema(const Field& info) {
+absl::StatusOr<Schema> ReadCatboostSchema(const Field& info) {
   const Field numeric = info["float_features"];
   const Field categorical = info["categorical_features"];
   SchemaSpec spec{.columns = std::vector<Column>(numeric.size() + categorical.size()),
@@ -41,17 +41,17 @@ absl::StatusOr<Schema> ReadSchema(const Field& info) {
   return Schema::Create(std::move(spec));
 }
 
-// The counts of one combination of categories, as a statistic's numerator and denominator.
-std::pair<float, float> Ratio(std::string_view type, std::span<const double> counts, size_t target,
-                              double denominator) {
+// Returns a statistic's numerator and denominator, given the counts for one combination.
+std::pair<float, float> Ratio(std::string_view type, std::span<const double> counts,
+                              size_t border_index, double denominator) {
   if (type == "Counter" || type == "FeatureFreq") {
     return {counts.empty() ? 0 : counts[0], denominator};
   }
   if (counts.size() < 2) return {0, 0};
   if (type.ends_with("MeanValue")) return {counts[0], counts[1]};
   const double total = std::accumulate(counts.begin(), counts.end(), 0.0);
-  if (type == "Buckets") return {counts[target], total};
-  return {std::accumulate(counts.begin() + target + 1, counts.end(), 0.0), total};
+  if (type == "Buckets") return {counts[border_index], total};
+  return {std::accumulate(counts.begin() + border_index + 1, counts.end(), 0.0), total};
 }
 
 uint32_t AddStatistic(const Field& ctr, const Field& data, std::span<const Operand> operands,
@@ -70,14 +70,14 @@ uint32_t AddStatistic(const Field& ctr, const Field& data, std::span<const Opera
   const Field map = data["hash_map"];
   const size_t stride = data["hash_stride"].Integer(2, kMaxOutputs);
   const bool by_class = type == "Borders" || type == "Buckets";
-  const size_t target = by_class ? ctr["target_border_idx"].Integer(0, stride - 2) : 0;
+  const size_t border_index = by_class ? ctr["target_border_idx"].Integer(0, stride - 2) : 0;
   const double denominator = data["counter_denominator"].Real();
   const float prior_top = ctr["prior_numerator"].Real();
-  const float prior_bottom = ctr["prior_denomerator"].Real();  // Sic.
+  const float prior_bottom = ctr["prior_denomerator"].Real();  // CatBoost spells it so.
   const float shift = ctr["shift"].Real();
   const float scale = ctr["scale"].Real();
   const auto value_of = [&](std::span<const double> counts) -> double {
-    const auto [top, bottom] = Ratio(type, counts, target, denominator);
+    const auto [top, bottom] = Ratio(type, counts, border_index, denominator);
     return ((top + prior_top) / (bottom + prior_bottom) + shift) * scale;  // In float32.
   };
 
@@ -107,7 +107,7 @@ absl::StatusOr<CatboostFeatures> CatboostFeatures::Read(const Json& document) {
   }
   info.AllowOnly({"cat_features_hash", "categorical_features", "ctrs", "embedding_features",
                   "estimated_features", "float_features", "text_features"});
-  absl::StatusOr<Schema> schema = ReadSchema(info);
+  absl::StatusOr<Schema> schema = ReadCatboostSchema(info);
   RETURN_IF_ERROR(status);
   RETURN_IF_ERROR(schema.status());
 

@@ -1,5 +1,5 @@
-// What a CatBoost model's trees can test: numbers, hashed categories, and statistics (CTRs) of
-// combinations of those.
+// Reads the features that a CatBoost model's trees test: numbers, hashed categories, and statistics
+// (CTRs) of combinations of those.
 #pragma once
 
 #include <cstdint>
@@ -18,7 +18,7 @@ class CatboostFeatures {
   // conditions on other columns that it includes; statistics of the same columns are one player.
   static absl::StatusOr<CatboostFeatures> Read(const Json& document);
 
-  // The node for a tree's "split" object, with its category set added to `tree`. Rows for which the
+  // Returns the node for a "split" object, and adds any category set to `tree`. Rows for which the
   // split is true go left if the node tests a set, and right otherwise.
   Node ReadSplit(const Field& split, Tree& tree) const;
 
@@ -39,7 +39,7 @@ class CatboostFeatures {
   Program program_;
   std::vector<NumericColumn> numeric_;
   std::vector<uint32_t> categorical_;
-  // Splits are numbered through all borders and one-hot values, and then the statistics' borders.
+  // split_index counts all float borders, then all one-hot values, then the statistics' borders.
   int64_t first_statistic_split_ = 0;
   std::vector<std::pair<uint32_t, double>> statistic_splits_;  // Feature and border.
 };

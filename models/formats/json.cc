@@ -67,11 +67,8 @@ void Field::AllowOnly(std::initializer_list<std::string_view> keys) const {
 }
 
 void Field::FailType(std::string_view wanted) const {
-  if (exists()) {
-    Fail("should be ", wanted);
-  } else {
-    Fail("is missing");
-  }
+  if (!exists()) return Fail("is missing");
+  Fail("should be ", wanted);
 }
 
 std::string_view Field::Text() const {

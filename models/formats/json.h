@@ -1,15 +1,11 @@
 // A compact JSON tree for model files, and a cursor that reads it without a check after each
-// access.
-//
-// Arrays of numbers, which are nearly all of a model, take 8 bytes an element.
+// access. Arrays of numbers, which are nearly all of a model, take 8 bytes an element.
 #pragma once
 
 #include <cstdint>
 #include <initializer_list>
-#include <span>
 #include <string>
 #include <string_view>
-#include <utility>
 #include <variant>
 #include <vector>
 
@@ -32,7 +28,7 @@ struct Json::Member {
   Json value;
 };
 
-// Ends the refusal of anything that a reader does not know.
+// The end of the error message for any key or value that a reader does not recognise.
 inline constexpr std::string_view kUnknownToReader =
     ", which this release does not know and which could change the answers; upgrade Understory, "
     "or train with an earlier release of the library";
@@ -70,7 +66,7 @@ class Field {
   std::vector<int32_t> Integers() const;
   std::vector<int32_t> Integers(size_t count) const;
 
-  // For an object that decides a model's answers: fails if it has a key that is not among these.
+  // Fails if the object has any other key, since an unknown key could change the model's answers.
   void AllowOnly(std::initializer_list<std::string_view> keys) const;
 
   bool ok() const { return status_->ok(); }

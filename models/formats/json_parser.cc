@@ -92,7 +92,7 @@ class Builder {
   }
 
  private:
-  // UBJSON can declare any number of empty values in a few bytes, so the size is a limit too.
+  // UBJSON can declare any number of empty values in a few bytes, so allow at most one per byte.
   bool Spend(int64_t values) {
     spent_ += values;
     const int64_t limit = std::min(kMaxJsonValues, budget_);
@@ -116,7 +116,7 @@ double WithoutDoubleRounding(double value, std::string_view text) {
 }
 
 struct JsonEvents : rapidjson::BaseReaderHandler<rapidjson::UTF8<>, JsonEvents> {
-  explicit JsonEvents(Builder& target) : builder(target) {}
+  explicit JsonEvents(Builder& sink) : builder(sink) {}
 
   bool Null() { return builder.Add({}); }
   bool Bool(bool flag) { return builder.Add({flag}); }
@@ -139,7 +139,7 @@ struct JsonEvents : rapidjson::BaseReaderHandler<rapidjson::UTF8<>, JsonEvents> 
 };
 
 struct UbjsonEvents final : nlohmann::json_sax<nlohmann::json> {
-  UbjsonEvents(Builder& target, size_t bytes) : builder(target), size(bytes) {}
+  UbjsonEvents(Builder& sink, size_t bytes) : builder(sink), size(bytes) {}
 
   bool null() override { return builder.Add({}); }
   bool boolean(bool flag) override { return builder.Add({flag}); }

@@ -1,4 +1,4 @@
-// Parses JSON, with the NaN and Infinity that XGBoost writes, and its binary twin UBJSON.
+// Parses JSON, with the NaN and Infinity that XGBoost writes, and its binary form, UBJSON.
 #pragma once
 
 #include <cstdint>

@@ -1,7 +1,5 @@
-// LightGBM's text format, from v2 on.
-
+// Reads a LightGBM model in its text format, from v2 on.
 #include <algorithm>
-#include <cmath>
 #include <span>
 
 #include "absl/strings/str_split.h"
@@ -14,15 +12,7 @@
 namespace understory {
 namespace {
 
-using enum Link::Kind;
-
-struct Objective {
-  std::string_view name;
-  Link::Kind link;
-  bool classifies = false;
-};
-
-constexpr Objective kObjectives[] = {
+constexpr ObjectiveInfo kLightgbmObjectives[] = {
     {"binary", kSigmoid, true},
     {"cross_entropy", kSigmoid},
     {"cross_entropy_lambda", kSoftplus},
@@ -45,17 +35,17 @@ constexpr Objective kObjectives[] = {
 };
 
 // The bits of decision_type.
-constexpr int kCategorical = 1;
+constexpr int kCategoricalBit = 1;
 constexpr int kDefaultLeft = 2;
 constexpr int kMissingIsZero = 4;
 constexpr int kMissingIsNan = 8;
 
-// "binary sigmoid:0.7". A model trained with a function of the user's has no such line.
+// Reads a line such as "binary sigmoid:0.7". A model with a custom objective has no such line.
 absl::Status ReadObjective(const LightgbmBlock& header, ForestSpec& spec, ModelFacts& facts) {
   std::vector<std::string_view> words = header.Words("objective");
   if (words.empty()) words = {"custom"};
-  const auto* objective = std::ranges::find(kObjectives, words[0], &Objective::name);
-  if (objective == std::end(kObjectives)) {
+  const auto* objective = std::ranges::find(kLightgbmObjectives, words[0], &ObjectiveInfo::name);
+  if (objective == std::end(kLightgbmObjectives)) {
     return Invalid(Quote(words[0]), " is an unknown objective, whose link cannot be applied");
   }
   facts.objective = objective->name;
@@ -113,7 +103,7 @@ absl::Status ReadLinearLeaves(const LightgbmBlock& block, Tree& tree) {
 }
 
 void SetTest(int decision, double threshold, Node& node) {
-  if (decision & kCategorical) {
+  if (decision & kCategoricalBit) {
     node.test = Node::Test::kInSet;
     node.index = threshold >= 0 && threshold < INT32_MAX ? static_cast<int32_t>(threshold) : -1;
     return;
@@ -121,13 +111,13 @@ void SetTest(int decision, double threshold, Node& node) {
   node.test = Node::Test::kLessOrEqual;
   node.threshold = threshold;
   node.zero_is_missing = decision & kMissingIsZero;
-  // A column that had no gaps in training reads a missing value as zero.
+  // A feature that was never missing in training reads a missing value as zero.
   const bool has_default = decision & (kMissingIsZero | kMissingIsNan);
   node.missing_left = has_default ? decision & kDefaultLeft : 0 <= threshold;
 }
 
 // The splits come first and the leaves after them. The file writes leaf i as ~i.
-absl::StatusOr<Tree> ReadTree(const LightgbmBlock& block) {
+absl::StatusOr<Tree> ReadLightgbmTree(const LightgbmBlock& block) {
   RETURN_IF_ERROR(block.AllowOnly(
       {"cat_boundaries",  "cat_threshold", "decision_type", "internal_count", "internal_value",
        "internal_weight", "is_linear",     "leaf_coeff",    "leaf_const",     "leaf_count",
@@ -162,7 +152,7 @@ absl::StatusOr<Tree> ReadTree(const LightgbmBlock& block) {
   return tree;
 }
 
-std::vector<ColumnEvidence> Evidence(const LightgbmText& file, const Forest& forest) {
+std::vector<ColumnEvidence> GatherEvidence(const LightgbmText& file, const Forest& forest) {
   std::vector<ColumnEvidence> columns;
   for (const std::string_view info : file.header.Words("feature_infos")) {
     columns.push_back({.info = info, .categorical = info != "none" && !info.starts_with('[')});
@@ -205,14 +195,14 @@ absl::StatusOr<std::vector<uint32_t>> NamedColumns(const SchemaSpec& spec,
   return columns;
 }
 
-absl::StatusOr<Schema> ReadSchema(const LightgbmText& file, const Forest& forest,
-                                  const ReadOptions& options) {
+absl::StatusOr<Schema> ReadLightgbmSchema(const LightgbmText& file, const Forest& forest,
+                                          const ReadOptions& options) {
   const std::vector<std::string_view> names = file.header.Words("feature_names");
   if (std::ssize(names) != forest.features()) {
     return Invalid("feature_names has ", Count(names.size(), "name"), " for ",
                    Count(forest.features(), "feature"));
   }
-  const std::vector<ColumnEvidence> evidence = Evidence(file, forest);
+  const std::vector<ColumnEvidence> evidence = GatherEvidence(file, forest);
   SchemaSpec spec{.positional = true, .absent_is_zero = true, .spaces_rewritten = true};
   for (size_t i = 0; i < names.size(); ++i) {
     if (names[i] != absl::StrCat("Column_", i)) spec.positional = false;
@@ -247,11 +237,9 @@ absl::StatusOr<Model> ReadLightgbm(std::string_view text, const ReadOptions& opt
                                          "tree_sizes", "version"}));
   ASSIGN_OR_RETURN(const int64_t last_feature,
                    file.header.Integer("max_feature_idx", 0, kMaxFeatures - 1));
-  ASSIGN_OR_RETURN(
-      const int64_t outputs,
-      file.header.Integer(
-          file.header.Has("num_tree_per_iteration") ? "num_tree_per_iteration" : "num_class", 1,
-          kMaxOutputs));
+  const char* outputs_key =
+      file.header.Has("num_tree_per_iteration") ? "num_tree_per_iteration" : "num_class";
+  ASSIGN_OR_RETURN(const int64_t outputs, file.header.Integer(outputs_key, 1, kMaxOutputs));
   ModelFacts facts{.library = absl::StrCat("LightGBM ", version[0])};
   ForestSpec spec{
       .features = last_feature + 1,
@@ -264,7 +252,7 @@ absl::StatusOr<Model> ReadLightgbm(std::string_view text, const ReadOptions& opt
                    outputs);
   }
   for (size_t i = 0; i < file.trees.size(); ++i) {
-    ASSIGN_OR_RETURN(Tree tree, At(ReadTree(file.trees[i]), "tree ", i));
+    ASSIGN_OR_RETURN(Tree tree, At(ReadLightgbmTree(file.trees[i]), "tree ", i));
     tree.first_output = i % outputs;
     if (!tree.linear.empty()) {
       facts.unexplainable =
@@ -274,7 +262,7 @@ absl::StatusOr<Model> ReadLightgbm(std::string_view text, const ReadOptions& opt
     spec.trees.push_back(std::move(tree));
   }
   ASSIGN_OR_RETURN(Forest forest, Forest::Create(std::move(spec)));
-  ASSIGN_OR_RETURN(Schema schema, ReadSchema(file, forest, options));
+  ASSIGN_OR_RETURN(Schema schema, ReadLightgbmSchema(file, forest, options));
   return Model{Program::Direct(std::move(schema)), std::move(forest), std::move(facts)};
 }
 

@@ -38,7 +38,7 @@ absl::StatusOr<Vocabulary> ReadList(const Field& list) {
   return Vocabulary::OfNumbers(type, std::move(numbers));
 }
 
-// How many levels a list needs for the column's training values to be its codes.
+// Returns how many levels a list needs for the column's training values to be its codes.
 double LevelsNeeded(const ColumnEvidence& column) {
   if (column.info == "none") return 0;
   const double least = column.info.starts_with('[') ? 0 : -1;  // -1 is the bin of missing values.
@@ -51,10 +51,10 @@ double LevelsNeeded(const ColumnEvidence& column) {
   return needed;
 }
 
-// The cheapest assignment that takes the earliest columns, or nothing if none fits.
+// Returns the cheapest assignment, preferring earlier columns, or nothing if none fits.
 std::vector<uint32_t> Earliest(const std::vector<double>& sizes, const std::vector<double>& needed,
                                const std::vector<int32_t>& prices) {
-  // cost[list][skipped]: placing the lists from this one on, after passing over that many columns.
+  // cost[list][skipped] is the least price of the lists from `list` on, after skipping columns.
   const size_t spare = needed.size() - sizes.size();
   std::vector cost(sizes.size() + 1, std::vector<int32_t>(spare + 2, kImpossible));
   std::ranges::fill(cost.back(), 0);

@@ -18,15 +18,15 @@ namespace understory {
 // What the file tells about one column.
 struct ColumnEvidence {
   std::string_view info;     // From feature_infos: "[min:max]", "3:0:1" or "none".
-  bool categorical = false;  // It was trained on as categories.
+  bool categorical = false;  // Training treated it as categorical.
   bool used = false;         // Some tree tests it.
 };
 
-// The lists in the JSON that follows "pandas_categorical:".
+// Parses the lists in the JSON that follows "pandas_categorical:".
 absl::StatusOr<std::vector<Vocabulary>> ReadLevels(std::string_view json);
 
-// Each list's column: the in-order assignment that fits the values seen in training and takes the
-// fewest columns that are not categorical. It is an error if two such differ on a used column.
+// Returns each list's column, in the ordered assignment that fits the training values and uses the
+// fewest non-categorical columns. Fails if two such assignments differ on a column that trees test.
 absl::StatusOr<std::vector<uint32_t>> AssignLevels(std::span<const Vocabulary> lists,
                                                    std::span<const ColumnEvidence> columns);
 

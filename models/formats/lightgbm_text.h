@@ -1,4 +1,4 @@
-// The syntax of a LightGBM model file: a header and one block for each tree, of key=value lines.
+// Splits a LightGBM model file into blocks of key=value lines: a header, and one for each tree.
 #pragma once
 
 #include <cstdint>
@@ -14,7 +14,7 @@ namespace understory {
 // One block's values. It points into the file's text.
 class LightgbmBlock {
  public:
-  // False if the key was already there.
+  // Returns false if the key was already there.
   bool Add(std::string_view key, std::string_view value) {
     return values_.emplace(key, value).second;
   }
@@ -22,7 +22,7 @@ class LightgbmBlock {
   bool Has(std::string_view key) const { return values_.contains(key); }
   // Fails if it has a key that is not among these.
   absl::Status AllowOnly(std::initializer_list<std::string_view> keys) const;
-  // The value cut at spaces; nothing if the key is absent.
+  // Returns the value split at spaces, or nothing if the key is absent.
   std::vector<std::string_view> Words(std::string_view key) const;
   absl::StatusOr<int64_t> Integer(std::string_view key, int64_t low, int64_t high) const;
   absl::StatusOr<std::vector<double>> Reals(std::string_view key, int64_t count) const;

@@ -14,8 +14,7 @@ using namespace std::string_view_literals;  // NOLINT(google-build-using-namespa
 
 constexpr std::string_view kHowToSave =
     "save it with model.save_model(\"model.json\") in XGBoost, booster.save_model(\"model.txt\") "
-    "in "
-    "LightGBM, model.save_model(\"model.json\", format=\"json\") in CatBoost, or "
+    "in LightGBM, model.save_model(\"model.json\", format=\"json\") in CatBoost, or "
     "treelite.sklearn.import_model(model).serialize(\"model.tl\") for scikit-learn";
 
 constexpr std::string_view kXgboostDump =
@@ -55,7 +54,7 @@ absl::StatusOr<Model> ReadDocument(const absl::StatusOr<Json>& document,
   return Invalid("this JSON is not a model in a format that is recognised; ", kHowToSave);
 }
 
-// The format began without a signature: an intercept, small counts, and 29 reserved words of zero.
+// The earliest files have no signature, but a 136-byte header with zeros and then a booster's name.
 bool IsOldXgboost(std::string_view bytes) {
   if (bytes.starts_with("binf") || bytes.starts_with("bs64")) return true;
   if (!absl::StrContains(bytes.substr(0, 136), '\0')) return false;
@@ -93,7 +92,7 @@ absl::Status Unsupported(std::string_view bytes) {
 }
 
 absl::StatusOr<Model> Dispatch(std::string_view bytes, const ReadOptions& options) {
-  // A UBJSON object goes straight on to the type of its first key's length.
+  // In UBJSON the opening brace is followed at once by a type marker, which JSON never has there.
   if (bytes.size() > 1 && bytes[0] == '{' && absl::StrContains("LlIiU#$", bytes[1])) {
     return ReadDocument(ParseUbjson(bytes), options);
   }

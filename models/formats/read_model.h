@@ -12,8 +12,8 @@
 
 namespace understory {
 
-// What a file does not record; see the Serving message. An option that does not apply to the file's
-// library is an error.
+// Settings that a model file does not record; see the Serving message. It is an error to set one
+// that does not apply to the file's library.
 struct ReadOptions {
   std::optional<uint32_t> rounds;
   std::optional<bool> float32_features;
@@ -21,7 +21,7 @@ struct ReadOptions {
   bool all_rounds = false;  // Unless `rounds` is set, ignore best_iteration, as FIL does.
 };
 
-// Safe on any bytes. What cannot be scored exactly as its library would is refused with the cause.
+// Safe on untrusted bytes. Refuses a model that cannot be scored exactly as its library would.
 absl::StatusOr<Model> ReadModel(std::string_view bytes, const ReadOptions& options = {});
 
 }  // namespace understory

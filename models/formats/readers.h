@@ -6,17 +6,26 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "models/forest/forest.h"
 #include "models/formats/json.h"
 #include "models/formats/read_model.h"
 
 namespace understory {
+
+using enum Link::Kind;
+
+struct ObjectiveInfo {
+  std::string_view name;
+  Link::Kind link;
+  bool classifies = false;
+};
 
 absl::StatusOr<Model> ReadXgboost(const Json& document, const ReadOptions& options);
 absl::StatusOr<Model> ReadLightgbm(std::string_view text, const ReadOptions& options);
 absl::StatusOr<Model> ReadCatboost(const Json& document);
 absl::StatusOr<Model> ReadTreelite(std::string_view bytes, const ReadOptions& options);
 
-// "0", "1" and so on, for a classifier with this many outputs whose file does not name its classes.
+// Returns "0", "1" and so on, for a classifier whose file does not name its classes.
 inline std::vector<std::string> NumberedClasses(int outputs) {
   std::vector<std::string> classes(outputs == 1 ? 2 : outputs);
   for (size_t i = 0; i < classes.size(); ++i) classes[i] = std::to_string(i);
@@ -34,5 +43,8 @@ inline void MarkCodeColumns(const Forest& forest, SchemaSpec& spec) {
     }
   }
 }
+
+// Errors go to the field's status. A tree saved without covers gets covers of zero.
+Tree ReadXgboostTree(const Field& field);
 
 }  // namespace understory

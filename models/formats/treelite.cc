@@ -1,8 +1,6 @@
-// Treelite's v4 checkpoint, which is how scikit-learn models arrive. It is a run of little-endian
-// scalars and of arrays, each preceded by its length as uint64.
-
+// Reads a Treelite v4 checkpoint, which is how scikit-learn models arrive. The file is a sequence
+// of little-endian scalars and arrays. Each array is preceded by its length as a uint64.
 #include <algorithm>
-#include <cmath>
 #include <numbers>
 #include <optional>
 #include <utility>
@@ -13,17 +11,15 @@
 namespace understory {
 namespace {
 
-using enum Link::Kind;
-
 enum Task : uint8_t { kBinary, kRegression, kMulticlass, kRanking, kIsolation };
 enum NodeType : int8_t { kLeaf, kNumerical, kCategorical };
 enum Comparison : int8_t { kLess = 2, kLessOrEqual, kGreater, kGreaterOrEqual };
 enum FloatType : uint8_t { kFloat32 = 2, kFloat64 };
 
 // Reads the file in order. Past its end everything reads as zero or empty, and `truncated` is set.
-class Input {
+class CheckpointInput {
  public:
-  explicit Input(std::string_view bytes) : rest_(bytes) {}
+  explicit CheckpointInput(std::string_view bytes) : rest_(bytes) {}
 
   template <typename T>
   T Scalar() {
@@ -55,13 +51,11 @@ class Input {
   }
 
   absl::Status status() const {
-    if (extension_ && !truncated_) {
+    if (!truncated_ && !extension_) return absl::OkStatus();
+    if (!truncated_) {
       return Invalid("the checkpoint has the field ", Quote(*extension_), kUnknownToReader);
     }
-    return truncated_
-               ? Invalid(
-                     "the checkpoint ends in the middle, so it is truncated; copy or save it again")
-               : absl::OkStatus();
+    return Invalid("the checkpoint ends in the middle, so it is truncated; copy or save it again");
   }
 
  private:
@@ -80,7 +74,7 @@ class Input {
 
 // One tree's arrays, read in the file's order as they are initialised.
 struct StoredTree {
-  StoredTree(Input& input, bool narrow) : in(input), float32(narrow) {
+  StoredTree(CheckpointInput& input, bool narrow) : in(input), float32(narrow) {
     in.ReadExtensions();
     in.ReadExtensions();
   }
@@ -90,7 +84,7 @@ struct StoredTree {
   }
   bool has_counts() const { return !counts.empty() && !count_present.empty() && count_present[0]; }
 
-  Input& in;
+  CheckpointInput& in;
   bool float32;
   int32_t size = in.Scalar<int32_t>();
   uint8_t has_categories = in.Scalar<uint8_t>();
@@ -117,10 +111,10 @@ struct StoredTree {
   std::vector<uint8_t> gain_present = in.Array<uint8_t>();
 };
 
-// Appends all[begin, end) to `out`, and takes its length from what is left to be claimed.
+// Appends all[begin, end) to `out`. `unclaimed` limits the total, in case nodes' ranges overlap.
 template <typename T>
-absl::Status Claim(const std::vector<T>& all, uint64_t begin, uint64_t end, uint64_t& unclaimed,
-                   std::vector<T>& out) {
+absl::Status AppendRange(const std::vector<T>& all, uint64_t begin, uint64_t end,
+                         uint64_t& unclaimed, std::vector<T>& out) {
   if (begin > end || end > all.size() || end - begin > unclaimed) {
     return Invalid("its list of values or categories is out of range");
   }
@@ -132,8 +126,8 @@ absl::Status Claim(const std::vector<T>& all, uint64_t begin, uint64_t end, uint
 absl::Status ReadLeaf(const StoredTree& stored, size_t i, uint64_t& unclaimed, Tree& tree) {
   const size_t before = tree.values.size();
   tree.nodes[i].index = before / tree.outputs;
-  RETURN_IF_ERROR(
-      Claim(stored.vectors, stored.vector_begin[i], stored.vector_end[i], unclaimed, tree.values));
+  RETURN_IF_ERROR(AppendRange(stored.vectors, stored.vector_begin[i], stored.vector_end[i],
+                              unclaimed, tree.values));
   if (tree.values.size() == before) tree.values.push_back(stored.values[i]);
   if (tree.values.size() == before + tree.outputs) return absl::OkStatus();
   return Invalid("it has ", Count(tree.values.size() - before, "value"), " for ",
@@ -147,8 +141,8 @@ absl::Status ReadSplit(const StoredTree& stored, size_t i, uint64_t& unclaimed, 
   if (stored.types[i] == kCategorical) {
     node.test = Node::Test::kInSet;
     node.index = tree.sets.size();
-    RETURN_IF_ERROR(Claim(stored.categories, stored.category_begin[i], stored.category_end[i],
-                          unclaimed, tree.sets.emplace_back()));
+    RETURN_IF_ERROR(AppendRange(stored.categories, stored.category_begin[i], stored.category_end[i],
+                                unclaimed, tree.sets.emplace_back()));
   } else {
     const int8_t comparison = stored.comparisons[i];
     if (stored.types[i] != kNumerical || comparison < kLess || comparison > kGreaterOrEqual) {
@@ -191,20 +185,20 @@ absl::Status ReadNodes(const StoredTree& stored, Tree& tree) {
 }
 
 // Outputs are numbered [target][class], and -1 stands for all targets or all classes.
-absl::Status SetOutputs(int32_t target, int32_t label, int32_t targets, int32_t classes,
+absl::Status SetOutputs(int32_t target, int32_t class_id, int32_t targets, int32_t classes,
                         Tree& tree) {
-  if (target < -1 || target >= targets || label < -1 || label >= classes) {
+  if (target < -1 || target >= targets || class_id < -1 || class_id >= classes) {
     return Invalid("its target or class is out of range");
   }
-  if (target == -1 && label != -1 && targets > 1 && classes > 1) {
+  if (target == -1 && class_id != -1 && targets > 1 && classes > 1) {
     return Invalid("it serves one class of several targets, which is not supported");
   }
-  tree.first_output = std::max(target, 0) * classes + std::max(label, 0);
-  tree.outputs = (target == -1 ? targets : 1) * (label == -1 ? classes : 1);
+  tree.first_output = std::max(target, 0) * classes + std::max(class_id, 0);
+  tree.outputs = (target == -1 ? targets : 1) * (class_id == -1 ? classes : 1);
   return absl::OkStatus();
 }
 
-// Whether missing values go left at every split, of more than training would leave so by chance.
+// Whether missing values go left at every split, and there are too many splits for it to be chance.
 bool AllGoLeft(const std::vector<Tree>& trees) {
   constexpr int64_t kFewestSplits = 32;
   int64_t splits = 0;
@@ -234,8 +228,8 @@ absl::StatusOr<Link> LinkOf(std::string_view name, double alpha, double ratio, i
 // The file does not say whether its library rounded features to float32. XGBoost does, and has
 // float32 thresholds. So does scikit-learn, whose trees have both sample weights and counts, except
 // in histogram boosting, which has only counts and like LightGBM does not round.
-void SetWidth(const ReadOptions& options, bool rounds, ForestSpec& spec, ModelFacts& facts) {
-  spec.reading.float32 = options.float32_features.value_or(rounds);
+void SetWidth(const ReadOptions& options, bool narrows, ForestSpec& spec, ModelFacts& facts) {
+  spec.reading.float32 = options.float32_features.value_or(narrows);
   facts.notes.push_back(absl::StrCat(
       "compares features as float", spec.reading.float32 ? 32 : 64,
       options.float32_features ? ", as serving.json says"
@@ -245,7 +239,7 @@ void SetWidth(const ReadOptions& options, bool rounds, ForestSpec& spec, ModelFa
 }  // namespace
 
 absl::StatusOr<Model> ReadTreelite(std::string_view bytes, const ReadOptions& options) {
-  Input in(bytes);
+  CheckpointInput in(bytes);
   const int32_t version[] = {in.Scalar<int32_t>(), in.Scalar<int32_t>(), in.Scalar<int32_t>()};
   if (version[0] != 4) {
     return Invalid("this is a Treelite v", version[0],
@@ -287,13 +281,11 @@ absl::StatusOr<Model> ReadTreelite(std::string_view bytes, const ReadOptions& op
     facts.classes = NumberedClasses(classes);
   }
   ASSIGN_OR_RETURN(spec.link, LinkOf(postprocessor, alpha, ratio, targets));
-  facts.class_shares = spec.average && spec.link.kind == Link::Kind::kIdentity;
-  if (task == kBinary && spec.link.kind == Link::Kind::kIdentity && !spec.average) {
-    facts.threshold = 0;
-  }
+  facts.class_shares = spec.average && spec.link.kind == kIdentity;
+  if (task == kBinary && spec.link.kind == kIdentity && !spec.average) facts.threshold = 0;
 
   const bool float32 = leaf_type == kFloat32;
-  bool rounds = float32;
+  bool narrows = float32;
   for (size_t i = 0; i < trees; ++i) {
     const StoredTree stored(in, float32);
     RETURN_IF_ERROR(in.status());
@@ -301,13 +293,13 @@ absl::StatusOr<Model> ReadTreelite(std::string_view bytes, const ReadOptions& op
     RETURN_IF_ERROR(
         At(SetOutputs(tree_targets[i], tree_classes[i], targets, classes, tree), "tree ", i));
     RETURN_IF_ERROR(At(ReadNodes(stored, tree), "tree ", i));
-    rounds = rounds || (stored.has_weights() && stored.has_counts() && stored.size > 1);
+    narrows = narrows || (stored.has_weights() && stored.has_counts() && stored.size > 1);
     if (stored.size > 1 && !stored.has_weights() && !stored.has_counts()) {
       facts.unexplainable = "its trees were saved without covers (sum_hess or data_count)";
     }
   }
-  SetWidth(options, rounds, spec, facts);
-  spec.reading.finite = rounds && task != kIsolation;  // The libraries that round refuse infinity.
+  SetWidth(options, narrows, spec, facts);
+  spec.reading.finite = narrows && task != kIsolation;  // The libraries that round refuse infinity.
   const bool lost_directions = version[1] < 8 && spec.average && !float32 && AllGoLeft(spec.trees);
   if (lost_directions) {
     facts.notes.emplace_back(

@@ -1,5 +1,4 @@
-// XGBoost 1.0 and later, as save_model writes it in JSON or UBJSON.
-
+// Reads a model of XGBoost 1.0 or later, as save_model writes it in JSON or UBJSON.
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -11,21 +10,13 @@
 #include "models/base/text.h"
 #include "models/formats/json_parser.h"
 #include "models/formats/readers.h"
-#include "models/formats/xgboost_tree.h"
 
 namespace understory {
 namespace {
 
-using enum Link::Kind;
 using Version = std::array<int64_t, 3>;
 
-struct Objective {
-  std::string_view name;
-  Link::Kind link;
-  bool classifies = false;
-};
-
-constexpr Objective kObjectives[] = {
+constexpr ObjectiveInfo kXgboostObjectives[] = {
     {"binary:hinge", kStep, true},
     {"binary:logistic", kSigmoid, true},
     {"binary:logitraw", kIdentity, true},
@@ -70,7 +61,7 @@ void InvertLink(Link::Kind link, std::vector<double>& scores) {
   }
 }
 
-// "0.5", or since 3.1 "[0.5,0.2]".
+// The field is text such as "0.5" or, since XGBoost 3.1, "[0.5,0.2]".
 std::vector<double> ReadBaseScores(const Field& field, size_t outputs) {
   std::vector<double> scores;
   if (!field.is_text()) scores = field.is_array() ? field.Reals() : std::vector{field.Real()};
@@ -129,8 +120,8 @@ bool IsGarbled(const Field& categories, Version version) {
              ContentsOf(categories).Integers(), [](int byte) { return byte < 0 || byte > 127; });
 }
 
-absl::StatusOr<Schema> ReadSchema(const Field& learner, const Field& model, const Forest& forest,
-                                  Version version, ModelFacts& facts) {
+absl::StatusOr<Schema> ReadXgboostSchema(const Field& learner, const Field& model,
+                                         const Forest& forest, Version version, ModelFacts& facts) {
   const Field names = learner["feature_names"];
   const Field types = learner["feature_types"];
   const Field stored = model["cats"]["enc"];
@@ -169,7 +160,7 @@ absl::StatusOr<Schema> ReadSchema(const Field& learner, const Field& model, cons
   return Schema::Create(std::move(spec));
 }
 
-// Where each round's trees start, and then their total.
+// Returns the index of each boosting round's first tree, followed by the number of trees.
 std::vector<int32_t> RoundStarts(const Field& model, const std::vector<int32_t>& outputs) {
   if (model["iteration_indptr"].exists()) return model["iteration_indptr"].Integers();
   // Older files do not say. A round of several outputs ends where the output falls back to 0.
@@ -239,7 +230,7 @@ void ReadTrees(const Field& learner, const Field& model, const ReadOptions& opti
   }
 }
 
-// Until 2.0 the scikit-learn wrapper saved its settings, among them its own mark for missing.
+// Before 2.0 the scikit-learn wrapper saved its settings, including the value that means missing.
 Program ProgramOf(Schema schema, const Field& wrapper, ModelFacts& facts) {
   const absl::StatusOr<Json> settings = ParseJson(wrapper.is_text() ? wrapper.Text() : "{}");
   absl::Status status = settings.status();
@@ -254,8 +245,8 @@ Program ProgramOf(Schema schema, const Field& wrapper, ModelFacts& facts) {
 
 void ReadOutputs(const Field& learner, Version version, ForestSpec& spec, ModelFacts& facts) {
   const Field name = learner["objective"]["name"];
-  const auto* objective = std::ranges::find(kObjectives, name.Text(), &Objective::name);
-  if (objective == std::end(kObjectives)) {
+  const auto* objective = std::ranges::find(kXgboostObjectives, name.Text(), &ObjectiveInfo::name);
+  if (objective == std::end(kXgboostObjectives)) {
     return name.Fail("is ", Quote(name.Text()),
                      ", an unknown objective, whose link cannot be applied");
   }
@@ -284,9 +275,8 @@ void ReadOutputs(const Field& learner, Version version, ForestSpec& spec, ModelF
   InvertLink(raw && version < Version{1, 3, 1} ? kSigmoid : spec.link.kind, spec.intercepts);
 }
 
-// Passes over the attributes, which are the user's, and what is inside an objective's settings,
-// which only training reads.
-void CheckKeys(const Field& learner, const Field& model) {
+// Does not check the user's attributes, or an objective's settings, which only training reads.
+void CheckXgboostKeys(const Field& learner, const Field& model) {
   learner.AllowOnly({"attributes", "feature_names", "feature_types", "gradient_booster",
                      "learner_model_param", "objective"});
   learner["learner_model_param"].AllowOnly(
@@ -328,11 +318,11 @@ absl::StatusOr<Model> ReadXgboost(const Json& document, const ReadOptions& optio
   ForestSpec spec{.features = learner["learner_model_param"]["num_feature"].Integer(),
                   .reading = {.float32 = true, .finite = true}};
   ReadOutputs(learner, version, spec, facts);
-  CheckKeys(learner, model);
+  CheckXgboostKeys(learner, model);
   ReadTrees(learner, model, options, spec, facts);
   RETURN_IF_ERROR(status);
   ASSIGN_OR_RETURN(Forest forest, Forest::Create(std::move(spec)));
-  absl::StatusOr<Schema> schema = ReadSchema(learner, model, forest, version, facts);
+  absl::StatusOr<Schema> schema = ReadXgboostSchema(learner, model, forest, version, facts);
   RETURN_IF_ERROR(status);
   RETURN_IF_ERROR(schema.status());
   Program program = ProgramOf(*std::move(schema), learner["attributes"]["scikit_learn"], facts);

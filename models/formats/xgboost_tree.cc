@@ -1,12 +1,13 @@
-#include "models/formats/xgboost_tree.h"
-
+// Reads one tree of an XGBoost model file.
 #include <span>
 #include <utility>
+
+#include "models/formats/readers.h"
 
 namespace understory {
 namespace {
 
-// XGBoost takes a category from here on as invalid, since a float32 no longer holds each exactly.
+// XGBoost treats categories from this one up as invalid, since float32 cannot hold them all.
 constexpr int32_t kCategoryLimit = 1 << 24;
 
 void ReadCategories(const Field& field, Tree& tree) {
@@ -35,7 +36,7 @@ void ReadCategories(const Field& field, Tree& tree) {
       return field["categories_nodes"][i].Fail("has an index out of range");
     }
     Node& node = tree.nodes[nodes[i]];
-    if (node.test != Node::Test::kInSet) continue;  // Pruned since.
+    if (node.test != Node::Test::kInSet) continue;  // The split was pruned.
     node.index = tree.sets.size();
     std::vector<uint32_t>& set = tree.sets.emplace_back();
     for (const int32_t category : std::span(categories).subspan(starts[i], sizes[i])) {
@@ -65,8 +66,8 @@ Tree ReadXgboostTree(const Field& field) {
   const std::vector<double> covers =
       has_covers ? field["sum_hessian"].Reals(count) : std::vector<double>();
 
-  // Scalar leaves sit among the conditions. Vector leaves sat among the nodes' weights until they
-  // got an array of their own, which a leaf's right child indexes.
+  // Scalar leaves are stored in split_conditions. Vector leaves are in leaf_weights, indexed by the
+  // leaf's right child, or in base_weights if the file has no leaf_weights.
   const bool separate = tree.outputs > 1 && field["leaf_weights"].exists();
   tree.values = tree.outputs == 1 ? conditions
                 : separate        ? field["leaf_weights"].Reals()

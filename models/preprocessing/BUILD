@@ -1,41 +1,25 @@
+load("//tools/bazel:rules.bzl", "library")
+
 package(default_visibility = ["//tools/bazel:may_use_models"])
 
-cc_library(
-    name = "step",
-    hdrs = [
-        "city_hash.h",
-        "lookup.h",
-        "step.h",
-    ],
-    deps = ["//models/batch:cells"],
-)
-
-cc_library(
+library(
     name = "program",
-    srcs = [
-        "grouping.cc",
-        "program.cc",
+    exclude = [
+        "decoder",
+        "fitted",
     ],
-    hdrs = ["program.h"],
-    deps = [
-        ":step",
-        "//models/batch:schema",
-    ],
+    deps = ["//models/batch:schema"],
 )
 
-cc_library(
+library(
     name = "fitted",
-    srcs = [
-        "decoder.cc",
-        "fitted.cc",
-    ],
-    hdrs = [
-        "decoder.h",
-        "fitted.h",
+    files = [
+        "decoder",
+        "fitted",
     ],
     deps = [
         ":program",
-        "//models/batch:bind",
+        "//models/batch",
         "//proto:bundle",
     ],
 )

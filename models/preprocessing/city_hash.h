@@ -23,7 +23,7 @@ UNDERSTORY_HOST_DEVICE uint64_t Word(const char* at) {
   return word;
 }
 
-// `bits` is from 1 to 63.
+// Rotates right. `bits` is from 1 to 63.
 UNDERSTORY_HOST_DEVICE uint64_t Turn(uint64_t word, uint64_t bits) {
   return word >> bits | word << (64 - bits);
 }

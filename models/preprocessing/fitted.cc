@@ -54,9 +54,9 @@ absl::StatusOr<Schema> SchemaOf(const State& state) {
 }
 
 // A register, and the columns that went into it.
-struct Value {
+struct Computed {
   uint32_t result = 0;
-  std::vector<uint32_t> columns;  // Rising.
+  std::vector<uint32_t> columns;  // In ascending order.
 };
 
 class Compiler {
@@ -68,7 +68,7 @@ class Compiler {
       return Invalid("it needs a name of its own");
     }
     if (!derived.credit_to().empty()) return Invalid("credit_to belongs on the features");
-    ASSIGN_OR_RETURN(Value value, Compute(derived));
+    ASSIGN_OR_RETURN(Computed value, Compute(derived));
     derived_[derived.name()] = std::move(value);
     return absl::OkStatus();
   }
@@ -77,52 +77,51 @@ class Compiler {
     if (feature.name().empty() || !features_.insert(feature.name()).second) {
       return Invalid("it needs a name of its own");
     }
-    ASSIGN_OR_RETURN(const Value value, Compute(feature));
+    ASSIGN_OR_RETURN(const Computed value, Compute(feature));
     const bool is_code = !feature.steps().empty() && (feature.steps().rbegin()->has_categorify() ||
                                                       feature.steps().rbegin()->has_flag_missing());
     std::optional<uint32_t> subject;
     if (value.columns.size() > 1) subject = program_.AddSubject({feature.name(), value.columns});
-    program_.AddFeature(
-        {feature.name(), value.result, program_.AddPlayer({AccountOf(feature, value)}), is_code},
-        subject);
+    const uint32_t player = program_.AddPlayer({ContributorOf(feature, value)});
+    program_.AddFeature({feature.name(), value.result, player, is_code}, subject);
     return absl::OkStatus();
   }
 
   absl::Status AddCheck(const State::Feature& check) {
     if (check.name().empty()) return Invalid("it needs a name");
     if (!check.credit_to().empty()) return Invalid("credit_to belongs on the features");
-    ASSIGN_OR_RETURN(const Value value, Compute(check));
+    ASSIGN_OR_RETURN(const Computed value, Compute(check));
     program_.AddCheck(value.result, program_.AddSubject({check.name(), value.columns}));
     return absl::OkStatus();
   }
 
  private:
-  absl::StatusOr<Value> Find(const std::string& name) const {
-    if (const auto column = program_.schema().Find(name)) return Value{*column, {*column}};
+  absl::StatusOr<Computed> Find(const std::string& name) const {
+    if (const auto column = program_.schema().Find(name)) return Computed{*column, {*column}};
     if (const auto found = derived_.find(name); found != derived_.end()) return found->second;
     return Invalid("it is made from ", Quote(name),
                    ", which is not among the columns or the derived values before it");
   }
 
-  uint32_t AccountOf(const State::Feature& feature, const Value& value) {
+  uint32_t ContributorOf(const State::Feature& feature, const Computed& value) {
     if (feature.credit_to().empty() && value.columns.size() == 1) return value.columns[0];
     const std::string& name = feature.credit_to().empty() ? feature.name() : feature.credit_to();
     if (const auto column = program_.schema().Find(name)) return *column;
-    const auto [entry, is_new] = accounts_.emplace(name, program_.accounts().size());
-    if (is_new) program_.AddAccount(name);
-    program_.AddToAccount(entry->second, value.columns);
+    const auto [entry, is_new] = contributors_.emplace(name, program_.contributors().size());
+    if (is_new) program_.AddContributor(name);
+    program_.AddToContributor(entry->second, value.columns);
     return entry->second;
   }
 
-  absl::StatusOr<Value> Compute(const State::Feature& feature) {
-    ASSIGN_OR_RETURN(Value value, Find(feature.column()));
+  absl::StatusOr<Computed> Compute(const State::Feature& feature) {
+    ASSIGN_OR_RETURN(Computed value, Find(feature.column()));
     for (const v1::Step& step : feature.steps()) {
       ASSIGN_OR_RETURN(value.result, Add(step, value));
     }
     return value;
   }
 
-  absl::StatusOr<uint32_t> Add(const v1::Step& step, Value& value) {
+  absl::StatusOr<uint32_t> Add(const v1::Step& step, Computed& value) {
     const uint32_t x = value.result;
     switch (step.kind_case()) {
       case v1::Step::kFill:
@@ -173,7 +172,7 @@ class Compiler {
     return program_.AddStep(op, x, constant.value());
   }
 
-  absl::StatusOr<uint32_t> Categorify(const Value& value) {
+  absl::StatusOr<uint32_t> Categorify(const Computed& value) {
     const Column& column = program_.schema().columns()[value.columns[0]];
     if (column.vocabulary == nullptr || column.unseen_is_last) {
       return Invalid("categorify needs column ", Quote(column.name),
@@ -213,7 +212,7 @@ class Compiler {
   }
 
   absl::StatusOr<uint32_t> Combine(Op op, Op reversed, const v1::Step::Operand& operand,
-                                   Value& value) {
+                                   Computed& value) {
     if (operand.reversed()) op = reversed;
     if (!operand.has_column()) {
       if (operand.has_value() && std::isfinite(operand.value())) {
@@ -221,7 +220,7 @@ class Compiler {
       }
       return Invalid("arithmetic needs a finite value or a column");
     }
-    ASSIGN_OR_RETURN(const Value other, Find(operand.column()));
+    ASSIGN_OR_RETURN(const Computed other, Find(operand.column()));
     std::vector<uint32_t> columns;
     std::ranges::set_union(value.columns, other.columns, std::back_inserter(columns));
     value.columns = std::move(columns);
@@ -244,8 +243,8 @@ class Compiler {
   }
 
   Program& program_;
-  absl::flat_hash_map<std::string, Value> derived_;
-  absl::flat_hash_map<std::string, uint32_t> accounts_;
+  absl::flat_hash_map<std::string, Computed> derived_;
+  absl::flat_hash_map<std::string, uint32_t> contributors_;
   absl::flat_hash_set<std::string_view> features_;
 };
 

@@ -1,4 +1,4 @@
-// Compiles the fitted state of preprocessing.json.
+// Compiles fitted preprocessing, the contents of preprocessing.json, into a Program.
 #pragma once
 
 #include "absl/status/statusor.h"
@@ -7,7 +7,7 @@
 
 namespace understory {
 
-// Of all the JSON files in a repository.
+// The newest format_version that is read, for all of Understory's JSON files in a repository.
 inline constexpr uint32_t kFormatVersion = 1;
 
 // fastai adds this to a standard deviation, so that a constant column divides safely.
@@ -19,7 +19,7 @@ absl::Status CheckFormatVersion(uint32_t version);
 // library.
 absl::StatusOr<Program> CompileFitted(const v1::Preprocessing& state);
 
-// The label as a column that takes nothing but its classes, or else numbers.
+// Describes the label as a column that accepts only its classes, or numbers if it has none.
 absl::StatusOr<Column> LabelColumn(const v1::Preprocessing::Label& label);
 
 }  // namespace understory

@@ -1,4 +1,4 @@
-// The methods of Program that change who plays and who is credited.
+// The methods of Program that regroup its players and contributors.
 #include <algorithm>
 #include <map>
 
@@ -12,26 +12,26 @@
 namespace understory {
 namespace {
 
-// For each account, its group, or null.
-absl::StatusOr<std::vector<const Group*>> Membership(std::span<const Account> accounts,
+// Returns each contributor's group, or null if it is in none.
+absl::StatusOr<std::vector<const Group*>> Membership(std::span<const Contributor> contributors,
                                                      const Schema& schema,
                                                      std::span<const Group> groups) {
   absl::flat_hash_map<std::string_view, uint32_t> by_name;
-  for (const Account& account : accounts) by_name.emplace(account.name, by_name.size());
-  std::vector<const Group*> group_of(accounts.size());
+  for (const Contributor& each : contributors) by_name.emplace(each.name, by_name.size());
+  std::vector<const Group*> group_of(contributors.size());
   for (const Group& group : groups) {
     if (group.name.empty() || group.members.empty()) {
       return Invalid("each group needs a name and at least one column");
     }
     for (const std::string& member : group.members) {
       const auto found = by_name.find(member);
-      const std::optional<uint32_t> account =
+      const std::optional<uint32_t> contributor =
           found != by_name.end() ? found->second : schema.Find(member);
-      if (!account) {
+      if (!contributor) {
         return Invalid("group ", Quote(group.name), " has ", Quote(member),
                        ", which is not among the model's columns");
       }
-      if (std::exchange(group_of[*account], &group) != nullptr) {
+      if (std::exchange(group_of[*contributor], &group) != nullptr) {
         return Invalid(Quote(member), " is listed twice");
       }
     }
@@ -43,28 +43,28 @@ absl::StatusOr<std::vector<const Group*>> Membership(std::span<const Account> ac
 
 absl::StatusOr<Program> Program::Regroup(std::span<const Group> groups) const {
   ASSIGN_OR_RETURN(const std::vector<const Group*> group_of,
-                   Membership(accounts_, schema_, groups));
+                   Membership(contributors_, schema_, groups));
   Program program = *this;
-  program.accounts_.clear();
+  program.contributors_.clear();
   program.players_.clear();
   std::vector<uint32_t> moved_to;
   absl::flat_hash_map<const Group*, uint32_t> placed;
   absl::flat_hash_set<std::string_view> names;
-  for (size_t i = 0; i < accounts_.size(); ++i) {
+  for (size_t i = 0; i < contributors_.size(); ++i) {
     const Group* group = group_of[i];
-    if (group == nullptr || placed.emplace(group, program.accounts_.size()).second) {
-      const std::string& name = group == nullptr ? accounts_[i].name : group->name;
+    if (group == nullptr || placed.emplace(group, program.contributors_.size()).second) {
+      const std::string& name = group == nullptr ? contributors_[i].name : group->name;
       if (!names.insert(name).second) return Invalid("two of its players are named ", Quote(name));
-      program.AddAccount(name);
+      program.AddContributor(name);
     }
-    moved_to.push_back(group == nullptr ? program.accounts_.size() - 1 : placed[group]);
-    program.AddToAccount(moved_to.back(), accounts_[i].columns);
+    moved_to.push_back(group == nullptr ? program.contributors_.size() - 1 : placed[group]);
+    program.AddToContributor(moved_to.back(), contributors_[i].columns);
   }
 
   std::map<Player, uint32_t> players;
   for (Feature& feature : program.features_) {
     Player player = players_[feature.player];
-    for (uint32_t& account : player) account = moved_to[account];
+    for (uint32_t& contributor : player) contributor = moved_to[contributor];
     std::ranges::sort(player);
     if (player.front() == player.back()) player.resize(1);
     const auto [entry, is_new] = players.emplace(player, players.size());
@@ -74,20 +74,20 @@ absl::StatusOr<Program> Program::Regroup(std::span<const Group> groups) const {
   return program;
 }
 
-std::vector<Account> Program::PlayerAccounts() const {
-  std::vector<Account> accounts(players_.size());
+std::vector<Contributor> Program::PlayerContributors() const {
+  std::vector<Contributor> contributors(players_.size());
   for (const Feature& feature : features_) {
-    Account& account = accounts[feature.player];
-    if (!account.name.empty()) continue;
+    Contributor& contributor = contributors[feature.player];
+    if (!contributor.name.empty()) continue;
     std::vector<std::string_view> names;
     for (const uint32_t credited : players_[feature.player]) {
-      names.push_back(accounts_[credited].name);
-      const std::vector<uint32_t>& columns = accounts_[credited].columns;
-      account.columns.insert(account.columns.end(), columns.begin(), columns.end());
+      names.push_back(contributors_[credited].name);
+      const std::vector<uint32_t>& columns = contributors_[credited].columns;
+      contributor.columns.insert(contributor.columns.end(), columns.begin(), columns.end());
     }
-    account.name = names.size() == 1 ? feature.name : absl::StrJoin(names, " & ");
+    contributor.name = names.size() == 1 ? feature.name : absl::StrJoin(names, " & ");
   }
-  return accounts;
+  return contributors;
 }
 
 }  // namespace understory

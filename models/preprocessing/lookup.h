@@ -29,7 +29,7 @@ struct Lookups {
   const char* keys = nullptr;
 };
 
-// A quick hash. The tables are fixed at load, so no caller can crowd one.
+// A fast, unseeded hash. The tables are fixed at load, so requests cannot cause long probe chains.
 UNDERSTORY_HOST_DEVICE uint64_t FirstProbe(Bytes key) {
   const auto mix = [](uint64_t hash, uint64_t word) {
     hash = (hash ^ word) * 0x9e3779b97f4a7c15;

@@ -8,10 +8,10 @@ namespace understory {
 
 Program::Program(Schema schema) : schema_(std::move(schema)) {
   steps_.reserve(schema_.size());
-  accounts_.reserve(schema_.size());
+  contributors_.reserve(schema_.size());
   for (uint32_t column = 0; column < schema_.size(); ++column) {
     steps_.push_back(Reader(column));
-    accounts_.push_back({schema_.columns()[column].name, {column}});
+    contributors_.push_back({schema_.columns()[column].name, {column}});
   }
 }
 
@@ -136,12 +136,12 @@ void Program::AddFeature(Feature feature, std::optional<uint32_t> subject) {
   features_.push_back(std::move(feature));
 }
 
-uint32_t Program::AddSubject(Account derived) {
+uint32_t Program::AddSubject(Contributor derived) {
   derived_subjects_.push_back(std::move(derived));
   return subjects() - 1;
 }
 
-Account Program::Subject(uint32_t number) const {
+Contributor Program::Subject(uint32_t number) const {
   if (number >= schema_.size()) return derived_subjects_[number - schema_.size()];
   return {schema_.columns()[number].name, {number}};
 }
@@ -151,10 +151,10 @@ void Program::AddCheck(uint32_t input, uint32_t subject) {
   steps_[check].count = subject;
 }
 
-void Program::AddToAccount(uint32_t account, std::span<const uint32_t> columns) {
+void Program::AddToContributor(uint32_t contributor, std::span<const uint32_t> columns) {
   std::vector<uint32_t> all;
-  std::ranges::set_union(accounts_[account].columns, columns, std::back_inserter(all));
-  accounts_[account].columns = std::move(all);
+  std::ranges::set_union(contributors_[contributor].columns, columns, std::back_inserter(all));
+  contributors_[contributor].columns = std::move(all);
 }
 
 void Program::MarkFeaturesMissing(double mark) {

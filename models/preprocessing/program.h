@@ -1,4 +1,8 @@
-// How a model's columns become its features, and how the features' credit returns to the columns.
+// A Program turns a model's columns (what callers send) into its features (what the trees test), as
+// a list of steps in which step i writes register i; see step.h. It also says how explanations are
+// reported: each feature belongs to a player, and each player's Shapley value goes to one or more
+// contributors. For example, the column "age" may give the features "age" and "age_na", which are
+// two players with one contributor, "age".
 #pragma once
 
 #include <cstdint>
@@ -14,33 +18,33 @@
 
 namespace understory {
 
-// Steps that can run in order, and the registers that hold what was asked of them.
+// Part of a program, with its registers renumbered. `results` has each selected feature's register.
 struct StepList {
   std::vector<Step> steps;
   std::vector<Operand> operands;
   std::vector<uint32_t> results;
-  std::vector<uint32_t> flagged;  // The columns whose rules flag; the same in every list.
+  std::vector<uint32_t> flagged;  // The columns with a rule that flags; the same in every list.
 };
 
 // What contributions are reported for: a column, or else a derived feature or a group of columns.
-struct Account {
-  bool operator==(const Account&) const = default;
+struct Contributor {
+  bool operator==(const Contributor&) const = default;
 
   std::string name;
-  std::vector<uint32_t> columns;  // Those that it is made from, rising.
+  std::vector<uint32_t> columns;  // The columns that it is made from, in ascending order.
 };
 
-// Accounts that are to be one.
+// Names contributors that are to be merged into one.
 struct Group {
   std::string name;
   std::vector<std::string> members;
 };
 
-// Built once by a reader, then immutable. Methods that add a step return its register.
+// A Program is immutable once its model is loaded. A method that adds a step returns its register.
 class Program {
  public:
   // Features of one player are known or unknown together in an explanation. A player's
-  // contribution is shared equally among the entries of its list of accounts.
+  // contribution is shared equally among the entries of its list of contributors.
   using Player = std::vector<uint32_t>;
 
   struct Feature {
@@ -48,10 +52,10 @@ class Program {
     uint32_t result = 0;  // A register.
     uint32_t player = 0;
     bool is_code = false;  // It is always a small whole number that stands for a category.
-    uint32_t column = 0;   // The subject to name if it is infinite; AddFeature sets it.
+    uint32_t column = 0;   // The Subject() to name if it is infinite; AddFeature sets it.
   };
 
-  // Starts with one step for each column, which reads column i into register i, one account
+  // Starts with one step for each column, which reads column i into register i, one contributor
   // for each column, and no features.
   explicit Program(Schema schema);
 
@@ -71,25 +75,25 @@ class Program {
   void SetType(uint32_t column, ValueType type) { schema_.SetType(column, type); }
   // A feature that is made from several columns needs a subject of its own.
   void AddFeature(Feature feature, std::optional<uint32_t> subject = std::nullopt);
-  uint32_t AddSubject(Account derived);
+  uint32_t AddSubject(Contributor derived);
   void AddCheck(uint32_t input, uint32_t subject);
-  void AddAccount(std::string name) { accounts_.push_back({std::move(name)}); }
-  void AddToAccount(uint32_t account, std::span<const uint32_t> columns);
+  void AddContributor(std::string name) { contributors_.push_back({std::move(name)}); }
+  void AddToContributor(uint32_t contributor, std::span<const uint32_t> columns);
   // Makes every feature missing where it equals `mark` in float32.
   void MarkFeaturesMissing(double mark);
 
-  // The same features, with each group and each account that is in none as one player. A player
-  // that spans several stays as it is.
+  // Returns a copy in which each group, and each contributor that is in no group, is one player and
+  // one contributor. A player that spans several of these remains a player of its own.
   absl::StatusOr<Program> Regroup(std::span<const Group> groups) const;
 
-  // An account for each player, named after its first feature or else after its accounts.
-  std::vector<Account> PlayerAccounts() const;
+  // Returns a contributor for each player, named after its first feature or all its contributors.
+  std::vector<Contributor> PlayerContributors() const;
 
-  // What a rejected row is blamed on. The columns are numbered first, and then derived values.
-  Account Subject(uint32_t number) const;
+  // A subject is what a rejected row's error names. Columns come first, then derived values.
+  Contributor Subject(uint32_t number) const;
   uint32_t subjects() const { return schema_.size() + derived_subjects_.size(); }
 
-  // Only the steps that these features need, the checks, and those that read a column with rules.
+  // Returns the steps that these features need, plus the checks and reads of columns with rules.
   StepList Select(std::span<const uint32_t> features) const;
   StepList SelectAll() const;
 
@@ -98,7 +102,7 @@ class Program {
 
   bool is_float32(uint32_t result) const { return steps_[result].float32; }
 
-  const std::vector<Account>& accounts() const { return accounts_; }
+  const std::vector<Contributor>& contributors() const { return contributors_; }
   const Schema& schema() const { return schema_; }
   const std::vector<Feature>& features() const { return features_; }
   const std::vector<Player>& players() const { return players_; }
@@ -119,8 +123,8 @@ class Program {
   std::string keys_;
   std::vector<Feature> features_;
   std::vector<Player> players_;
-  std::vector<Account> accounts_;
-  std::vector<Account> derived_subjects_;
+  std::vector<Contributor> contributors_;
+  std::vector<Contributor> derived_subjects_;
 };
 
 }  // namespace understory

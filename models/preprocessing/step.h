@@ -1,7 +1,7 @@
 // One step of the straight-line program that turns columns into features, for one row.
 //
-// Step i leaves its result in register i, a float64 in which NaN means missing. Every back end runs
-// these very functions. To add an operation, give it an Op and a case in Compute.
+// Step i leaves its result in register i, a float64 in which NaN means missing. The CPU and the GPU
+// both run these functions. To add an operation, give it an Op and a case in Compute.
 #pragma once
 
 #include <cmath>
@@ -16,16 +16,16 @@
 namespace understory {
 
 enum class Op : uint8_t {
-  // `input` is a column.
+  // For these, `input` is a column.
   kReadNumber,
   kReadCategory,      // The category's code, through `table`; missing if it is unseen.
-  kReadRealCategory,  // The same for a vocabulary of reals.
+  kReadRealCategory,  // Like kReadCategory, for a vocabulary of reals.
   kReadHash,          // CatBoost's 32-bit hash of the text.
   // x is the register `input`. y is `constant`, or the register `other` if the step has one.
   kCopy,
   kFill,             // Missing becomes y.
   kMarkMissing,      // y becomes missing.
-  kMarkMissingIn32,  // The same, comparing in float32.
+  kMarkMissingIn32,  // y becomes missing, where x and y are compared in float32.
   kIsMissing,        // 1 or 0.
   kEquals,           // 1 or 0.
   kAdd,
@@ -63,14 +63,14 @@ struct Step {
   Op op = Op::kReadNumber;
   bool float32 = false;  // The result is rounded to float32, which equals computing in float32.
   bool has_other = false;
-  bool unseen_is_last = false;  // Reading a category: see Column.
+  bool unseen_is_last = false;  // See Column::unseen_is_last.
   uint32_t input = 0;
   uint32_t other = 0;
-  uint32_t count = 0;  // Reading a category: the size of the vocabulary. A check: its subject.
+  uint32_t count = 0;  // How many categories, edges or operands; for kCheck, its subject.
   LookupTable table;
-  double constant = 0;  // Reading a category: the code of the empty text, or NaN.
-  Rules rules;          // Reading: the column's,
-  uint32_t flag = 0;    // and if they flag, its place among the columns that do.
+  double constant = 0;  // When reading a category, the code of empty text, or NaN.
+  Rules rules;          // When reading a column, its rules.
+  uint32_t flag = 0;    // If those rules flag, the column's index in StepList::flagged.
 };
 
 // One member of the combination that a kStatistic step looks up, or one edge of a kBin step.
@@ -132,7 +132,7 @@ UNDERSTORY_HOST_DEVICE CellValue ReadCell(const Step& step, Lookups lookups, con
   return FromCode(step, LookUp(lookups, step.table, text));
 }
 
-// The operations on one or two numbers, before rounding.
+// Computes an operation on one or two numbers, before any rounding to float32.
 UNDERSTORY_HOST_DEVICE double Compute(Op op, double x, double y) {
   switch (op) {
     case Op::kFill:
@@ -220,7 +220,7 @@ UNDERSTORY_HOST_DEVICE double BinOf(const Operand* edges, uint32_t count, double
   return low;
 }
 
-// Runs any step that does not read a column, with the registers as above.
+// Runs any step that does not read a column. The row's register i is at registers[i * pitch].
 UNDERSTORY_HOST_DEVICE double Evaluate(const Step& step, const Operand* operands, Lookups lookups,
                                        const double* registers, int64_t pitch) {
   if (step.op == Op::kStatistic) return Statistic(step, operands, lookups, registers, pitch);

@@ -1,43 +1,11 @@
-cc_library(
+load("//tools/bazel:rules.bzl", "library")
+
+package(default_visibility = ["//tools/bazel:may_use_calls"])
+
+library(
     name = "model",
-    srcs = [
-        "backgrounds.cc",
-        "backgrounds.h",
-        "column_bins.cc",
-        "crossover.cc",
-        "crossover.h",
-        "describe.cc",
-        "describe.h",
-        "example.cc",
-        "example.h",
-        "faults.cc",
-        "prepare.cc",
-        "probes.cc",
-        "probes.h",
-        "recipe.cc",
-        "served_model.cc",
-        "signature.cc",
-        "watch.cc",
-    ],
-    hdrs = [
-        "column_bins.h",
-        "faults.h",
-        "prepare.h",
-        "recipe.h",
-        "served_model.h",
-        "signature.h",
-        "usage.h",
-        "watch.h",
-    ],
-    visibility = ["//tools/bazel:may_use_server"],
     deps = [
-        "//kernels:self_check",
-        "//kernels/cpu",
-        "//models/base:budget",
-        "//models/base:random",
-        "//models/batch:bind",
-        "//models/bundle",
         "//proto:api",
-        "//server/telemetry:behaviour",
+        "//server/telemetry",
     ],
 )

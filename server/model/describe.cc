@@ -6,7 +6,6 @@
 #include "absl/strings/str_cat.h"
 #include "models/base/text.h"
 #include "models/batch/wire.h"
-#include "server/model/example.h"
 
 namespace understory {
 namespace {
@@ -38,21 +37,23 @@ void SetNames(const std::vector<Item>& items, const Schema& schema,
   for (const Item& item : items) *names.Add() = item.name;
 }
 
-void AddNotes(const ServedModel& served, const Resources& resources, v1::Model& model) {
-  const Plan& plan = served.plan();
-  model.mutable_notes()->Assign(served.facts.notes.begin(), served.facts.notes.end());
+void AddNotes(const CompiledModel& compiled, const Devices& devices, v1::Model& model) {
+  const Plan& plan = compiled.plan();
+  model.mutable_notes()->Assign(compiled.facts.notes.begin(), compiled.facts.notes.end());
   if (!plan.unexplainable.empty()) {
     model.add_notes(absl::StrCat("cannot be explained: ", plan.unexplainable));
   }
-  for (const auto& [name, background] : served.groupings[0].backgrounds) {
+  for (const auto& [name, background] : compiled.groupings[0].backgrounds) {
     if (background->walked_trees == 0) continue;
     model.add_notes(absl::StrCat("background ", Quote(name), " has no tables for ",
                                  Count(background->walked_trees, "tree"),
                                  ", whose cost grows with its rows"));
   }
-  if (served.plain()->gpu == nullptr || resources.gpu_required) return;
+  const Engines& engines = *compiled.engines();
+  if (engines.gpu == nullptr || devices.options().gpu_required) return;
   for (const Task task : {Task::kPredict, Task::kExplain}) {
-    const double rows = served.gpu_from[static_cast<int>(task)] / served.cost->RowNanoseconds(task);
+    const double rows =
+        engines.gpu_from[static_cast<int>(task)] / engines.cost.RowNanoseconds(task);
     model.add_notes(absl::StrCat(task == Task::kPredict ? "predicts" : "explains",
                                  std::isinf(rows)
                                      ? " on the CPU, which was the quicker at every size"
@@ -60,54 +61,60 @@ void AddNotes(const ServedModel& served, const Resources& resources, v1::Model& 
   }
 }
 
-void AddExplanations(const v1::Serving& serving, const ServedModel& served, v1::Model& model) {
-  for (const Grouping& grouping : served.groupings) {
+void AddExplanations(const v1::Serving& serving, const CompiledModel& compiled, v1::Model& model) {
+  for (const Grouping& grouping : compiled.groupings) {
     v1::GroupingInfo& info = *model.add_groupings();
     info.set_name(grouping.name);
-    SetNames(grouping.accounts(), served.schema(), *info.mutable_names());
+    SetNames(grouping.contributors(), compiled.schema(), *info.mutable_names());
   }
-  for (const auto& [name, rows] : served.backgrounds) model.add_backgrounds(name);
+  for (const auto& [name, rows] : compiled.backgrounds) model.add_backgrounds(name);
   model.set_default_background(serving.default_background());
   if (serving.has_reasons()) *model.mutable_reasons() = serving.reasons();
 }
 
 }  // namespace
 
-v1::Model Describe(const Bundle& bundle, const ServedModel& served, const Resources& resources) {
-  const Forest& forest = bundle.model.forest;
-  const ModelFacts& facts = served.facts;
-  const Schema& schema = served.schema();
+v1::Model Describe(const Transformer& transformer, const Devices& devices) {
+  const Schema& schema = transformer.schema();
   v1::Model model;
+  for (const Column& column : schema.columns()) *model.add_columns() = InfoOf(column);
+  model.set_positional(schema.positional());
+  for (const v1::Preprocessing::Feature& feature : transformer.state().features()) {
+    model.add_features(feature.name());
+  }
+  if (model.features().empty()) {
+    SetNames(transformer.program().features(), schema, *model.mutable_features());
+  }
+  const std::optional<Program>& label = transformer.label();
+  if (label) *model.mutable_label() = InfoOf(label->schema().columns()[0]);
+  model.set_device((transformer.engines().gpu ? *devices.options().gpu : devices.cpu()).name);
+  return model;
+}
+
+v1::Model Describe(const Bundle& bundle, const Scorer& scorer, const Devices& devices) {
+  const CompiledModel& compiled = scorer.model();
+  const Forest& forest = bundle.model.forest;
+  const ModelFacts& facts = compiled.facts;
+  v1::Model model = Describe(scorer.transformer(), devices);
   model.mutable_id()->set_sha256(bundle.sha256);
   model.set_library(facts.library);
   model.set_objective(facts.objective);
   model.set_link(NameOf(forest.link().kind));
-  for (const Column& column : schema.columns()) *model.add_columns() = InfoOf(column);
-  model.set_positional(schema.positional());
-  for (const v1::Preprocessing::Feature& feature : served.preprocessing.features()) {
-    model.add_features(feature.name());
-  }
-  if (model.features().empty()) {
-    SetNames(served.plan().program.features(), schema, *model.mutable_features());
-  }
-  if (served.label) *model.mutable_label() = InfoOf(served.label->schema().columns()[0]);
   model.set_outputs(forest.outputs());
   model.mutable_classes()->Assign(facts.classes.begin(), facts.classes.end());
   if (!facts.classes.empty()) model.set_class_type(static_cast<v1::ValueType>(facts.class_type));
   model.set_bundle_sets_threshold(bundle.serving.output().has_threshold());
-  model.set_probabilities(served.gives_probabilities);
-  if (facts.classes.size() == 2) model.set_threshold(served.output.threshold());
-  if (served.output.has_points()) *model.mutable_points() = bundle.serving.output().points();
+  model.set_probabilities(compiled.gives_probabilities);
+  if (facts.classes.size() == 2) model.set_threshold(compiled.output.threshold());
+  if (compiled.output.has_points()) *model.mutable_points() = bundle.serving.output().points();
   model.set_trees(forest.trees().size());
   model.set_splits(forest.splits());
   model.set_depth(forest.depth());
-  model.set_resident_bytes(served.memory.bytes());
-  model.set_device(served.plain()->gpu != nullptr && resources.gpu ? resources.gpu->name
-                                                                   : resources.cpu.name);
-  AddExplanations(bundle.serving, served, model);
-  AddNotes(served, resources, model);
-  if (schema.size() > kMostExampleColumns) return model;
-  if (const auto example = MakeExample(bundle.serving, served)) {
+  model.set_resident_bytes(compiled.memory.bytes());
+  AddExplanations(bundle.serving, compiled, model);
+  AddNotes(compiled, devices, model);
+  if (scorer.schema().size() > kMostExampleColumns) return model;
+  if (const auto example = MakeExample(bundle.serving, scorer)) {
     *model.mutable_example_request()->add_records() = *example;
   }
   return model;

@@ -1,5 +1,4 @@
-#include "server/model/example.h"
-
+// Makes up the example row in a model's description.
 #include <algorithm>
 #include <cmath>
 #include <set>
@@ -7,8 +6,9 @@
 
 #include "absl/strings/str_format.h"
 #include "models/base/text.h"
-#include "server/model/column_bins.h"
-#include "server/model/probes.h"
+#include "server/model/describe.h"
+#include "server/scoring/compiled_model.h"
+#include "server/telemetry/column_bins.h"
 
 namespace understory {
 namespace {
@@ -76,18 +76,18 @@ Value TypicalCell(const Column& column, const v1::Distribution& training,
 }  // namespace
 
 std::optional<google::protobuf::Struct> MakeExample(const v1::Serving& serving,
-                                                    const ServedModel& model) {
-  const auto& fitted = model.preprocessing.columns();
+                                                    const Scorer& scorer) {
+  const auto& fitted = scorer.transformer().state().columns();
   for (const double zero : {0, 1}) {  // A derived feature may divide by it.
     Records records;
     auto& cells = *records.Add()->mutable_fields();
-    for (uint32_t i = 0; i < model.schema().size(); ++i) {
-      const Column& column = model.schema().columns()[i];
+    for (uint32_t i = 0; i < scorer.schema().size(); ++i) {
+      const Column& column = scorer.schema().columns()[i];
       const v1::Distribution& training =
           fitted.empty() ? v1::Distribution::default_instance() : fitted[i].distribution();
       cells[column.name] = TypicalCell(column, training, serving, zero);
     }
-    if (CheckRecords(records, model).ok()) return records[0];
+    if (CheckRecords(records, scorer.model()).ok()) return records[0];
   }
   return std::nullopt;
 }

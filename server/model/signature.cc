@@ -100,9 +100,10 @@ absl::Status Configure(const FilConfig& fil, const Model& model, Signature& sign
 absl::StatusOr<Signature> Signature::Of(const Bundle& bundle) {
   const Model& model = bundle.model;
   const int64_t outputs = model.forest.outputs();
-  Signature signature{.fil = bundle.fil,
-                      .answer_dims = Squeezed({outputs}),
-                      .shap_dims = Squeezed({outputs, std::ssize(model.program.accounts()) + 1})};
+  Signature signature{
+      .fil = bundle.fil,
+      .answer_dims = Squeezed({outputs}),
+      .shap_dims = Squeezed({outputs, std::ssize(model.program.contributors()) + 1})};
   if (bundle.fil != nullptr) {
     RETURN_IF_ERROR(At(Configure(*bundle.fil, model, signature), bundle.fil->place));
   }

@@ -1,5 +1,5 @@
-// A model as tensors, for the Open Inference Protocol: what config.pbtxt says, or else the same
-// names with plain meanings.
+// The tensors by which the Open Inference Protocol knows a model. They are those of Triton's FIL
+// back end, shaped as config.pbtxt says if the model has one.
 #pragma once
 
 #include <cstdint>
@@ -27,7 +27,7 @@ struct Signature {
   std::shared_ptr<const FilConfig> fil;  // Null if there is no config.pbtxt.
   Answer answer = Answer::kPredictions;
   std::optional<float> threshold;  // For kClass, in place of the output stage's decision.
-  bool explains_unasked = false;
+  bool explains_unasked = false;   // A request that names no outputs gets contributions too.
   // The shape of one row in a reply.
   std::vector<int64_t> answer_dims;
   std::vector<int64_t> shap_dims;

@@ -1,4 +1,5 @@
-// What one version has done for the Open Inference Protocol, which lets its clients ask.
+// The counts and times of one version's calls through the Open Inference Protocol, which its
+// ModelStatistics reports.
 #pragma once
 
 #include <atomic>
@@ -21,7 +22,7 @@ struct Usage {
 
   Total successes;
   Total failures;
-  // The successes' Timing.
+  // Where the successes' time went; see Timing.
   Total queue;
   Total transfer;
   Total compute;

@@ -1,18 +1,9 @@
-load("//tools/bazel:rules.bzl", "unit_test")
+load("//tools/bazel:rules.bzl", "library", "unit_test")
 
-cc_library(
+package(default_visibility = ["//tools/bazel:may_use_calls"])
+
+library(
     name = "repository",
-    srcs = [
-        "listing.cc",
-        "loader.cc",
-        "repository.cc",
-    ],
-    hdrs = [
-        "listing.h",
-        "loader.h",
-        "repository.h",
-    ],
-    visibility = ["//tools/bazel:may_use_server"],
     deps = ["//server/model"],
 )
 

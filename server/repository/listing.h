@@ -10,11 +10,11 @@
 
 namespace understory {
 
-// It differs once any of the files has been written, replaced, added or removed, even by the swap
-// of a link above them. It is empty where there is nothing.
+// Tells whether files have changed. It differs once any of them has been written, replaced, added
+// or removed, even by the swap of a link above them. It is empty if there are no files.
 struct Fingerprint {
   static Fingerprint OfFile(const std::filesystem::path& path);
-  // Of a version's folder, and of the config.pbtxt beside it.
+  // Covers a version's folder, and the config.pbtxt beside it.
   static Fingerprint OfFolder(const std::filesystem::path& path);
 
   bool operator==(const Fingerprint&) const = default;
@@ -39,8 +39,8 @@ struct ModelFolder {
 // By the model's name, made printable.
 using Listing = std::map<std::string, ModelFolder, std::less<>>;
 
-// ROOT/NAME/VERSION/. Hidden entries are left out: Kubernetes keeps a volume's contents in
-// "..data". So are the versions that a config.pbtxt does not serve.
+// Lists each ROOT/NAME/VERSION/. It leaves out the versions that a config.pbtxt does not serve, and
+// hidden entries, since Kubernetes keeps a volume's contents in "..data".
 absl::StatusOr<Listing> List(const std::filesystem::path& root);
 
 }  // namespace understory

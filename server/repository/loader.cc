@@ -18,12 +18,11 @@ namespace {
 // Reading a bundle takes up to this many times its files' size, for a moment.
 constexpr int64_t kReadingFactor = 4;
 
-absl::StatusOr<std::shared_ptr<const ServedModel>> LoadBundle(const VersionFolder& folder,
-                                                              const v1::ModelVersion& id,
-                                                              const Resources& resources) {
+ServedModel::Loaded LoadBundle(const VersionFolder& folder, const v1::ModelVersion& id,
+                               const Loader::Options& options) {
   RETURN_IF_ERROR(folder.error);
   const std::string place = Printable(folder.path.string());
-  Reservation reading(resources.memory);
+  Reservation reading(options.resources.memory);
   RETURN_IF_ERROR(
       At(reading.Resize(kReadingFactor * folder.fingerprint.bytes), place, ": to be read"));
   ASSIGN_OR_RETURN(const std::optional<FilConfig> fil, FilConfig::Read(folder.path.parent_path()));
@@ -35,7 +34,8 @@ absl::StatusOr<std::shared_ptr<const ServedModel>> LoadBundle(const VersionFolde
     return absl::AbortedError(place + ": its files changed while they were being read");
   }
   RETURN_IF_ERROR(reading.Resize(0));
-  return ServedModel::Load(std::move(bundle), place, id, resources);
+  return ServedModel::Load(std::move(bundle), place, id, options.resources,
+                           options.watched_columns);
 }
 
 absl::StatusOr<v1::Labels> ReadLabels(const ModelFolder& folder) {
@@ -50,17 +50,12 @@ absl::StatusOr<v1::Labels> ReadLabels(const ModelFolder& folder) {
   return labels;
 }
 
-// Fails if `model` lacks a file that `earlier` has, and its owner has not said that it is whole.
 absl::Status CheckNothingLost(const ServedModel& model, const ServedModel* earlier) {
-  if (earlier == nullptr || model.lists_files) return absl::OkStatus();
-  for (const std::string_view file : earlier->optional_files) {
-    if (std::ranges::count(model.optional_files, file) > 0) continue;
-    return Invalid(
-        "it lacks the ", file, " that version ", earlier->id().version(),
-        " had; copy that too or, if it needs none, list its model file in a "
-        "serving.json, as in {\"format_version\": 1, \"files\": {\"model.json\": \"\"}}");
-  }
-  return absl::OkStatus();
+  return earlier == nullptr ? absl::OkStatus() : model.CheckHasFilesOf(*earlier);
+}
+
+bool LacksGpuMemory(const Repository::Version& version) {
+  return version.model != nullptr && absl::IsResourceExhausted(version.model->gpu_failure());
 }
 
 Fingerprint FingerprintOf(const ModelFolder& folder, uint32_t number) {
@@ -71,7 +66,7 @@ Fingerprint FingerprintOf(const ModelFolder& folder, uint32_t number) {
 }  // namespace
 
 int64_t Loader::MemoryUsed() const {
-  const std::shared_ptr<Budget> budget = hooks_.resources().memory;
+  const std::shared_ptr<Budget>& budget = options_.resources.memory;
   return budget == nullptr ? 0 : budget->used();
 }
 
@@ -79,16 +74,24 @@ void Loader::LoadVersion(const std::string& name, uint32_t number, const Version
                          State& state) {
   Repository::Version& version = state.entry.versions[number];
   Attempt& attempt = state.attempts[number];
-  const bool may_fit_now =
-      absl::IsResourceExhausted(version.error) && MemoryUsed() < attempt.memory_used;
-  if (attempt.fingerprint == folder.fingerprint && !may_fit_now) return;
+  const Devices& devices = options_.resources.devices;
   const int64_t used_before = MemoryUsed();
+  const int64_t gpu_before = devices.gpu_bytes();
+  const bool unchanged = attempt.fingerprint == folder.fingerprint;
+  const bool gpu_has_more = gpu_before < attempt.gpu_bytes;
+  const bool may_fit_now = absl::IsResourceExhausted(version.error) &&
+                           (used_before < attempt.memory_used || gpu_has_more);
+  const bool may_move_to_gpu =
+      unchanged && version.error.ok() && LacksGpuMemory(version) && gpu_has_more;
+  if (unchanged && !may_fit_now && !may_move_to_gpu) return;
   v1::ModelVersion id;
   id.set_name(name);
   id.set_version(number);
-  const auto loaded = LoadBundle(folder, id, hooks_.resources());
-  attempt = {folder.fingerprint, std::max(used_before, MemoryUsed())};
+  const auto loaded = LoadBundle(folder, id, options_);
+  attempt = {folder.fingerprint, std::max(used_before, MemoryUsed()), gpu_before};
   used_at_trim_ = INT64_MAX;
+  // The copy that is being served is well, so only a better one replaces it.
+  if (may_move_to_gpu && !(loaded.ok() && (*loaded)->gpu_failure().ok())) return;
   version.error = loaded.ok() ? CheckNothingLost(**loaded, version.model.get()) : loaded.status();
   if (!version.error.ok()) {
     return events_.push_back({LoadEvent::Kind::kFailed, name, number, nullptr, version.error});
@@ -208,13 +211,13 @@ void Loader::Publish(const std::string& name) {
                      !(found->second.entry.versions.empty() && found->second.entry.error.ok());
   repository_.Publish(name,
                       known ? std::make_shared<Repository::Entry>(found->second.entry) : nullptr);
-  for (const LoadEvent& event : std::exchange(events_, {})) hooks_.report(event);
+  for (const LoadEvent& event : std::exchange(events_, {})) options_.report(event);
   // The allocator would keep a dropped model's pages, and those of reading it, for itself.
   if (std::exchange(used_at_trim_, MemoryUsed()) > MemoryUsed()) malloc_trim(0);
 }
 
 absl::Status Loader::Refresh(bool patient) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   ASSIGN_OR_RETURN(Listing listing, List(root_));
   std::set<std::string> names;
   for (const auto& [name, folder] : listing) names.insert(name);
@@ -232,7 +235,7 @@ absl::Status Loader::Refresh(bool patient) {
 
 absl::Status Loader::Load(std::string_view model) {
   const ModelName wanted = ModelName::Parse(model);
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   ASSIGN_OR_RETURN(const Listing listing, List(root_));
   const auto found = listing.find(wanted.name);
   if (found == listing.end() ||
@@ -248,6 +251,7 @@ absl::Status Loader::Load(std::string_view model) {
   std::erase_if(state.unloaded_versions,
                 [&](uint32_t number) { return number == wanted.version.value_or(number); });
   for (const auto& [number, version] : state.entry.versions) {
+    if (LacksGpuMemory(version)) state.attempts[number].gpu_bytes = INT64_MAX;
     if (!version.error.ok()) state.attempts.erase(number);
   }
   Sync(name, folder, nullptr, true);
@@ -271,7 +275,7 @@ absl::Status Loader::Load(std::string_view model) {
 
 absl::Status Loader::Unload(std::string_view model) {
   const ModelName wanted = ModelName::Parse(model);
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   const auto found = states_.find(wanted.name);
   if (found == states_.end() ||
       (wanted.suffix &&

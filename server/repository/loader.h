@@ -1,7 +1,8 @@
-// Keeps a repository in step with its folder: when to load, swap and drop a version.
+// Keeps a repository in step with its folder, by deciding when to load, swap and drop a version.
 //
 // A version is loaded aside and published only when it is whole. A failure changes nothing but its
-// status, and is not tried again until its files change or, if it did not fit, memory is freed.
+// status, and is not tried again until its files change or, if it did not fit, memory is freed. A
+// version that found the GPU short of memory is likewise loaded again once GPU memory is freed.
 //
 // A version that does not list its files may be a copy that has stalled. If it lacks a file that
 // its predecessor has, it is held back: served to those who name it, but not as the default.
@@ -12,7 +13,6 @@
 #include <filesystem>
 #include <functional>
 #include <map>
-#include <mutex>
 #include <set>
 #include <string>
 #include <string_view>
@@ -37,13 +37,14 @@ struct LoadEvent {
 // Safe to use concurrently; one change is made at a time. Keeps a reference to the repository.
 class Loader {
  public:
-  struct Hooks {
-    std::function<Resources()> resources;  // As they are at the time of each load.
+  struct Options {
+    Resources resources;
+    int64_t watched_columns = 0;  // See ServedModel::Load.
     std::function<void(const LoadEvent&)> report = [](const LoadEvent&) {};
   };
 
-  Loader(std::filesystem::path root, Repository& repository, Hooks hooks)
-      : root_(std::move(root)), repository_(repository), hooks_(std::move(hooks)) {}
+  Loader(std::filesystem::path root, Repository& repository, Options options)
+      : root_(std::move(root)), repository_(repository), options_(std::move(options)) {}
 
   // Acts on what the folder holds now. If that cannot be listed, nothing changes.
   absl::Status Reload() { return Refresh(false); }
@@ -58,11 +59,14 @@ class Loader {
   void Stop() { stopped_ = true; }
 
  private:
+  // The last try at loading a version.
   struct Attempt {
     Fingerprint fingerprint;
     int64_t memory_used = 0;  // At its start or its end, whichever was more.
+    int64_t gpu_bytes = 0;    // In use at its start.
   };
 
+  // All that the loader knows of one model.
   struct State {
     Repository::Entry entry;
     std::map<uint32_t, Attempt> attempts;
@@ -73,26 +77,29 @@ class Loader {
   };
 
   absl::Status Refresh(bool patient);
-  // `before` is null unless changes must have settled.
+  // Brings one model into step. If `before` is given, only what is unchanged since then counts.
   void Sync(const std::string& name, const ModelFolder& folder, const ModelFolder* before,
-            bool exists);
+            bool exists) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void LoadVersion(const std::string& name, uint32_t number, const VersionFolder& folder,
-                   State& state);
-  absl::Status ApplyLabels(const std::string& name, State& state);
-  void HoldBackIncomplete(const std::string& name, Repository::Entry& entry);
-  void Drop(const std::string& name, uint32_t number, Repository::Version& version);
-  void Publish(const std::string& name);
+                   State& state) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  absl::Status ApplyLabels(const std::string& name, State& state)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void HoldBackIncomplete(const std::string& name, Repository::Entry& entry)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Drop(const std::string& name, uint32_t number, Repository::Version& version)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Publish(const std::string& name) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   int64_t MemoryUsed() const;
 
   const std::filesystem::path root_;
   Repository& repository_;
-  const Hooks hooks_;
+  const Options options_;
   std::atomic<bool> stopped_ = false;
-  std::mutex mutex_;
-  Listing last_;
-  std::map<std::string, State, std::less<>> states_;
-  std::vector<LoadEvent> events_;  // Reported once they are published.
-  int64_t used_at_trim_ = 0;
+  Mutex mutex_;
+  Listing last_ ABSL_GUARDED_BY(mutex_);
+  std::map<std::string, State, std::less<>> states_ ABSL_GUARDED_BY(mutex_);
+  std::vector<LoadEvent> events_ ABSL_GUARDED_BY(mutex_);  // Reported once they are published.
+  int64_t used_at_trim_ ABSL_GUARDED_BY(mutex_) = 0;
 };
 
 }  // namespace understory

@@ -33,7 +33,7 @@ class LoaderTest : public ::testing::Test {
                   absl::StrCat(R"({"format_version": 1, "labels": {)", labels, "}}"));
   }
   double Served(std::string_view model) const {
-    return Must(repository_.Pin(model))->plan().constants[0];
+    return Must(repository_.Pin(model))->scorer().model().plan().constants[0];
   }
   std::vector<std::string> Events() { return std::exchange(events_, {}); }
 
@@ -44,14 +44,13 @@ class LoaderTest : public ::testing::Test {
   }
 
   ScratchFolder folder_;
-  Resources resources_{.cpu = cpu::OpenDevice(),
-                       .memory = std::make_shared<Budget>(1 << 20, "raise it")};
+  Devices devices_{{.cpu = cpu::OpenDevice()}};
+  Resources resources_{devices_, std::make_shared<Budget>(1 << 20, "raise it")};
   Repository repository_;
   std::vector<std::string> events_;
-  Loader loader_{
-      folder_.path(),
-      repository_,
-      {[this] { return resources_; }, [this](const LoadEvent& event) { Report(event); }}};
+  Loader loader_{folder_.path(), repository_, {resources_, 0, [this](const LoadEvent& event) {
+                                                 Report(event);
+                                               }}};
 };
 
 TEST_F(LoaderTest, PollingActsOnlyOnWhatHasSettled) {
@@ -144,7 +143,7 @@ TEST_F(LoaderTest, WhatWasUnloadedStaysSoUntilItIsLoaded) {
   Put("m/3", 30);
   Must(loader_.Reload());
   EXPECT_REFUSED(repository_.Pin("m"), "was unloaded");
-  EXPECT_EQ(resources_.memory->used(), pinned->memory.bytes());
+  EXPECT_EQ(resources_.memory->used(), pinned->resident_bytes());
   Must(loader_.Load("m:1"));
   EXPECT_EQ(Served("m"), 10);
   Must(loader_.Load("m"));
@@ -174,6 +173,33 @@ TEST_F(LoaderTest, AVersionThatDoesNotFitIsTriedAgainWhenMemoryIsFreed) {
   EXPECT_THAT(Events(), ElementsAre("failed m 1", "loaded m 1"));
 }
 
+TEST_F(LoaderTest, AVersionMovesToTheGpuWhenMemoryThereIsFreed) {
+  const auto gpu_memory = std::make_shared<Budget>(100, "raise it");
+  Reservation taken(gpu_memory);
+  Must(taken.Resize(100));
+  int tries = 0;
+  Device gpu = cpu::OpenDevice();
+  gpu.load = [&, load = gpu.load](const auto& plan) -> absl::StatusOr<std::unique_ptr<Engine>> {
+    ++tries;
+    if (gpu_memory->left() < 50) return absl::ResourceExhaustedError("full");
+    return load(plan);
+  };
+  Devices devices(
+      {.cpu = cpu::OpenDevice(), .gpu = gpu, .gpu_min_rows = 1, .gpu_memory = gpu_memory});
+  Loader loader(folder_.path(), repository_, {{devices}});
+  Put("m/1", 10);
+  Must(loader.Reload());
+  const auto on_cpu = Must(repository_.Pin("m"));
+  EXPECT_REFUSED(on_cpu->gpu_failure(), "full");
+  Must(taken.Resize(90));  // That is not enough, so it is tried once, and nothing changes.
+  for (int poll = 0; poll < 3; ++poll) Must(loader.Poll());
+  EXPECT_EQ(Must(repository_.Pin("m")), on_cpu);
+  EXPECT_EQ(tries, 2);
+  Must(taken.Resize(0));
+  Must(loader.Poll());
+  EXPECT_EQ(Must(repository_.Pin("m"))->gpu_failure(), absl::OkStatus());
+}
+
 TEST_F(LoaderTest, AFolderThatCannotBeListedChangesNothing) {
   Put("m/1", 10);
   Must(loader_.Reload());
@@ -191,7 +217,7 @@ TEST_F(LoaderTest, ReadersAlwaysFindAWholeVersionDuringSwaps) {
     threads.emplace_back([&](const std::stop_token& stop) {
       for (uint32_t last = 0; !stop.stop_requested(); std::this_thread::yield()) {
         const auto model = Must(repository_.Pin("m"));
-        EXPECT_EQ(model->plan().constants[0], model->id().version());
+        EXPECT_EQ(model->scorer().model().plan().constants[0], model->id().version());
         EXPECT_LE(std::exchange(last, model->id().version()), model->id().version());
       }
     });
@@ -208,7 +234,7 @@ TEST_F(LoaderTest, ReadersAlwaysFindAWholeVersionDuringSwaps) {
   }
   threads.clear();
   Must(loader_.Reload());
-  EXPECT_EQ(resources_.memory->used(), Must(repository_.Pin("m:100"))->memory.bytes());
+  EXPECT_EQ(resources_.memory->used(), Must(repository_.Pin("m:100"))->resident_bytes());
 }
 
 }  // namespace

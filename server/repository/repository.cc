@@ -61,7 +61,7 @@ std::string ModelName::Join(std::string_view name, std::string_view suffix) {
 Pinned Repository::Pin(std::string_view model) const {
   if (model.empty()) return Invalid("the request names no model; ListModels lists them");
   const ModelName wanted = ModelName::Parse(model);
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   const auto found = entries_.find(wanted.name);
   if (found != entries_.end()) return PinIn(*found->second, wanted);
   return absl::NotFoundError(
@@ -71,7 +71,7 @@ Pinned Repository::Pin(std::string_view model) const {
 std::vector<std::shared_ptr<const ServedModel>> Repository::PinAll(
     std::optional<std::string_view> name) const {
   std::vector<std::shared_ptr<const ServedModel>> models;
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   for (const auto& [model, entry] : entries_) {
     for (const auto& [number, version] : entry->versions) {
       if (version.model != nullptr && model == name.value_or(model)) {
@@ -93,7 +93,7 @@ std::vector<v1::ModelStatus> Repository::Statuses(std::optional<std::string_view
     status.set_held_back(version.held_back);
     status.set_serving(version.model != nullptr);
   };
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   for (const auto& [model, entry] : entries_) {
     if (name && model != *name) continue;
     if (!entry->error.ok()) add(model, 0, {.error = entry->error});
@@ -109,7 +109,7 @@ std::vector<v1::ModelStatus> Repository::Statuses(std::optional<std::string_view
 
 void Repository::Publish(const std::string& name, std::shared_ptr<const Entry> entry) {
   // The old entry is left in `entry`, so that its models are freed outside the lock.
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   std::swap(entries_[name], entry);
   if (entries_[name] == nullptr) entries_.erase(name);
 }

@@ -5,7 +5,6 @@
 #include <functional>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -45,7 +44,7 @@ class Repository {
   // A name alone gives the newest version that is being served, and is not held back.
   absl::StatusOr<std::shared_ptr<const ServedModel>> Pin(std::string_view model) const;
 
-  // Both are of one model, or of all if `name` is unset.
+  // These two cover one model, or all of them if `name` is unset.
   std::vector<std::shared_ptr<const ServedModel>> PinAll(
       std::optional<std::string_view> name) const;
   std::vector<v1::ModelStatus> Statuses(std::optional<std::string_view> name = std::nullopt) const;
@@ -54,8 +53,8 @@ class Repository {
   void Publish(const std::string& name, std::shared_ptr<const Entry> entry);
 
  private:
-  mutable std::mutex mutex_;
-  std::map<std::string, std::shared_ptr<const Entry>, std::less<>> entries_;
+  mutable Mutex mutex_;
+  std::map<std::string, std::shared_ptr<const Entry>, std::less<>> entries_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace understory

@@ -33,7 +33,7 @@ Scheduler::Scheduler(int threads, bool yields, std::function<void(int64_t)> on_b
 }
 
 Scheduler::~Scheduler() {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   stopping_ = true;
   wake_.notify_all();
 }
@@ -41,7 +41,7 @@ Scheduler::~Scheduler() {
 void Scheduler::Submit(Job job) {
   auto progress = std::make_shared<Progress>(Progress{std::move(job)});
   {
-    const std::scoped_lock lock(mutex_);
+    const MutexLock lock(mutex_);
     (progress->job.quick ? quick_ : slow_).push_back(std::move(progress));
     quick_are_waiting_ = !quick_.empty();
   }
@@ -52,9 +52,9 @@ void Scheduler::Post(absl::AnyInvocable<void() &&> task) {
   Submit({.done = [task = std::move(task)](const absl::Status&) mutable { std::move(task)(); }});
 }
 
-// Takes a slice of the first job, and then others like it for as long as they fit in whole.
+// Takes a turn of the first job, and then others like it for as long as they fit in whole.
 void Scheduler::TakeBatch(Queue& queue, Batch& batch) {
-  int64_t room = queue.front()->job.slice_rows;
+  int64_t room = queue.front()->job.turn_rows;
   for (size_t at = 0; at < queue.size() && at < kMostPassedOver;) {
     Progress& next = *queue[at];
     const Job& job = next.job;
@@ -96,10 +96,11 @@ void Scheduler::RunBatch(Batch& batch) {
   for (const Part& part : batch.parts) rows += part.count;
   if (on_batch_ && rows > 0) on_batch_(rows);
   for (const std::shared_ptr<Progress>& progress : batch.jobs) {
-    std::unique_lock lock(mutex_);
-    progress->status.Update(status);
-    if (--progress->running > 0 || progress->started < progress->job.part.count) continue;
-    lock.unlock();
+    {
+      const MutexLock lock(mutex_);
+      progress->status.Update(status);
+      if (--progress->running > 0 || progress->started < progress->job.part.count) continue;
+    }
     if (Results* results = progress->job.part.results) {
       Timing& timing = results->timing;
       timing.queue = progress->begun - progress->submitted;
@@ -116,7 +117,7 @@ void Scheduler::RunBatch(Batch& batch) {
 void Scheduler::RunQuickJobs() {
   Batch batch;
   {
-    const std::scoped_lock lock(mutex_);
+    const MutexLock lock(mutex_);
     if (quick_.empty() || idle_ > 0) return;
     TakeBatch(quick_, batch);
   }
@@ -126,9 +127,9 @@ void Scheduler::RunQuickJobs() {
 void Scheduler::Serve() {
   Batch batch;
   for (bool was_quick = false;; RunBatch(batch)) {
-    std::unique_lock lock(mutex_);
+    const MutexLock lock(mutex_);
     ++idle_;
-    wake_.wait(lock, [&] { return stopping_ || !quick_.empty() || !slow_.empty(); });
+    while (!stopping_ && quick_.empty() && slow_.empty()) mutex_.Wait(wake_);
     --idle_;
     if (quick_.empty() && slow_.empty()) return;
     was_quick = slow_.empty() || (!quick_.empty() && !was_quick);

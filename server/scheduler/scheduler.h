@@ -1,9 +1,9 @@
 // Runs engines on a pool of threads.
 //
-// Jobs take turns, one slice of rows each, so a large job neither holds up a small one nor leaves
-// threads idle. A quick job does not even wait for a slice to end: it runs in that slice's next
-// pause. Small jobs that are already waiting for the same engine run as one batch; nothing ever
-// waits for others to arrive.
+// Jobs take turns of a limited number of rows, so a large job neither holds up a small one nor
+// leaves threads idle. A quick job does not even wait for a turn to end: it runs when the engine
+// next pauses. Small jobs that are already waiting for the same engine run as one batch; nothing
+// ever waits for others to arrive.
 #pragma once
 
 #include <atomic>
@@ -13,25 +13,26 @@
 #include <deque>
 #include <functional>
 #include <memory>
-#include <mutex>
 #include <thread>
 #include <vector>
 
 #include "absl/functional/any_invocable.h"
 #include "absl/status/status.h"
 #include "kernels/engine.h"
+#include "models/base/mutex.h"
 
 namespace understory {
 
-// What a job points to must live until `done` has returned; `done` itself can keep it alive.
+// Some rows for one engine. What it points to must live until `done` has returned; `done` itself
+// can keep it alive.
 struct Job {
   const Engine* engine = nullptr;
   Work work;
   Part part;
-  int64_t slice_rows = 1;
+  int64_t turn_rows = 1;  // The most that it runs before other jobs get a turn.
   bool quick = false;
   const std::atomic<bool>* cancelled = nullptr;  // Once set, it stops at its next pause.
-  // Called exactly once, on a pool thread, after the last slice that started has ended.
+  // Called exactly once, on a pool thread, after the last turn that started has ended.
   absl::AnyInvocable<void(absl::Status) &&> done;
 };
 
@@ -52,12 +53,13 @@ class Scheduler {
  private:
   using Clock = std::chrono::steady_clock;
 
+  // While a job is queued or running, all but `job` is guarded by mutex_.
   struct Progress {
     Job job;
     Clock::time_point submitted = Clock::now();
     Clock::time_point begun;
     int64_t started = 0;  // Rows.
-    int running = 0;      // Slices.
+    int running = 0;      // Turns.
     absl::Status status;
   };
 
@@ -70,18 +72,18 @@ class Scheduler {
   };
 
   void Serve();
-  void TakeBatch(Queue& queue, Batch& batch);
+  void TakeBatch(Queue& queue, Batch& batch) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void RunBatch(Batch& batch);
   void RunQuickJobs();
 
   const std::function<void(int64_t)> on_batch_;
-  std::mutex mutex_;
+  Mutex mutex_;
   std::condition_variable wake_;
-  Queue quick_;
-  Queue slow_;
+  Queue quick_ ABSL_GUARDED_BY(mutex_);
+  Queue slow_ ABSL_GUARDED_BY(mutex_);
   std::atomic<bool> quick_are_waiting_ = false;
-  int idle_ = 0;
-  bool stopping_ = false;
+  int idle_ ABSL_GUARDED_BY(mutex_) = 0;
+  bool stopping_ ABSL_GUARDED_BY(mutex_) = false;
   std::vector<std::jthread> threads_;
 };
 

@@ -65,7 +65,7 @@ class OneThread : public ::testing::Test {
         scheduler.Submit(
             {.engine = &engine_,
              .part = {.count = sizes[i]},
-             .slice_rows = 10,
+             .turn_rows = 10,
              .cancelled = i == 0 ? &cancel_first_ : nullptr,
              .done = [&codes, i](const absl::Status& status) { codes[i] = status.code(); }});
       }
@@ -81,17 +81,17 @@ class OneThread : public ::testing::Test {
 using Sizes = std::vector<int64_t>;
 using enum absl::StatusCode;
 
-TEST_F(OneThread, ASmallJobWaitsForOneSliceOfALargeOne) {
+TEST_F(OneThread, ASmallJobWaitsForOneTurnOfALargeOne) {
   EXPECT_THAT(RunQueued({30, 1}), ElementsAre(kOk, kOk));
   EXPECT_THAT(engine_.passes, ElementsAre(Sizes{10}, Sizes{1}, Sizes{10}, Sizes{10}));
 }
 
-TEST_F(OneThread, WaitingJobsMergeUpToASlice) {
+TEST_F(OneThread, WaitingJobsMergeUpToATurn) {
   RunQueued({1, 2, 3, 5, 1});
   EXPECT_THAT(engine_.passes, ElementsAre(Sizes{1, 2, 3}, Sizes{5, 1}));
 }
 
-TEST_F(OneThread, CancellingStopsAJobBetweenSlices) {
+TEST_F(OneThread, CancellingStopsAJobBetweenTurns) {
   engine_.on_score = [&] {
     cancel_first_ = true;
     return absl::OkStatus();
@@ -100,7 +100,7 @@ TEST_F(OneThread, CancellingStopsAJobBetweenSlices) {
   EXPECT_THAT(engine_.passes, ElementsAre(Sizes{10}, Sizes{10}));
 }
 
-TEST_F(OneThread, AFailedSliceEndsOnlyItsOwnJob) {
+TEST_F(OneThread, AFailedTurnEndsOnlyItsOwnJob) {
   engine_.on_score = [&] {
     return engine_.passes.size() == 1 ? absl::InternalError("") : absl::OkStatus();
   };
@@ -127,7 +127,7 @@ TEST(Scheduler, AQuickJobRunsInThePauseOfASlowOne) {
   EXPECT_THAT(ended, ElementsAre("quick", "slow"));
 }
 
-TEST_F(OneThread, CancellingStopsAJobWithinItsOnlySlice) {
+TEST_F(OneThread, CancellingStopsAJobWithinItsOnlyTurn) {
   engine_.on_score = [&] {
     cancel_first_ = true;
     return absl::OkStatus();
@@ -159,7 +159,7 @@ TEST(Scheduler, ManyThreadsGiveEachJobItsOwnAnswers) {
           {.engine = engine.get(),
            .work = work,
            .part = {&rows, 0, count, &results},
-           .slice_rows = 64,
+           .turn_rows = 64,
            .done = [](const absl::Status& status) { EXPECT_EQ(status, absl::OkStatus()); }});
     }
   }

@@ -1,32 +1,11 @@
-package(default_visibility = ["//tools/bazel:may_use_server"])
+load("//tools/bazel:rules.bzl", "library")
 
-cc_library(
-    name = "watched_files",
-    srcs = ["watched_files.cc"],
-    hdrs = ["watched_files.h"],
-    deps = [
-        "//models/base:files",
-        "//models/base:repeat",
-        "//server/telemetry:log",
-    ],
-)
+package(default_visibility = ["//tools/bazel:may_use_calls"])
 
-cc_library(
-    name = "tokens",
-    srcs = ["tokens.cc"],
-    hdrs = ["tokens.h"],
+library(
+    name = "security",
     deps = [
-        ":watched_files",
-        "@env//:crypto",
-    ],
-)
-
-cc_library(
-    name = "tls",
-    srcs = ["tls.cc"],
-    hdrs = ["tls.h"],
-    deps = [
-        ":watched_files",
+        "//server/telemetry",
         "@env//:crypto",
         "@env//:grpc",
     ],

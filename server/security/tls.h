@@ -13,7 +13,7 @@ class ServerCredentials;
 
 namespace understory {
 
-// In PEM. With `client_ca`, each client must show a certificate that it signed.
+// All three are in PEM. With `client_ca`, each client must show a certificate that it signed.
 struct TlsFiles {
   std::filesystem::path certificate;
   std::filesystem::path key;

@@ -50,14 +50,14 @@ absl::Status Tokens::Adopt(std::string_view text) {
   // Emptying the file later on revokes them all.
   if (digests.empty() && !opened_) return Invalid("it holds no token; put one on each line");
   opened_ = true;
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   digests_ = std::move(digests);
   return absl::OkStatus();
 }
 
 bool Tokens::Contains(std::string_view token) {
   const Digest offered = DigestOf(token);
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   bool found = false;
   for (const Digest& digest : digests_) {
     found |= CRYPTO_memcmp(digest.data(), offered.data(), digest.size()) == 0;

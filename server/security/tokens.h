@@ -4,11 +4,11 @@
 #include <array>
 #include <filesystem>
 #include <memory>
-#include <mutex>
 #include <string_view>
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "models/base/mutex.h"
 #include "server/security/watched_files.h"
 
 namespace understory {
@@ -18,7 +18,7 @@ class Tokens {
  public:
   static absl::StatusOr<std::unique_ptr<Tokens>> Open(const std::filesystem::path& path, Log log);
 
-  // Its time does not depend on how near a guess is.
+  // It takes the same time however near a wrong token is to a right one.
   bool Contains(std::string_view token);
 
  private:
@@ -28,8 +28,8 @@ class Tokens {
   static Digest DigestOf(std::string_view token);
   absl::Status Adopt(std::string_view text);
 
-  std::mutex mutex_;
-  std::vector<Digest> digests_;
+  Mutex mutex_;
+  std::vector<Digest> digests_ ABSL_GUARDED_BY(mutex_);
   bool opened_ = false;
   WatchedFiles file_;
 };

@@ -4,11 +4,11 @@
 
 #include <cerrno>
 #include <condition_variable>
-#include <mutex>
 #include <thread>
 
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
+#include "models/base/mutex.h"
 #include "models/base/text.h"
 
 namespace understory {
@@ -57,43 +57,36 @@ std::string AsText(const LogLine& line, absl::Time time) {
   return text + "\n";
 }
 
-std::string WithoutValues(std::string_view message) {
-  const size_t column = message.find(", column \"");
-  const size_t end = column == message.npos ? column : message.find("\": ", column);
-  if (end == message.npos) return std::string(message);
-  return absl::StrCat(message.substr(0, end + 1), " is wrong; ListModels or describe tells how");
-}
-
 struct LogWriter::Shared {
   std::string Format(const LogLine& line) const {
     return (json ? AsJson : AsText)(line, absl::Now());
   }
 
   void Drain() {
-    std::unique_lock lock(mutex);
+    const MutexLock lock(mutex);
     for (;;) {
-      changed.wait(lock, [&] { return closed || !waiting.empty(); });
+      while (!closed && waiting.empty()) mutex.Wait(changed);
       if (waiting.empty()) break;
       std::string text = std::exchange(waiting, {});
       if (const int64_t count = std::exchange(dropped, 0); count > 0) {
         text += Format({LogLine::Level::kWarning, "log_dropped",
                         absl::StrCat(Count(count, "line"), " could not be logged in time")});
       }
-      lock.unlock();
+      mutex.Unlock();
       WriteAll(text);
-      lock.lock();
+      mutex.Lock();
     }
     drained = true;
     changed.notify_all();
   }
 
   bool json = false;
-  std::mutex mutex;
+  Mutex mutex;
   std::condition_variable changed;
-  std::string waiting;
-  int64_t dropped = 0;
-  bool closed = false;
-  bool drained = false;
+  std::string waiting ABSL_GUARDED_BY(mutex);
+  int64_t dropped ABSL_GUARDED_BY(mutex) = 0;
+  bool closed ABSL_GUARDED_BY(mutex) = false;
+  bool drained ABSL_GUARDED_BY(mutex) = false;
 };
 
 LogWriter::LogWriter(bool json) : shared_(std::make_shared<Shared>(json)) {
@@ -101,15 +94,17 @@ LogWriter::LogWriter(bool json) : shared_(std::make_shared<Shared>(json)) {
 }
 
 LogWriter::~LogWriter() {
-  std::unique_lock lock(shared_->mutex);
+  const MutexLock lock(shared_->mutex);
   shared_->closed = true;
   shared_->changed.notify_all();
-  shared_->changed.wait_for(lock, std::chrono::seconds(1), [&] { return shared_->drained; });
+  const Mutex::Time deadline = std::chrono::steady_clock::now() + std::chrono::seconds(1);
+  while (!shared_->drained && shared_->mutex.Wait(shared_->changed, deadline)) {
+  }
 }
 
 void LogWriter::Write(const LogLine& line) const {
   const std::string text = shared_->Format(line);
-  const std::scoped_lock lock(shared_->mutex);
+  const MutexLock lock(shared_->mutex);
   if (shared_->waiting.size() < kMostWaitingBytes) {
     shared_->waiting += text;
   } else {

@@ -28,9 +28,6 @@ using Log = std::function<void(const LogLine&)>;
 std::string AsJson(const LogLine& line, absl::Time time);
 std::string AsText(const LogLine& line, absl::Time time);
 
-// An error's message up to the cell that it names, since what follows quotes the cell's value.
-std::string WithoutValues(std::string_view message);
-
 // Writes to standard error on a thread of its own, so that a slow reader never holds up a call.
 // Lines that come while a megabyte is waiting are dropped, and counted in a later line. Safe to use
 // concurrently.

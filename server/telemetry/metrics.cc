@@ -11,9 +11,9 @@
 namespace understory {
 namespace {
 
-class Observer final : public prometheus::Collectable {
+class StateCollector final : public prometheus::Collectable {
  public:
-  explicit Observer(std::function<ServerState()> observe) : observe_(std::move(observe)) {}
+  explicit StateCollector(std::function<ServerState()> observe) : observe_(std::move(observe)) {}
 
   std::vector<prometheus::MetricFamily> Collect() const override {
     prometheus::Registry registry;
@@ -29,15 +29,15 @@ class HttpEndpoint final : public Metrics::Endpoint {
  public:
   HttpEndpoint(const std::string& address, const std::shared_ptr<prometheus::Registry>& registry,
                std::function<ServerState()> observe)
-      : observer_(std::make_shared<Observer>(std::move(observe))), exposer_(address) {
+      : collector_(std::make_shared<StateCollector>(std::move(observe))), exposer_(address) {
     exposer_.RegisterCollectable(registry);
-    exposer_.RegisterCollectable(observer_);
+    exposer_.RegisterCollectable(collector_);
   }
 
   int port() const override { return exposer_.GetListeningPorts().at(0); }
 
  private:
-  const std::shared_ptr<Observer> observer_;
+  const std::shared_ptr<StateCollector> collector_;
   prometheus::Exposer exposer_;
 };
 

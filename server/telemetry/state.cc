@@ -1,16 +1,34 @@
 #include "server/telemetry/state.h"
 
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <ctime>
+#include <filesystem>
+#include <fstream>
+
 #include "absl/strings/str_cat.h"
 #include "prometheus/counter.h"
 #include "prometheus/gauge.h"
 #include "prometheus/histogram.h"
 #include "prometheus/registry.h"
-#include "server/telemetry/process.h"
 
 namespace understory {
 namespace {
 
 using prometheus::Labels;
+
+const time_t kStartTime = std::time(nullptr);
+
+int64_t EntriesIn(const char* folder) {
+  int64_t count = 0;
+  std::error_code error;
+  for (std::filesystem::directory_iterator it(folder, error), end; !error && it != end;
+       it.increment(error)) {
+    ++count;
+  }
+  return count;
+}
 
 Labels With(Labels labels, const char* name, const std::string& value) {
   labels[name] = value;
@@ -42,14 +60,22 @@ class Publisher {
     }
   }
 
-  void AddProcess(const ProcessFigures& process) {
-    Counter("process_cpu_seconds_total", "User and system time.", {}, process.cpu_seconds);
-    Gauge("process_resident_memory_bytes", "Resident memory.", {}, process.resident_bytes);
-    Gauge("process_virtual_memory_bytes", "Address space.", {}, process.virtual_bytes);
-    Gauge("process_open_fds", "Open file descriptors.", {}, process.open_files);
-    Gauge("process_max_fds", "The limit on open file descriptors.", {}, process.most_files);
-    Gauge("process_threads", "Threads.", {}, process.threads);
-    Gauge("process_start_time_seconds", "When it started, since 1970.", {}, process.start_seconds);
+  // Those that need /proc are zero without it.
+  void AddProcess() {
+    int64_t virtual_pages = 0;
+    int64_t resident_pages = 0;
+    std::ifstream("/proc/self/statm") >> virtual_pages >> resident_pages;
+    const int64_t page = sysconf(_SC_PAGESIZE);
+    rlimit files = {};
+    getrlimit(RLIMIT_NOFILE, &files);
+    Counter("process_cpu_seconds_total", "User and system time.", {},
+            1.0 * std::clock() / CLOCKS_PER_SEC);
+    Gauge("process_resident_memory_bytes", "Resident memory.", {}, resident_pages * page);
+    Gauge("process_virtual_memory_bytes", "Address space.", {}, virtual_pages * page);
+    Gauge("process_open_fds", "Open file descriptors.", {}, EntriesIn("/proc/self/fd"));
+    Gauge("process_max_fds", "The limit on open file descriptors.", {}, files.rlim_cur);
+    Gauge("process_threads", "Threads.", {}, EntriesIn("/proc/self/task"));
+    Gauge("process_start_time_seconds", "When it started, since 1970.", {}, kStartTime);
   }
 
   void AddVersion(const ServerState::Version& version) {
@@ -62,19 +88,19 @@ class Publisher {
           With(labels, "device", version.device), 1);
     Gauge("understory_model_resident_bytes", "Host memory that a version holds.", labels,
           version.resident_bytes);
-    if (version.behaviour) AddBehaviour(*version.behaviour, labels);
+    if (version.drift) AddDrift(*version.drift, labels);
   }
 
  private:
-  void AddBehaviour(const Behaviour& behaviour, const Labels& labels) {
+  void AddDrift(const DriftTotals& drift, const Labels& labels) {
     Counter("understory_watched_rows_total", "Rows that the column metrics describe.", labels,
-            behaviour.rows);
+            drift.rows);
     Counter("understory_watched_explanations_total", "Watched rows whose contributions were added.",
-            labels, behaviour.explained_rows);
-    for (const Behaviour::Column& column : behaviour.columns) {
+            labels, drift.explained_rows);
+    for (const DriftTotals::Column& column : drift.columns) {
       AddColumn(column, With(labels, "column", column.name));
     }
-    for (const auto& [name, sum] : behaviour.contributions) {
+    for (const auto& [name, sum] : drift.contributions) {
       Counter("understory_column_contribution_total",
               "The magnitude of a column's contribution, summed over watched explanations.",
               With(labels, "column", name), sum);
@@ -83,19 +109,19 @@ class Publisher {
                             .Name("understory_prediction")
                             .Help("The watched rows' predictions.")
                             .Register(registry_);
-    for (const Behaviour::Output& output : behaviour.outputs) {
+    for (const DriftTotals::Output& output : drift.outputs) {
       const Labels own = With(labels, "output", output.name);
       if (predictions.Has(own)) continue;  // Two classes have one name.
       predictions.Add(own, output.edges).ObserveMultiple(output.counts, output.sum);
     }
   }
 
-  void AddColumn(const Behaviour::Column& column, const Labels& labels) {
+  void AddColumn(const DriftTotals::Column& column, const Labels& labels) {
     Counter("understory_column_missing_total", "Watched rows in which a column was missing.",
             labels, column.missing);
     Counter("understory_column_unseen_total", "Watched rows with a category unseen in training.",
             labels, column.unseen);
-    for (const Behaviour::Bin& bin : column.bins) {
+    for (const DriftTotals::Bin& bin : column.bins) {
       const Labels own = With(labels, "bin", bin.name);
       Counter("understory_column_bin_rows_total", "Watched rows in each bin of a column.", own,
               bin.rows);
@@ -121,7 +147,7 @@ class Publisher {
 void Publish(const ServerState& state, prometheus::Registry& registry) {
   Publisher publisher(registry);
   publisher.AddServer(state);
-  publisher.AddProcess(ProcessFigures::Read());
+  publisher.AddProcess();
   for (const ServerState::Version& version : state.versions) publisher.AddVersion(version);
 }
 

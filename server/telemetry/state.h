@@ -1,4 +1,5 @@
-// The metrics that are read from the server at each scrape, so that no series outlives its subject.
+// The metrics that are read from the server afresh at each scrape, so that the series of a model
+// vanish when it is unloaded.
 #pragma once
 
 #include <cstdint>
@@ -6,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "server/telemetry/behaviour.h"
+#include "server/telemetry/drift_totals.h"
 
 namespace prometheus {
 class Registry;
@@ -26,7 +27,7 @@ struct ServerState {
     std::string device;  // Empty unless it is being served.
     bool broken = false;
     int64_t resident_bytes = 0;
-    std::optional<Behaviour> behaviour;
+    std::optional<DriftTotals> drift;
   };
 
   struct Queue {

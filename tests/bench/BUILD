@@ -5,11 +5,8 @@ cc_binary(
         "time_engine.cc",
     ],
     deps = [
-        "//kernels:self_check",
         "//kernels/cpu",
         "//kernels/cuda",
-        "//models/batch:bind",
-        "//models/batch:builder",
         "//models/bundle",
     ],
 )
@@ -30,5 +27,5 @@ cc_binary(
         "measure.h",
         "time_training.cc",
     ],
-    deps = ["//server/rpc:bare_backend"],
+    deps = ["//server/calls"],
 )

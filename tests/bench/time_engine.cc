@@ -1,4 +1,4 @@
-// Times one model's engine on one thread, from a wire batch to finished answers.
+// Times one model's engine on one thread, from a wire batch to finished scored.
 //
 //   time_engine cpu|cuda[:WARPS:PASS_ROWS] MODEL ROWS [TASK:COUNT | against:COUNT:BACKGROUND]...
 //
@@ -44,26 +44,27 @@ std::vector<v1::Batch> MakeBatches(std::string_view matrix, int64_t columns, int
 // As the server does, in a new buffer for each reply.
 void FillMatrices(const PairPlan& pairs, const Shape& shape, const Results& results) {
   for (int64_t at = 0; at < std::ssize(results.faults) * shape.outputs; ++at) {
-    WireArray<float> matrix(shape.accounts * shape.accounts);
-    pairs.FillMatrix(at % shape.outputs,
-                     results.pairs.span().subspan(at / shape.outputs * shape.pairs, shape.pairs),
-                     results.contributions.span().subspan(at * shape.accounts, shape.accounts),
-                     matrix.data());
+    WireArray<float> matrix(shape.contributors * shape.contributors);
+    pairs.FillMatrix(
+        at % shape.outputs,
+        results.pairs.span().subspan(at / shape.outputs * shape.pairs, shape.pairs),
+        results.contributions.span().subspan(at * shape.contributors, shape.contributors),
+        matrix.data());
   }
 }
 
 absl::StatusOr<Explainer> ExplainerFor(const Plan& plan, const std::vector<std::string>& timing) {
-  Explainer explainer{plan.ledger};
+  Explainer explainer{plan.layout};
   if (timing[0] == "pairs") {
     std::vector<uint32_t> outputs(plan.outputs());
     std::iota(outputs.begin(), outputs.end(), 0);
     explainer.pairs =
-        std::make_shared<PairPlan>(PairPlan::Compile(plan, *plan.ledger, outputs, false));
+        std::make_shared<PairPlan>(PairPlan::Compile(plan, *plan.layout, outputs, false));
   }
   if (timing.size() < 3) return explainer;
   ASSIGN_OR_RETURN(const std::string matrix, ReadFile(timing[2]));
   v1::Batch batch;
-  AddBlock(batch, plan.ledger->width, View<float>(matrix));
+  AddBlock(batch, plan.layout->width, View<float>(matrix));
   ASSIGN_OR_RETURN(const Rows rows, Bind(plan.program.schema(), batch));
   Results results(explainer.ShapeFor(plan), Task::kPredict, rows.count);
   BinnedRows binned = cpu::BinRows(plan, {&rows, 0, rows.count, &results});
@@ -128,7 +129,7 @@ absl::Status Run(const std::vector<std::string>& arguments) {
     const std::vector<std::string> parts = absl::StrSplit(timing, absl::MaxSplits(':', 2));
     int64_t count = 0;
     if (parts.size() < 2 || !absl::SimpleAtoi(parts[1], &count) || count < 1 ||
-        std::ssize(matrix) < 4 * plan->ledger->width) {
+        std::ssize(matrix) < 4 * plan->layout->width) {
       return Invalid("cannot time ", timing, " on ", arguments[2]);
     }
     const auto before = Clock::now();
@@ -138,7 +139,7 @@ absl::Status Run(const std::vector<std::string>& arguments) {
     ASSIGN_OR_RETURN(
         const double seconds,
         Time(*plan, explainer, *prepared, parts[0] == "predict" ? Task::kPredict : Task::kExplain,
-             MakeBatches(matrix, plan->ledger->width, count)));
+             MakeBatches(matrix, plan->layout->width, count)));
     std::cout << absl::StrFormat(
                      R"({"task": "%s", "rows": %d, "seconds": %g, "split_rows_per_second": %.3g, )"
                      R"("preparing": %g, "walked_trees": %d})",

@@ -15,10 +15,10 @@ namespace {
 
 absl::Status Run(const std::string& path, const std::string& rows) {
   ASSIGN_OR_RETURN(Bundle bundle, ReadBundle(path));
-  ASSIGN_OR_RETURN(const auto model,
-                   ServedModel::Load(std::move(bundle), path, {}, {.cpu = cpu::OpenDevice()}));
+  Devices devices({.cpu = cpu::OpenDevice()});
+  ASSIGN_OR_RETURN(const auto model, ServedModel::Load(std::move(bundle), path, {}, {devices}));
   const auto start = std::chrono::steady_clock::now();
-  RowFiles files({rows}, model->description, {},
+  RowFiles files({rows}, model->description(), {},
                  [](const std::string& note) { std::cerr << note << '\n'; });
   v1::Batch batch;
   for (bool more = true; more;) {

@@ -12,8 +12,8 @@
 #include "models/base/files.h"
 #include "models/base/status.h"
 #include "models/base/text.h"
-#include "server/rpc/bare_backend.h"
-#include "server/rpc/call.h"
+#include "server/calls/bare_environment.h"
+#include "server/calls/call.h"
 #include "tests/bench/measure.h"
 #include "understory/v1/training.pb.h"
 
@@ -69,9 +69,9 @@ absl::Status Run(const std::vector<std::string>& arguments) {
 
   std::unique_ptr<Call> fit;
   std::unique_ptr<Call> transform;
-  const BareBackend server(1);
-  fit = MakeFitCall({server.backend, "Fit"});
-  transform = MakeTransformCall({server.backend, "Transform"});
+  const BareEnvironment server(1);
+  fit = MakeFitCall({server.env, "Fit"});
+  transform = MakeTransformCall({server.env, "Transform"});
   auto start = Clock::now();
   ASSIGN_OR_RETURN(const Replies fitted, SendAll(options.SerializeAsString(), fits, repeats, *fit));
   const double fit_seconds = SecondsSince(start);

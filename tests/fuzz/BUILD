@@ -3,7 +3,6 @@ load("//tools/bazel:rules.bzl", "fuzzer")
 fuzzer(
     name = "model_fuzzer",
     deps = [
-        "//kernels:self_check",
         "//kernels/cpu",
         "//kernels/reference",
         "//models/formats",
@@ -13,11 +12,9 @@ fuzzer(
 fuzzer(
     name = "batch_fuzzer",
     deps = [
-        "//kernels:self_check",
         "//kernels/cpu",
         "//kernels/cuda:cuda_on_host",
-        "//models/batch:bind",
-        "//models/batch:select",
+        "//models/batch",
         "//proto:api",
     ],
 )

@@ -45,7 +45,7 @@ void Fuzz(const v1::ExplainRequest& request) {
   static const std::shared_ptr<const Plan> plan = MakePlan();
   static const Engine& on_cpu = *cpu::OpenDevice().load(plan)->release();
   static const Engine& on_cuda =
-      *cuda::OpenDevice({.lanes = 1, .most_rows = 3})->load(plan)->release();
+      *cuda::OpenDevice({.streams = 1, .most_rows = 3})->load(plan)->release();
   const Schema& schema = plan->program.schema();
   const BindOptions options{.keep_going = request.keep_going()};
   const absl::StatusOr<Rows> rows = request.has_batch() ? Bind(schema, request.batch(), options)

@@ -167,9 +167,16 @@ def test_after_a_break_errors_and_totals_still_fit_the_table(connect, service, v
     bad = rows.assign(debt=rows["debt"].mask(rows.index == 59_000, np.inf))
     bad.to_parquet(tmp_path / "rows.parquet")
     with running(Relay([service.address], [500_000])) as relay:
-        with pytest.raises(understory.InvalidArgumentError, match=r'^row 59001, column "debt"'):
+        with pytest.raises(
+            understory.InvalidArgumentError, match=r'^row 59001, column "debt"'
+        ) as caught:
             connect(relay.address).predict(name, tmp_path / "rows.parquet")
         assert relay.breaks == 1
+    assert (caught.value.row, caught.value.column, caught.value.kind) == (
+        59_000,
+        "debt",
+        "infinite",
+    )
 
 
 def test_a_stream_does_not_resume_on_other_files(connect, service, versions, tmp_path):

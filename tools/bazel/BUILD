@@ -5,11 +5,21 @@ package_group(
     packages = [
         "//",
         "//client/...",
-        "//proto/...",
         "//server",
-        "//server/rpc",
+        "//server/grpc",
         "//server/security",
+        "//server/triton",
         "//tests/...",
+    ],
+)
+
+# Who may use the requests and replies, or anything that does. The scorer and its devices may not.
+package_group(
+    name = "may_use_requests",
+    includes = [":may_use_calls"],
+    packages = [
+        "//client/...",
+        "//kernels/fit",
     ],
 )
 
@@ -23,6 +33,19 @@ package_group(
 package_group(
     name = "may_use_server",
     packages = [
+        "//",
+        "//server/...",
+        "//tests/...",
+    ],
+)
+
+package_group(
+    name = "may_use_calls",
+    packages = [
+        "-//server/devices",
+        "-//server/scheduler",
+        "-//server/scoring",
+        "-//server/telemetry",
         "//",
         "//server/...",
         "//tests/...",
@@ -54,9 +77,4 @@ package_group(
         "//client/...",
         "//tests/...",
     ],
-)
-
-config_setting(
-    name = "sanitized",
-    define_values = {"sanitized": "true"},
 )

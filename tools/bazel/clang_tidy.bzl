@@ -1,29 +1,40 @@
-"""Runs clang-tidy on each source file as a Bazel action, so that unchanged files are not checked again."""
+"""Runs clang-tidy on each translation unit as a Bazel action, so that unchanged ones are not checked again."""
 
 load("@env//:paths.bzl", "PREFIX")
 load(":rules.bzl", "include_flags")
 
+# clang-tidy ignores #line, so this turns its places in a joined file back into those of the sources.
+_RUN = """
+"${@:3}" > "$1" 2>&1 && exit
+awk -F: -v OFS=: -v joined="$2" '
+  NR == FNR { if (split($0, word, "\\"") == 3 && /^#line/) { file = word[2]; start = FNR }
+              place[FNR] = (file ? file : joined) ":" FNR - start; next }
+  index($1, joined) { $2 = place[$2]; sub(/^[^:]*:/, "") } 1' "$2" "$1"
+exit 1
+"""
+
 def _clang_tidy(target, ctx):
-    if CcInfo not in target:
+    if CcInfo not in target or "no-lint" in ctx.rule.attr.tags:
         return []
     context = target[CcInfo].compilation_context
     flags = include_flags(context) + ["-D" + define for define in ctx.rule.attr.local_defines] + [
         "-std=c++20",
         "-DNDEBUG",
+        "-Wthread-safety",
         "--target=x86_64-conda-linux-gnu",
         "--gcc-toolchain=" + PREFIX,
         "--sysroot=%s/x86_64-conda-linux-gnu/sysroot" % PREFIX,
     ]
     stamps = []
     for source in ctx.rule.files.srcs:
-        # A generated .cu.cc file includes one of our .cu files.
-        if not (source.is_source and source.extension == "cc" or source.path.endswith(".cu.cc")):
+        if not (source.is_source and source.extension == "cc" or source.path.endswith(".joined.cc")):
             continue
         stamp = ctx.actions.declare_file("%s.%s.tidy" % (ctx.label.name, source.basename))
         ctx.actions.run_shell(
-            command = '"${@:2}" && touch "$1"',
+            command = _RUN,
             arguments = [
                 stamp.path,
+                source.path,
                 PREFIX + "/bin/clang-tidy",
                 "--quiet",
                 "--config-file=" + ctx.file._config.path,

@@ -1,46 +1,82 @@
-"""The project's own build rules: unit tests, generated protocol code and CUDA."""
+"""The project's own build rules: libraries, unit tests, generated protocol code and CUDA."""
 
 load("@env//:paths.bzl", "CXX", "PREFIX")
 
-def unit_test(name, deps, srcs = None, size = "small", **kwargs):
-    """A GoogleTest binary, by default from NAME.cc."""
+UNOPTIMISED = ["-O0", "-U_FORTIFY_SOURCE"]
+
+def _joined(name, srcs):
+    """Concatenates sources into one translation unit, so that their headers are parsed once.
+
+    Args:
+      name: The target that they belong to.
+      srcs: Its sources, of which no two may define the same private name.
+    Returns:
+      A list of the one file.
+    """
+    if len(srcs) < 2:
+        return srcs
+    native.genrule(
+        name = name + "_joined",
+        srcs = srcs,
+        outs = [name + ".joined.cc"],
+        # The #undef tells clang-tidy that the includes after it are no duplicates.
+        cmd = """awk 'FNR == 1 { print "#undef NEXT_FILE\\n#line 1 \\"" FILENAME "\\"" } 1' $(SRCS) > $@""",
+        visibility = ["//visibility:private"],
+    )
+    return [name + ".joined.cc"]
+
+def library(name, files = ["*"], exclude = [], apart = [], **kwargs):
+    """A C++ library whose sources are compiled as one unit.
+
+    Args:
+      name: The target's name.
+      files: Patterns for its sources and headers, without suffixes. Tests are always left out.
+      exclude: Patterns for those that belong to the folder's other libraries.
+      apart: Sources that are compiled alone.
+      **kwargs: As for cc_library.
+    """
+    others = [pattern + ".*" for pattern in exclude + ["*_test"]]
+    found = native.glob([pattern + ".*" for pattern in files], others, allow_empty = False)
+    native.cc_library(
+        name = name,
+        srcs = apart + _joined(name, [file for file in found if file.endswith(".cc") and file not in apart]),
+        hdrs = [file for file in found if file.endswith((".h", ".inc"))],
+        **kwargs
+    )
+
+def unit_test(name, deps, srcs = None, **kwargs):
+    """A GoogleTest binary, by default from NAME.cc. Its own code is not worth optimising."""
     native.cc_test(
         name = name,
-        srcs = srcs or [name + ".cc"],
-        size = size,
-        deps = deps + ["//models/base:testing", "@env//:gtest"],
+        srcs = _joined(name, srcs or [name + ".cc"]),
+        size = "small",
+        copts = UNOPTIMISED,
+        deps = deps + ["//models/base:testing"],
         **kwargs
     )
 
 def fuzzer(name, deps):
     """A libFuzzer target from NAME.cc. Every build compiles and lints it; --config=fuzz links it."""
-    native.cc_library(name = name + "_code", testonly = True, srcs = [name + ".cc"], deps = deps, alwayslink = True)
+    library(name + "_code", [name], testonly = True, deps = deps, alwayslink = True)
     native.cc_binary(name = name, testonly = True, tags = ["manual"], deps = [name + "_code"])
 
-def _protoc(name, srcs, imports, flags, suffix, **kwargs):
-    outs = [src.removesuffix(".proto") + suffix + end for src in srcs for end in (".h", ".cc")]
+def proto_messages(name, srcs, deps = [], **kwargs):
+    """The C++ messages of the given .proto files."""
+    outs = [src.removesuffix(".proto") + end for src in srcs for end in (".pb.h", ".pb.cc")]
     native.genrule(
         name = name + "_generated",
-        srcs = srcs + imports,
+        srcs = native.glob(["**/*.proto"]),
         outs = outs,
-        cmd = " ".join([PREFIX + "/bin/protoc", "-Iproto", "-I%s/include" % PREFIX, flags] + srcs),
+        cmd = " ".join([PREFIX + "/bin/protoc -Iproto -I%s/include --cpp_out=$(RULEDIR)" % PREFIX] + srcs),
     )
     native.cc_library(
         name = name,
         srcs = outs[1::2],
         hdrs = outs[0::2],
         includes = ["."],
+        deps = deps + ["@env//:protobuf"],
         **kwargs
     )
-
-def proto_messages(name, srcs, imports = [], deps = [], **kwargs):
-    """The C++ messages of the given .proto files."""
-    _protoc(name, srcs, imports, "--cpp_out=$(RULEDIR)", ".pb", deps = deps + ["@env//:protobuf"], **kwargs)
-
-def proto_services(name, srcs, imports = [], deps = [], **kwargs):
-    """The C++ gRPC stubs and service bases of the given .proto files."""
-    flags = "--grpc_out=$(RULEDIR) --plugin=protoc-gen-grpc=%s/bin/grpc_cpp_plugin" % PREFIX
-    _protoc(name, srcs, imports, flags, ".grpc.pb", deps = deps + ["@env//:grpc"], **kwargs)
 
 def include_flags(context):
     """The flags with which another compiler finds a C++ compilation context's headers."""
@@ -84,6 +120,7 @@ def _nvcc_object(ctx):
         "-std=c++20",
         "-O3",
         "-DNDEBUG",
+        "-DTHRUST_FORCE_32_BIT_OFFSET_TYPE",  # Otherwise each algorithm is compiled twice.
         "-lineinfo",
         "--compress-mode=size",  # The code for every GPU would otherwise be a third of the image.
         "--fmad=false",
@@ -114,40 +151,33 @@ _nvcc = rule(
     },
 )
 
-def cuda_library(name, srcs, in_registers, hdrs, deps, host_deps, visibility):
+def cuda_library(name, exclude, in_registers, deps, host_deps, visibility):
     """Builds the same sources twice: NAME with nvcc, and test-only NAME_on_host with the host compiler.
 
     Args:
       name: The library for real GPUs.
-      srcs: .cu files, and .cc files that call the CUDA runtime.
-      in_registers: Those that fail to build if a kernel spills or uses local memory.
-      hdrs: Their headers.
+      exclude: Patterns for the folder's files that belong to other targets.
+      in_registers: The .cu files that fail to build if a kernel spills or uses local memory.
       deps: What both builds depend on.
       host_deps: What stands in for the CUDA runtime on the host.
       visibility: Who may use either build.
     """
-    kernels = [src for src in srcs if src.endswith(".cu")]
-    plain = [src for src in srcs if src not in kernels]
+    kernels, host, hdrs = [native.glob([pattern], exclude) for pattern in ("*.cu", "*.cc", "*.h")]
     for src in kernels:
         _nvcc(name = src + ".nvcc", src = src, hdrs = hdrs, deps = deps, in_registers = src in in_registers)
-        native.genrule(
-            name = src + ".host",
-            outs = [src + ".cc"],
-            cmd = "echo '#include \"%s/%s\"  // NOLINT' > $@" % (native.package_name(), src),
-        )
     native.cc_library(
         name = name,
-        srcs = plain + [src + ".nvcc" for src in kernels],
+        srcs = _joined(name, host) + [src + ".nvcc" for src in kernels],
         hdrs = hdrs,
+        tags = ["no-lint"],  # The other build is linted.
         deps = deps + ["@env//:cuda_headers", "@env//:cuda_runtime"],
         visibility = visibility,
     )
     native.cc_library(
         name = name + "_on_host",
         testonly = True,
-        srcs = plain + [src + ".cc" for src in kernels],
+        srcs = _joined(name + "_on_host", sorted(host + kernels)),
         hdrs = hdrs,
-        textual_hdrs = kernels,
         local_defines = ["THRUST_DEVICE_SYSTEM=THRUST_DEVICE_SYSTEM_CPP", "UNDERSTORY_CUDA_ON_HOST"],
         deps = deps + host_deps + ["@env//:cuda_headers"],
         visibility = visibility,

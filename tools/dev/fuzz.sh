@@ -24,6 +24,6 @@ run_fuzzer() {
   install -T "bazel-fuzz-bin/tests/fuzz/$target" "$work/fuzzer"
   python -m tests.fuzz.seeds "$what" "$work/corpus"
   say "Anything found is saved in $work; run $work/fuzzer FILE to repeat it"
-  ASAN_OPTIONS=detect_container_overflow=0 PATH=$clang/bin:$PATH "$work/fuzzer" -max_total_time="$seconds" \
+  ASAN_OPTIONS=detect_container_overflow=0:allow_user_poisoning=0 PATH=$clang/bin:$PATH "$work/fuzzer" -max_total_time="$seconds" \
     -max_len=16384 -timeout=60 -rss_limit_mb=6000 -artifact_prefix="$work/" "$work/corpus"
 }

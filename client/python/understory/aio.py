@@ -2,11 +2,11 @@
 
 import asyncio
 from collections.abc import Mapping
-from typing import Self, TypeVar, Unpack
+from typing import Self, Unpack
 
 from understory.calls import bulk, models, scoring, training, transport
 from understory.calls import options as o
-from understory.calls.call import Operation
+from understory.calls.call import Operation, T
 from understory.client import BaseClient
 from understory.inputs.cells import Array
 from understory.results.explanation import Explanation
@@ -16,8 +16,6 @@ from understory.results.predictions import Predictions
 from understory.results.reasons import Reasons
 from understory.results.summary import Summary
 from understory.v1.models_pb2 import Model, ModelStatus
-
-T = TypeVar("T")
 
 
 class AsyncClient(BaseClient):

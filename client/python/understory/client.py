@@ -4,13 +4,13 @@ import functools
 import os
 import threading
 from collections.abc import Callable, Mapping
-from typing import Any, Self, TypeVar, Unpack
+from typing import Any, Self, Unpack
 
 import grpc
 
 from understory.calls import bulk, models, scoring, training, transport
 from understory.calls import options as o
-from understory.calls.call import Operation
+from understory.calls.call import Operation, T
 from understory.calls.connection import Attempts, Connection, Retry, Tls
 from understory.inputs.cells import Array
 from understory.results.explanation import Explanation
@@ -20,8 +20,6 @@ from understory.results.predictions import Predictions
 from understory.results.reasons import Reasons
 from understory.results.summary import Summary
 from understory.v1.models_pb2 import Model, ModelStatus
-
-T = TypeVar("T")
 
 
 class BaseClient:
@@ -60,7 +58,7 @@ class BaseClient:
         return f"{type(self).__name__}({self._connection.address!r})"
 
     def _open(self) -> grpc.Channel:
-        """A forked process must not use its parent's channel."""
+        """Returns the channel, opening one on first use and after a fork, which cannot share it."""
         with self._lock:
             if self._channel is None or self._process != os.getpid():
                 self._channel, self._process = self._connection.open(), os.getpid()
@@ -88,7 +86,7 @@ def _blocking_client(connection: Connection) -> "Client":
 
 
 class Client(BaseClient):
-    """Threads may share one, and it can be pickled.
+    """A blocking client for an Understory server. Threads may share one, and it can be pickled.
 
     `model` is "name" for the newest version, "name:3", or a label such as "name:stable".
     """
@@ -103,7 +101,7 @@ class Client(BaseClient):
         return self._run(operation, options, o.PredictOptions)
 
     def explain(self, model: str, rows: o.Rows, **options: Unpack[o.ExplainOptions]) -> Explanation:
-        """The same, with each column's exact SHAP contribution."""
+        """What predict returns, and also each column's exact SHAP contribution."""
         operation = scoring.explain(self._catalog, model, rows, options)
         return self._run(operation, options, o.ExplainOptions)
 
@@ -124,13 +122,13 @@ class Client(BaseClient):
     def transform(
         self, source: str | Fitted, rows: o.Rows, **options: Unpack[o.TransformOptions]
     ) -> Features:
-        """The features of raw rows, by a served model's preprocessing or by what fit gave."""
+        """Turns raw rows into features, with a served model's preprocessing or fit's result."""
         return self._run(self._transform(source, rows, options), options, o.TransformOptions)
 
     def decode(
         self, source: str | Fitted, features: o.Rows, **options: Unpack[o.DecodeOptions]
     ) -> dict[str, Array]:
-        """The columns that features came from, by name."""
+        """Reverses transform: returns the columns that the features came from, by name."""
         operation = training.decode(self._catalog, source, features, options)
         return self._run(operation, options, o.DecodeOptions)
 
@@ -139,7 +137,7 @@ class Client(BaseClient):
         return self._run(models.list_models(), options, o.CallOptions)
 
     def get_model(self, model: str, **options: Unpack[o.CallOptions]) -> Model:
-        """Its columns, classes, groupings, backgrounds and more."""
+        """Describes a model: its columns, classes, groupings, backgrounds and more."""
         return self._run(bulk.describe(model), options, o.CallOptions)
 
     def load_model(self, model: str, **options: Unpack[o.CallOptions]) -> list[ModelStatus]:
@@ -147,7 +145,7 @@ class Client(BaseClient):
         return self._run(models.load_model(model), options, o.CallOptions)
 
     def unload_model(self, model: str, **options: Unpack[o.CallOptions]) -> list[ModelStatus]:
-        """Stops serving it until load_model names it."""
+        """Has the server stop serving the model until load_model is called for it."""
         return self._run(models.unload_model(model), options, o.CallOptions)
 
     def close(self) -> None:

@@ -1,5 +1,7 @@
 """The exceptions and warnings. Those of a call carry the server's message as it was sent."""
 
+from typing import Self
+
 from grpc import StatusCode
 
 
@@ -8,9 +10,26 @@ class UnderstoryError(Exception):
 
 
 class CallError(UnderstoryError):
-    """A call failed. The usual gRPC codes have a subclass each."""
+    """A call failed. The usual gRPC codes have a subclass each.
+
+    Where the rows are at fault, these attributes say how. Each is None if it is not known.
+
+    Attributes:
+        row: The row's position in the caller's table, from 0. The message counts from 1.
+        column: The column's name.
+        kind: "missing", "unseen", "out_of_range", "infinite" or "unreadable" for a cell, as in
+            a Problem; "absent" for a column that was not sent, or "repeated" for one sent twice.
+    """
 
     code: StatusCode = StatusCode.UNKNOWN
+    row: int | None = None
+    column: str | None = None
+    kind: str | None = None
+
+    def at(self, kind: str | None, row: int | None = None, column: str | None = None) -> Self:
+        """Sets the attributes, and returns the error to be raised."""
+        self.kind, self.row, self.column = kind, row, column
+        return self
 
 
 class InvalidArgumentError(CallError, ValueError):
@@ -76,13 +95,4 @@ class ExportError(UnderstoryError, ValueError):
 
 
 class ExportWarning(UserWarning):
-    """The category of export's warnings. What would change an answer is an ExportError."""
-
-
-def error_for(code: StatusCode, message: str) -> CallError:
-    for kind in CallError.__subclasses__():
-        if kind.code == code:
-            return kind(message)
-    error = CallError(f"{code.name}: {message}")
-    error.code = code
-    return error
+    """The category of export's warnings. Anything that would change an answer is an ExportError."""

@@ -1,4 +1,4 @@
-"""export and verify. They load their machinery, which needs pandas, only when they are called."""
+"""Defines export and verify, which import exporting/ only when called because it needs pandas."""
 
 import os
 import warnings
@@ -40,7 +40,7 @@ def export(
             Explanations are against "reference", or else the first, unless they say otherwise.
         background_sample: How many of each are drawn and kept. None keeps all.
         sample: Raw rows with the types of training; by default a TabularPandas's own, or else the
-            background. Probes come from it.
+            background. The probes, test rows that the server checks on loading, come from it.
         preprocessing: The TabularPandas, or result of Client.fit, that made the model's features.
         expressions: What functions of your own compute, by the step's name or the function.
         credit: Gives the contribution of a derived feature to a column or to another name.
@@ -64,13 +64,10 @@ def export(
         raise ExportError(
             f"background_sample is {background_sample}, but must be at least 1 or None"
         )
-    tables = isinstance(background, Mapping) and all(map(_is_table, background.values()))
+    if not (isinstance(background, Mapping) and all(map(_is_table, background.values()))):
+        background = {} if background is None else {"reference": background}
     settings = Settings(
-        backgrounds=background
-        if tables
-        else {}
-        if background is None
-        else {"reference": background},
+        backgrounds=background,
         background_sample=background_sample,
         sample=sample,
         preprocessing=preprocessing,
@@ -81,7 +78,7 @@ def export(
         points=points,
         serving=serving or {},
     )
-    with warnings.catch_warnings(action="ignore"):  # Probes are meant to be odd.
+    with warnings.catch_warnings(action="ignore"):  # Libraries warn about the unusual probe rows.
         try:
             files = bundle.make_files(model, settings)
         except (ExportError, ImportError, MemoryError, OSError):
@@ -139,7 +136,7 @@ def verify(
 ) -> Parity:
     """Compares the served model with the original's own answers, on every row.
 
-    A classifier's differences are in probability. Any other's are shares of the largest prediction.
+    Differences are in probability for a classifier, and otherwise relative to the largest answer.
     Unless the original has a threshold of its own, its decisions are taken at the bundle's.
     """
     need("pandas", "verify")

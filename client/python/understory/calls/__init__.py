@@ -1,1 +1,5 @@
-"""What each method sends and how it is carried, whether blocking or under asyncio."""
+"""The RPCs behind the methods of Client and AsyncClient.
+
+scoring, training and models hold each method's logic as an operation, which call.py defines. bulk
+sends the rows, gathering joins the replies, and transport does the waiting and the retries.
+"""

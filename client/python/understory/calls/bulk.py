@@ -1,13 +1,12 @@
-"""Carries any number of rows to one version of a model, and resumes where a stream broke."""
+"""Sends a table of any size to one version of a model, and resumes the stream if it breaks."""
 
 import contextlib
 import itertools
-import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
-from understory.calls.call import Call, Operation
+from understory.calls.call import Call, Operation, T
 from understory.calls.progress import progress_of
 from understory.errors import CallError, InvalidArgumentError, ModelChangedError, OutOfRangeError
 from understory.inputs.batches import Batches
@@ -15,9 +14,7 @@ from understory.v1.batch_pb2 import Batch
 from understory.v1.inference_pb2 import ModelVersion
 from understory.v1.models_pb2 import GetModelRequest, Model
 
-T = TypeVar("T")
-
-# Descriptions, by the name that they were asked for under. Every reply is checked against them.
+# Caches GetModel's descriptions by the name that the caller used. Replies show when one is stale.
 Catalog = dict[str, Model]
 
 
@@ -26,7 +23,7 @@ def exact_name(version: ModelVersion) -> str:
 
 
 class OtherVersionError(ModelChangedError):
-    """No rows were kept yet, so the work can start again with the right description."""
+    """The first reply came from another version than was described, so the work can restart."""
 
     def __init__(self, version: ModelVersion) -> None:
         super().__init__(f"the files of {exact_name(version)} changed during the call")
@@ -34,12 +31,12 @@ class OtherVersionError(ModelChangedError):
 
 
 @dataclass(frozen=True)
-class Target:
-    """A model, and the name by which the first request asks for it."""
+class ModelRef:
+    """A model's description, and the name by which the first request asks for that model."""
 
     name: str
     info: Model
-    pinned: bool = False
+    pinned: bool = False  # The name includes a version that a server has answered with.
 
     def check(self, version: ModelVersion) -> None:
         if version != self.info.id:
@@ -53,13 +50,13 @@ def describe(model: str, pinned: bool = False) -> Operation[Model]:
 
 
 def with_model(
-    catalog: Catalog, model: str, work: Callable[[Target], Operation[T]]
+    catalog: Catalog, model: str, work: Callable[[ModelRef], Operation[T]]
 ) -> Operation[T]:
-    """Does the work with the model's last description, and again if that proves out of date."""
+    """Runs `work` with the model's cached description, and once more if that proves stale."""
     known = catalog.get(model)
     info = catalog[model] = known if known is not None else (yield from describe(model))
     try:
-        return (yield from work(Target(model, info)))
+        return (yield from work(ModelRef(model, info)))
     except OtherVersionError as other:
         info = yield from describe(exact_name(other.version), pinned=True)
     except InvalidArgumentError:
@@ -67,13 +64,13 @@ def with_model(
             raise
     catalog[model] = info
     try:
-        return (yield from work(Target(exact_name(info.id), info, pinned=True)))
+        return (yield from work(ModelRef(exact_name(info.id), info, pinned=True)))
     except OtherVersionError as other:
         raise ModelChangedError(str(other)) from None
 
 
-def send_first(first: Any, batches: Iterator[tuple[int, Batch]]) -> Iterator[Any]:
-    """Requests for the batches. Only the first names the model and has the options."""
+def requests_for(first: Any, batches: Iterator[tuple[int, Batch]]) -> Iterator[Any]:
+    """Yields a request for each batch. Only the first names the model and has all the options."""
     for i, (_, batch) in enumerate(batches):
         request = type(first)()
         if i == 0:
@@ -88,16 +85,15 @@ def send_first(first: Any, batches: Iterator[tuple[int, Batch]]) -> Iterator[Any
 
 
 @dataclass
-class Exchange:
-    """Predict, Explain or Transform: one unary call if that will do, and otherwise a stream."""
+class BulkCall:
+    """Runs Predict, Explain or Transform as a unary call if the rows fit, or else as a stream."""
 
     method: str
-    target: Target | None  # None if the request brings its own preprocessing.
+    ref: ModelRef | None  # None if the request brings its own preprocessing.
     request: Any  # Without its model and its rows.
     batches: Batches
-    keep: Callable[
-        [Any, int], bool
-    ]  # Takes a reply and its stream's first row. Says if it is whole.
+    # Stores a reply, given it and `origin`. Returns False if more outputs of its rows will follow.
+    keep: Callable[[Any, int], bool]
     done: int = 0  # The rows before this one have been answered.
     origin: int = 0  # The row at which the latest stream started.
 
@@ -107,7 +103,7 @@ class Exchange:
         head = list(itertools.islice(batches, 1))
         if head and head[0][1].rows == rows:
             request = next(self._requests(iter(head)))
-            # The reply may be too large for one message. Any other limit is met again below.
+            # A reply too large for one message needs the stream, which reports any other limit.
             with contextlib.suppress(OutOfRangeError):
                 self._receive((yield Call.unary(self.method, request, self._pinned())))
         if self.done == rows and not progress:
@@ -134,32 +130,31 @@ class Exchange:
         try:
             yield Call(f"{self.method}Stream", requests, receive, self._pinned)
         except InvalidArgumentError as error:
-            raise InvalidArgumentError(self._from_table_start(str(error))) from None
+            if error.row is not None:  # The server counts from the start of the latest stream.
+                in_stream, error.row = error.row, self.origin + error.row
+                message = str(error).replace(f"row {in_stream + 1}", f"row {error.row + 1}", 1)
+                error.args = (message,)
+            raise
         if self.done != self.batches.table.rows:
             raise CallError(f"the server answered {self.done} of {self.batches.table.rows} rows")
 
-    def _from_table_start(self, message: str) -> str:
-        """The server counts rows from the start of its stream."""
-        place = r'^((?:[a-z_]+: |column "[^"]*": )?row )(\d+)(?=[,:])'
-        return re.sub(place, lambda found: f"{found[1]}{int(found[2]) + self.origin}", message)
-
     def _pinned(self) -> bool:
-        return self.target is not None and (self.target.pinned or self.done > 0)
+        return self.ref is not None and (self.ref.pinned or self.done > 0)
 
     def _requests(self, batches: Iterator[tuple[int, Batch]]) -> Iterator[Any]:
-        if self.target is not None:
+        if self.ref is not None:
             pinned = self._pinned()
-            self.request.model = exact_name(self.target.info.id) if pinned else self.target.name
-        return send_first(self.request, batches)
+            self.request.model = exact_name(self.ref.info.id) if pinned else self.ref.name
+        return requests_for(self.request, batches)
 
     def _receive(self, reply: Any) -> bool:
-        if self.target is not None:
-            if self.done > 0 and reply.model != self.target.info.id:
+        if self.ref is not None:
+            if self.done > 0 and reply.model != self.ref.info.id:
                 raise ModelChangedError(
                     f"the stream broke after {self.done} rows, and {exact_name(reply.model)} now "
                     "has other files than those that answered them; call again"
                 )
-            self.target.check(reply.model)
+            self.ref.check(reply.model)
         if self.origin + reply.rows.first != self.done:
             raise CallError(
                 f"a reply starts at row {self.origin + reply.rows.first}, not {self.done}"

@@ -1,10 +1,9 @@
 """A method's logic is an *operation*: a generator that yields calls and is sent their replies.
 
-It does no waiting itself, so the blocking client and the asyncio client run the same one. A call's
-failure is raised inside it.
+An operation does no network I/O itself, so Client and AsyncClient can share it; transport.py runs
+it. When a call fails, the exception is raised inside the generator, at the `yield`.
 """
 
-import functools
 from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -26,8 +25,8 @@ METHODS = {
 @dataclass
 class Call:
     method: str
-    requests: Callable[[], Iterator[Any]]  # Called for each try.
-    receive: Callable[[Any], bool] | None = None  # Takes a streamed reply; says if rows were done.
+    requests: Callable[[], Iterator[Any]]  # Makes the requests afresh for each attempt.
+    receive: Callable[[Any], bool] | None = None  # Takes each streamed reply; True on progress.
     pinned: Callable[[], bool] = lambda: False  # Whether it names a version known to exist.
 
     @staticmethod
@@ -44,13 +43,8 @@ class Call:
         return getattr(channel, "_".join("stream" if side else "unary" for side in sides))(
             f"/{method.containing_service.full_name}/{method.name}",
             request_serializer=lambda request: request.SerializeToString(),
-            response_deserializer=_reply_type(self.method).FromString,
+            response_deserializer=message_factory.GetMessageClass(method.output_type).FromString,
         )
-
-
-@functools.cache
-def _reply_type(method: str) -> Any:
-    return message_factory.GetMessageClass(METHODS[method].output_type)
 
 
 Operation = Generator[Call, Any, T]
@@ -62,7 +56,7 @@ class Finished:
 
 
 def advance(operation: Operation[Any], outcome: object) -> Call | Finished:
-    """Gives an operation its last call's reply or exception."""
+    """Resumes an operation with its last call's reply or exception, and returns what comes next."""
     try:
         if isinstance(outcome, Exception):
             return operation.throw(outcome)

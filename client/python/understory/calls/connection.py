@@ -1,5 +1,6 @@
-"""Where the server is, how to be let in, and when to try again. All of it can be pickled."""
+"""A client's address, credentials and retry policy, which can all be pickled, and its retries."""
 
+import contextlib
 import os
 import random
 import time
@@ -9,20 +10,22 @@ from pathlib import Path
 from typing import Any
 
 import grpc
+from google.protobuf.message import DecodeError
 
-from understory.errors import DeadlineExceededError, error_for
+from understory.errors import CallError, DeadlineExceededError
+from understory.v1.errors_pb2 import ErrorInfo, RpcStatus
 
 # A file's path, or its contents.
 Pem = str | os.PathLike[str] | bytes
 
 CHANNEL_OPTIONS: dict[str, str | int] = {
     "grpc.lb_policy_name": "round_robin",
-    "grpc.max_receive_message_length": -1,  # GetModel and Fit are not cut.
+    "grpc.max_receive_message_length": -1,  # GetModel and Fit reply in one message of any size.
     "grpc.initial_reconnect_backoff_ms": 100,
     "grpc.max_reconnect_backoff_ms": 1000,
     "grpc.dns_min_time_between_resolutions_ms": 1000,
     "grpc.use_local_subchannel_pool": 1,
-    # Notices a peer that vanished in mid-call. Servers take a ping every five minutes by default.
+    # Detects a server lost in mid-call. By default, servers allow only one ping in five minutes.
     "grpc.keepalive_time_ms": 330_000,
 }
 
@@ -59,7 +62,7 @@ class Tls:
 class Retry:
     """How often a call is tried, and the seconds between tries, which double up to the longest.
 
-    A stream that brings new rows starts its count again.
+    The count of attempts starts again whenever a stream delivers new rows.
     """
 
     attempts: int = 7
@@ -89,8 +92,26 @@ class Connection:
         return grpc.secure_channel(self.address, self.tls.credentials(), list(options.items()))
 
 
+def error_of(failure: Any) -> CallError:
+    """Our exception for a failed RPC, with the row, column and kind from its details."""
+    code, message = failure.code(), failure.details() or ""
+    known = next((each for each in CallError.__subclasses__() if each.code == code), None)
+    error = known(message) if known else CallError(f"{code.name}: {message}")
+    error.code = code
+    details = dict(failure.trailing_metadata() or ()).get("grpc-status-details-bin", b"")
+    with contextlib.suppress(DecodeError):  # A proxy may put anything there.
+        for detail in RpcStatus.FromString(details).details:
+            if not detail.type_url.endswith("/google.rpc.ErrorInfo"):
+                continue
+            info = ErrorInfo.FromString(detail.value)
+            if info.domain == "understory":
+                row = int(info.metadata["row"]) if "row" in info.metadata else None
+                error.at(info.reason.lower(), row, info.metadata.get("column"))
+    return error
+
+
 class Attempts:
-    """The deadline and the retries of one of the client's methods, over all of its calls."""
+    """Tracks the deadline and the retries across all the RPCs that one client method makes."""
 
     def __init__(self, connection: Connection, options: Any) -> None:
         self._connection = connection
@@ -116,14 +137,14 @@ class Attempts:
     def wait_after(self, failure: Any, pinned: bool) -> float:
         """The seconds until the next try. Raises the failure if there is to be none."""
         code, retry = failure.code(), self._connection.retry
-        error = error_for(code, failure.details() or "")
-        # A server that stops cancels what outlasts its drain. One that lacks a version that
-        # another has answered with is probably still loading it.
-        passing = code in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED) or (
+        error = error_of(failure)
+        # A server that is shutting down cancels the calls that outlast its grace period. A server
+        # that lacks a version which another replica has answered with is probably still loading it.
+        transient = code in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED) or (
             pinned and code == grpc.StatusCode.NOT_FOUND
         )
         self._failures += 1
-        if not passing or self._failures >= retry.attempts:
+        if not transient or self._failures >= retry.attempts:
             raise error from None
         wait = min(retry.first_wait * 2.0 ** min(self._failures - 1, 64), retry.longest_wait)
         wait *= random.uniform(0.5, 1)

@@ -1,4 +1,4 @@
-"""Puts the buffers of many replies together."""
+"""Joins the replies to a bulk call into NumPy arrays that cover all of the caller's rows."""
 
 from typing import Any
 
@@ -10,8 +10,8 @@ from understory.v1.inference_pb2 import ExplainResponse, RowProblem
 from understory.v1.models_pb2 import Model
 
 
-class Notes:
-    """The problems and counts. Those of a row that comes in pieces wait for its last."""
+class Diagnostics:
+    """Collects the flagged or rejected cells, and each column's missing and unseen counts."""
 
     def __init__(self) -> None:
         self.problems: list[Problem] = []
@@ -27,15 +27,15 @@ class Notes:
 
 
 class Answers:
-    """The fields of ResultBatch for all rows, each made when its first buffer arrives."""
+    """Holds an array over all rows for each field of ResultBatch, allocated on first use."""
 
     def __init__(self, info: Model, rows: int, pair_outputs: list[int]) -> None:
         self.rows, self.outputs, self.pair_outputs = rows, info.outputs, pair_outputs
         self.arrays: dict[str, Array] = {}
         self.totals: list[Any] = []
         self.reasons: list[Any] = []
-        self.notes = Notes()
-        self.first_piece: Any = None  # Of the latest rows.
+        self.diagnostics = Diagnostics()
+        self.first_piece: Any = None  # The first of the replies that cover the latest rows.
 
     def keep(self, reply: Any, origin: int) -> bool:
         first = origin + reply.rows.first
@@ -53,7 +53,7 @@ class Answers:
             self._put_pairs(reply, rows)
             if run and run.stop < self.outputs and not batch.reasons:
                 return False
-        self.notes.add(self.first_piece, origin)
+        self.diagnostics.add(self.first_piece, origin)
         self.reasons += batch.reasons
         if batch.HasField("totals"):
             self.totals.append(batch.totals)
@@ -70,7 +70,7 @@ class Answers:
     def _put(
         self, batch: Any, name: str, dtype: str, rows: slice, run: range = range(1), runs: int = 1
     ) -> None:
-        """Fills [rows, run] of an array of shape [row, runs, the rest]."""
+        """Copies a field into [rows, run] of its array, whose middle axis has `runs` outputs."""
         if buffer := getattr(batch, name):
             values = np.frombuffer(buffer, dtype).reshape(rows.stop - rows.start, len(run), -1)
             if name not in self.arrays:
@@ -78,7 +78,7 @@ class Answers:
             self.arrays[name][rows, run.start : run.stop] = values
 
     def get(self, name: str, *shape: int) -> Array:
-        """Empty if there were no rows, or nothing for each."""
+        """Returns a field as [row, *shape]. It is empty if no reply had that field."""
         return self.arrays.get(name, np.empty(0)).reshape(self.rows, *shape)
 
     def total(self, name: str, dtype: str, *shape: int) -> Array:

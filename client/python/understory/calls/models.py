@@ -1,4 +1,4 @@
-"""The operations of ModelService."""
+"""The operations that list, load and unload models through ModelService."""
 
 from understory.calls.call import Call, Operation
 from understory.v1 import models_pb2 as api

@@ -1,4 +1,4 @@
-"""The progress bar."""
+"""Reports a call's progress, with a tqdm bar or to the caller's own function."""
 
 import contextlib
 import importlib.util
@@ -19,8 +19,8 @@ def progress_of(
         yield lambda done: wanted(done, total)
     elif wanted or (wanted is None and importlib.util.find_spec("tqdm")):
         tqdm = need("tqdm.auto", "A progress bar").tqdm
-        shy = {} if wanted else {"delay": 1, "disable": None, "leave": False}
-        with tqdm(total=total, unit=" rows", unit_scale=True, **shy) as bar:
+        unobtrusive = {} if wanted else {"delay": 1, "disable": None, "leave": False}
+        with tqdm(total=total, unit=" rows", unit_scale=True, **unobtrusive) as bar:
             yield lambda done: bar.update(done - bar.n)
     else:
         yield lambda done: None

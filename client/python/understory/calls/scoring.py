@@ -1,4 +1,4 @@
-"""The operations of InferenceService."""
+"""The operations behind predict, explain, reasons and summarize, which call InferenceService."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from understory.calls.bulk import Catalog, Exchange, Target, send_first, with_model
+from understory.calls.bulk import BulkCall, Catalog, ModelRef, requests_for, with_model
 from understory.calls.call import Call, Operation
 from understory.calls.gathering import Answers
 from understory.calls.options import Rows, enum_of, names_in
@@ -52,7 +52,7 @@ def _settings(options: Any) -> dict[str, Any]:
 
 
 def _drawn(rows: int, count: int, seed: int) -> Array:
-    """The rows that the server would draw: those with the least numbers from SplitMix64."""
+    """Picks the background rows that the server would sample: those with the least SplitMix64."""
     bits = np.uint64(seed) + np.arange(1, rows + 1, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15)
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
         bits = (bits ^ bits >> np.uint64(shift)) * np.uint64(factor)
@@ -98,12 +98,12 @@ def _explaining(info: Model, options: Any) -> dict[str, Any]:
     return fields
 
 
-def _exchange(
-    method: str, target: Target, request: Any, batches: Batches, options: Any
+def _send_rows(
+    method: str, ref: ModelRef, request: Any, batches: Batches, options: Any
 ) -> Operation[Answers]:
-    pair_outputs = list(options.get("pair_outputs") or range(target.info.outputs))
-    answers = Answers(target.info, batches.table.rows, pair_outputs)
-    yield from Exchange(method, target, request, batches, answers.keep).run(options.get("progress"))
+    pair_outputs = list(options.get("pair_outputs") or range(ref.info.outputs))
+    answers = Answers(ref.info, batches.table.rows, pair_outputs)
+    yield from BulkCall(method, ref, request, batches, answers.keep).run(options.get("progress"))
     return answers
 
 
@@ -142,8 +142,8 @@ def _predictions(
     return {
         "model": Version.of(info.id),
         "index": batches.table.index,
-        "problems": answers.notes.problems,
-        "counts": answers.notes.counts,
+        "problems": answers.diagnostics.problems,
+        "counts": answers.diagnostics.counts,
         "classes": list(info.classes),
         "_class_type": info.class_type,
         "_expects_problems": bool(options.get("keep_going")) or any(map(_flags, info.columns)),
@@ -158,11 +158,11 @@ def _predictions(
 
 
 def predict(catalog: Catalog, model: str, rows: Rows, options: Any) -> Operation[Predictions]:
-    def work(target: Target) -> Operation[Predictions]:
-        batches = _batches(rows, target.info, options)
+    def work(ref: ModelRef) -> Operation[Predictions]:
+        batches = _batches(rows, ref.info, options)
         request = api.PredictRequest(**_settings(options))
-        answers = yield from _exchange("Predict", target, request, batches, options)
-        return Predictions(**_predictions(target.info, batches, answers, options))
+        answers = yield from _send_rows("Predict", ref, request, batches, options)
+        return Predictions(**_predictions(ref.info, batches, answers, options))
 
     return with_model(catalog, model, work)
 
@@ -195,11 +195,11 @@ def _used(request: api.ExplainRequest, answers: Answers) -> kinds.ExplainOptions
 
 
 def explain(catalog: Catalog, model: str, rows: Rows, options: Any) -> Operation[Explanation]:
-    def work(target: Target) -> Operation[Explanation]:
-        info, outputs = target.info, target.info.outputs
+    def work(ref: ModelRef) -> Operation[Explanation]:
+        info, outputs = ref.info, ref.info.outputs
         batches = replace(_batches(rows, info, options), sent={})
         request = api.ExplainRequest(**_explaining(info, options))
-        answers = yield from _exchange("Explain", target, request, batches, options)
+        answers = yield from _send_rows("Explain", ref, request, batches, options)
         used = _used(request, answers)
         names = _names(info, used, answers.first_piece)
         of_columns = used.grouping != "features" or not info.features
@@ -229,12 +229,12 @@ def reasons(catalog: Catalog, model: str, rows: Rows, options: Any) -> Operation
         exclude=names_in(options.get("exclude", ())),
     )
 
-    def work(target: Target) -> Operation[Reasons]:
-        batches = _batches(rows, target.info, options)
-        request = api.ExplainRequest(**_explaining(target.info, options), reasons=selection)
-        answers = yield from _exchange("Explain", target, request, batches, options)
+    def work(ref: ModelRef) -> Operation[Reasons]:
+        batches = _batches(rows, ref.info, options)
+        request = api.ExplainRequest(**_explaining(ref.info, options), reasons=selection)
+        answers = yield from _send_rows("Explain", ref, request, batches, options)
         return Reasons(
-            **_predictions(target.info, batches, answers, options),
+            **_predictions(ref.info, batches, answers, options),
             reasons=answers.reasons,
             unit=word_of(kinds.Unit, _used(request, answers).unit) or "margin",
         )
@@ -243,11 +243,11 @@ def reasons(catalog: Catalog, model: str, rows: Rows, options: Any) -> Operation
 
 
 def summarize(catalog: Catalog, model: str, rows: Rows, options: Any) -> Operation[Summary]:
-    def work(target: Target) -> Operation[Summary]:
-        batches = _batches(rows, target.info, options)
+    def work(ref: ModelRef) -> Operation[Summary]:
+        batches = _batches(rows, ref.info, options)
         if batches.table.rows == 0:
             raise InvalidArgumentError("there are no rows to summarize")
-        first = api.SummarizeRequest(model=target.name, **_explaining(target.info, options))
+        first = api.SummarizeRequest(model=ref.name, **_explaining(ref.info, options))
         with progress_of(options.get("progress"), batches.table.rows) as report:
 
             def sent() -> Iterator[Any]:
@@ -255,9 +255,9 @@ def summarize(catalog: Catalog, model: str, rows: Rows, options: Any) -> Operati
                     yield start, batch
                     report(start + batch.rows)
 
-            call = Call("Summarize", lambda: send_first(first, sent()), None, lambda: target.pinned)
+            call = Call("Summarize", lambda: requests_for(first, sent()), None, lambda: ref.pinned)
             reply = yield call
-        target.check(reply.model)
-        return Summary.of(reply, list(target.info.classes))
+        ref.check(reply.model)
+        return Summary.of(reply, list(ref.info.classes))
 
     return with_model(catalog, model, work)

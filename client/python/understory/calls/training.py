@@ -1,13 +1,13 @@
-"""The operations of PreprocessingService."""
+"""The operations behind fit, transform and decode, which call PreprocessingService."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from understory.calls.bulk import Catalog, Exchange, Target, exact_name, with_model
+from understory.calls.bulk import BulkCall, Catalog, ModelRef, exact_name, with_model
 from understory.calls.call import Call, Operation
-from understory.calls.gathering import Notes
+from understory.calls.gathering import Diagnostics
 from understory.calls.options import Rows, enum_of, names_in
 from understory.calls.progress import progress_of
 from understory.errors import InvalidArgumentError
@@ -40,15 +40,14 @@ def _declared_orders(table: Table, names: Sequence[str]) -> dict[str, Sequence[A
 
 
 def _fit_options(table: Table, options: Any) -> tuple[api.FitOptions, list[str]]:
-    """With the columns to send."""
+    """Returns the request's options, and the names of the columns to send."""
     categorical = names_in(options.get("categorical", ()))
     continuous = names_in(options.get("continuous", ()))
     label = [] if options.get("label") in (None, "") else [column_name(options["label"])]
     if not table.is_named:
         raise InvalidArgumentError("fit needs named columns; pass a DataFrame or a dict of arrays")
-    names = list(
-        dict.fromkeys([*(categorical + continuous or map(column_name, table.labels)), *label])
-    )
+    chosen = categorical + continuous or map(column_name, table.labels)
+    names = list(dict.fromkeys([*chosen, *label]))
     if isinstance(options.get("training"), str) and not categorical + continuous:
         names = [name for name in names if name != options["training"]]
     ordered = _declared_orders(table, [name for name in names if name not in continuous])
@@ -90,20 +89,20 @@ def fit(rows: Rows, options: Any) -> Operation[Fitted]:
 
 
 def _replies(
-    target: Target | None, request: api.TransformRequest, batches: Batches, progress: Any
-) -> Operation[tuple[list[api.TransformResponse], Notes]]:
+    ref: ModelRef | None, request: api.TransformRequest, batches: Batches, progress: Any
+) -> Operation[tuple[list[api.TransformResponse], Diagnostics]]:
     if batches.table.rows == 0:
         raise InvalidArgumentError("there are no rows to transform")
     replies: list[api.TransformResponse] = []
-    notes = Notes()
+    diagnostics = Diagnostics()
 
     def keep(reply: api.TransformResponse, origin: int) -> bool:
         replies.append(reply)
-        notes.add(reply, origin)
+        diagnostics.add(reply, origin)
         return True
 
-    yield from Exchange("Transform", target, request, batches, keep).run(progress)
-    return replies, notes
+    yield from BulkCall("Transform", ref, request, batches, keep).run(progress)
+    return replies, diagnostics
 
 
 def _stack(blocks: list[Block], dtype: str, rows: int) -> Array:
@@ -112,30 +111,30 @@ def _stack(blocks: list[Block], dtype: str, rows: int) -> Array:
 
 
 def _transform(
-    source: Target | Fitted, rows: Rows, options: Any, connection: Any
+    source: ModelRef | Fitted, rows: Rows, options: Any, connection: Any
 ) -> Operation[Features]:
     request = api.TransformRequest(
         targets=options.get("targets"), keep_going=options.get("keep_going")
     )
     if isinstance(source, Fitted):
-        target, state = None, source.preprocessing
+        ref, state = None, source.preprocessing
         request.preprocessing.CopyFrom(state)
         wanted, label = columns_of(state), state.label.name
         names = [feature.name for feature in state.features]
     else:
-        target, wanted, label = source, list(source.info.columns), source.info.label.name
+        ref, wanted, label = source, list(source.info.columns), source.info.label.name
         names = list(source.info.features or [column.name for column in wanted])
     if request.targets and label:
         wanted.append(ColumnInfo(name=label))
     table = table_of(rows)
     batches = Batches(table, wanted, sentinels_of(options.get("missing")))
-    replies, notes = yield from _replies(target, request, batches, options.get("progress"))
+    replies, diagnostics = yield from _replies(ref, request, batches, options.get("progress"))
     targets = [read_column(reply.targets).to_numpy() for reply in replies if request.targets]
     return Features(
-        model=None if target is None else Version.of(target.info.id),
+        model=None if ref is None else Version.of(ref.info.id),
         index=table.index,
-        problems=notes.problems,
-        counts=notes.counts,
+        problems=diagnostics.problems,
+        counts=diagnostics.counts,
         names=names,
         category_names=list(replies[0].categories.names),
         categories=_stack([reply.categories for reply in replies], "<i4", table.rows),
@@ -153,22 +152,22 @@ def transform(
 ) -> Operation[Features]:
     if isinstance(source, Fitted):
         return _transform(source, rows, options, connection)
-    return with_model(catalog, source, lambda target: _transform(target, rows, options, connection))
+    return with_model(catalog, source, lambda ref: _transform(ref, rows, options, connection))
 
 
-def _decode(source: Target | Fitted, rows: Rows, options: Any) -> Operation[Decoded]:
+def _decode(source: ModelRef | Fitted, rows: Rows, options: Any) -> Operation[Decoded]:
     targets = options.get("targets", isinstance(rows, Features) and rows.targets is not None)
     request = api.TransformRequest(decode=True, targets=targets)
     if isinstance(source, Fitted):
-        target, label = None, source.preprocessing.label.name
+        ref, label = None, source.preprocessing.label.name
         request.preprocessing.CopyFrom(source.preprocessing)
         names = [feature.name for feature in source.preprocessing.features]
     else:
-        target, label = source, source.info.label.name
+        ref, label = source, source.info.label.name
         names = list(source.info.features or [column.name for column in source.info.columns])
     wanted = [ColumnInfo(name=name) for name in [*names, *([label] if targets and label else [])]]
     batches = Batches(table_of(rows), wanted, sentinels_of(options.get("missing")))
-    replies, _ = yield from _replies(target, request, batches, options.get("progress"))
+    replies, _ = yield from _replies(ref, request, batches, options.get("progress"))
     pieces: dict[str, list[Array]] = {}
     for reply in replies:
         for column in reply.decoded.columns:
@@ -183,4 +182,4 @@ def _decode(source: Target | Fitted, rows: Rows, options: Any) -> Operation[Deco
 def decode(catalog: Catalog, source: str | Fitted, rows: Rows, options: Any) -> Operation[Decoded]:
     if isinstance(source, Fitted):
         return _decode(source, rows, options)
-    return with_model(catalog, source, lambda target: _decode(target, rows, options))
+    return with_model(catalog, source, lambda ref: _decode(ref, rows, options))

@@ -1,4 +1,4 @@
-"""Runs operations over a channel: once blocking, and once under asyncio.
+"""Runs an operation (see call.py) over a gRPC channel, either blocking or under asyncio.
 
 grpc.aio is not used, because it replaces a stream's status with INTERNAL if a write meets the
 stream's end. That would hide both the server's error and whether the stream may be resumed.
@@ -9,15 +9,13 @@ import contextlib
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import grpc
 
-from understory.calls.call import Call, Finished, Operation, advance
+from understory.calls.call import Call, Finished, Operation, T, advance
 from understory.calls.connection import Attempts
 from understory.errors import CallError
-
-T = TypeVar("T")
 
 
 def run(operation: Operation[T], channel: grpc.Channel, attempts: Attempts) -> T:
@@ -52,14 +50,14 @@ def _try(call: Call, channel: grpc.Channel, attempts: Attempts) -> Any:
 
 @contextlib.contextmanager
 def _started(call: Call, channel: grpc.Channel, attempts: Attempts) -> Iterator[Any]:
-    """Gives a future or the replies, and cancels what is left of the call afterwards."""
+    """Starts the RPC and yields its future or its stream of replies. Cancels it on exit."""
     method, requests = call.bind(channel), call.requests()
     failures: list[Exception] = []
 
     def sent() -> Iterator[Any]:
         try:
             yield from requests
-        except Exception as error:  # gRPC would hide it.
+        except Exception as error:  # gRPC would replace it with a generic error.
             failures.append(error)
 
     start = method if call.receive else method.future

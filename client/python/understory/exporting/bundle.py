@@ -13,18 +13,18 @@ import numpy as np
 from google.protobuf import json_format
 
 from understory.errors import ExportError, InvalidArgumentError
-from understory.exporting import output_stage, owners
+from understory.exporting import output_stage, serving_keys
 from understory.exporting.checks import Checker
 from understory.exporting.decisions import add_decisions, type_of
 from understory.exporting.distributions import add_distributions
-from understory.exporting.flow import as_frame
-from understory.exporting.front import Front, trace_front
+from understory.exporting.input_stage import InputStage, trace_input_stage
 from understory.exporting.original import Original
-from understory.exporting.prefitted import prefitted_front
+from understory.exporting.prefitted import prefitted_input_stage
 from understory.exporting.probes import Prober
 from understory.exporting.program import assign_credit
 from understory.exporting.sample import cells_in, draw, in_memory, select
 from understory.exporting.settings import Settings
+from understory.exporting.traced import as_frame
 from understory.inputs.batches import Batches, columns_of
 from understory.inputs.tables import table_of
 from understory.results.common import Version
@@ -35,9 +35,9 @@ MOST_SPLIT_ROWS = 20_000_000_000  # The server's limit on a background's rows ti
 
 
 def _add_output_stage(
-    stage: OutputStage, original: Original, front: Front, settings: Settings, unused: set[Any]
+    stage: OutputStage, original: Original, inputs: InputStage, settings: Settings, unused: set[Any]
 ) -> None:
-    rows = front.sample.input(front.sample.cells)
+    rows = inputs.sample.input(inputs.sample.cells)
     if original.calibration is not None:
         output_stage.add_calibration(stage, original, original.calibration, rows)
     elif original.trees.threshold is not None and not stage.HasField("threshold"):
@@ -48,8 +48,8 @@ def _add_output_stage(
         output_stage.add_target_steps(stage, original, rows, settings.expressions, unused)
 
 
-def _add_backgrounds(serving: Serving, front: Front, checker: Checker, settings: Settings) -> None:
-    wanted = columns_of(front.state)
+def _add_backgrounds(serving: Serving, checker: Checker, settings: Settings) -> None:
+    wanted = columns_of(checker.prober.state)
     most_rows = MOST_SPLIT_ROWS // (sum(map(len, checker.trees.thresholds.values())) + 1)
     for name, rows in settings.backgrounds.items():
         rows = in_memory(rows)
@@ -75,7 +75,7 @@ def _add_column_types(serving: Serving, checker: Checker) -> None:
     for i, column in checker.prober.columns.items():
         kind = type_of(checker.sample.cells[:, i])
         if kind == VALUE_TYPE_REAL and i in checker.trees.hashed:
-            kind = VALUE_TYPE_INTEGER  # CatBoost takes no others; gaps have made floats of them.
+            kind = VALUE_TYPE_INTEGER  # CatBoost's categories are integers; NaN made them floats.
         if kind and column.name not in serving.column_types:
             serving.column_types[column.name] = kind
 
@@ -87,47 +87,48 @@ def _as_json(message: Any) -> bytes:
     return f"{text}\n".encode()
 
 
-def _front_of(original: Original, settings: Settings, rows: Any, unused: set[Any]) -> Front:
+def _input_stage(original: Original, settings: Settings, rows: Any, unused: set[Any]) -> InputStage:
     if settings.preprocessing is None:
-        front = trace_front(original, rows, settings.expressions, unused)
+        inputs = trace_input_stage(original, rows, settings.expressions, unused)
     else:
-        front = prefitted_front(original, settings.preprocessing, settings.sample, rows)
+        inputs = prefitted_input_stage(original, settings.preprocessing, settings.sample, rows)
     if settings.credit:
         if original.trees.hashed:
             raise ExportError("credit cannot be used with CatBoost's cat_features; use a grouping")
-        assign_credit(front.state, settings.credit)
-        front.needed = True
-    return front
+        assign_credit(inputs.state, settings.credit)
+        inputs.needed = True
+    return inputs
 
 
 def make_files(model: Any, settings: Settings) -> dict[str, bytes]:
-    """The files by name, in the digest's order."""
-    original, serving = Original(model), owners.parse_serving(settings.serving)
+    """Returns each file's contents by name, in the order in which the server hashes them."""
+    original, serving = Original(model), serving_keys.parse_serving(settings.serving)
     trees, unused, rows = original.trees, set(settings.expressions), settings.sample
     rows = next(iter(settings.backgrounds.values()), None) if rows is None else rows
     if settings.backgrounds and not trees.explainable:
         raise ExportError("linear trees cannot be explained; pass sample= in place of background=")
-    front = _front_of(original, settings, rows, unused)
-    owners.check_rules(serving, front.state, [front.sample.columns[i].name for i in trees.hashed])
-    checker = Checker(original, Prober(front, trees))
+    inputs = _input_stage(original, settings, rows, unused)
+    hashed = [inputs.sample.columns[i].name for i in trees.hashed]
+    serving_keys.check_rules(serving, inputs.state, hashed)
+    checker = Checker(original, Prober(inputs, trees))
     checker.check_sample()
-    _add_output_stage(serving.output, original, front, settings, unused)
+    _add_output_stage(serving.output, original, inputs, settings, unused)
     for key in unused:
         raise ExportError(f"expressions has {key!r}, but no such step needs an expression")
-    add_decisions(serving, original, front.state, settings)
+    add_decisions(serving, original, inputs.state, settings)
     serving.MergeFrom(trees.serving)
     checker.add_rules(serving)
     checker.add_probes(serving)
-    _add_backgrounds(serving, front, checker, settings)
-    owners.check_explaining(serving, front.state)
+    _add_backgrounds(serving, checker, settings)
+    serving_keys.check_explaining(serving, inputs.state)
     if rows is not None:
         _add_column_types(serving, checker)
-    files = {trees.file_name: trees.save(front.needed)}
-    if front.needed:
+    files = {trees.file_name: trees.save(inputs.needed)}
+    if inputs.needed:
         serving.ClearField("category_columns")
         if rows is not None:
-            add_distributions(front.state, front.sample)
-        files["preprocessing.json"] = _as_json(front.state)
+            add_distributions(inputs.state, inputs.sample)
+        files["preprocessing.json"] = _as_json(inputs.state)
     serving.ClearField("files")
     serving.files.update({name: hashlib.sha256(each).hexdigest() for name, each in files.items()})
     return files | {"serving.json": _as_json(serving)}
@@ -143,7 +144,7 @@ def _sync(path: Path) -> None:
 
 
 def write_version(folder: Path, files: Mapping[str, bytes]) -> Version:
-    """The files go into a hidden folder, which a server ignores, and that is then renamed."""
+    """Writes into a hidden folder, which servers ignore, and then renames it atomically."""
     folder.mkdir(parents=True, exist_ok=True)
     draft = folder / f".incoming-{uuid.uuid4().hex}"
     draft.mkdir()

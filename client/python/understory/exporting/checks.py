@@ -1,4 +1,4 @@
-"""Holds the bundle against the original, and learns its rules by trying it."""
+"""Checks that the bundle answers as the original does, and adds its column rules and probes."""
 
 import math
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ import numpy as np
 from understory.errors import ExportError
 from understory.exporting.original import Original
 from understory.exporting.probes import Prober, accepted, changed, record_value
-from understory.exporting.refusals import attempt, culprits
+from understory.exporting.refusals import attempt, find_refused
 from understory.inputs.cells import Array
 from understory.v1.batch_pb2 import ColumnRules
 from understory.v1.bundle_pb2 import Serving
@@ -29,7 +29,7 @@ class Checker:
         return self.original.predictions(self.sample.input(cells))
 
     def check_sample(self) -> None:
-        """Every row, as its owner holds it, must get the same features and answers from both."""
+        """Checks that bundle and original give each sample row the same features and answers."""
         for rows, cells in self.sample.pieces(max(CELLS_AT_ONCE // self.trees.width, 1)):
             try:
                 answers = self.original.predictions(rows)
@@ -114,18 +114,18 @@ class Checker:
             row = changed(self.base, {i: cells[i] for i in positions})
             return attempt(self._predictions, row) is None
 
-        return culprits(is_refused, list(cells))
+        return find_refused(is_refused, list(cells))
 
     def add_rules(self, serving: Serving) -> None:
-        """Rejects what the original raises on, unless the owner has a rule of their own."""
+        """Rejects missing or unseen values that the original raises on, unless a rule is set."""
         columns = self.prober.columns
-        # CatBoost's categories are not listed in its file, so none can be told to be unseen.
+        # CatBoost's file does not list its categories, so the server cannot detect an unseen one.
         unseen = {i: cell for i, cell in self.prober.unseen.items() if i not in self.trees.hashed}
         for field, cells in {"missing": dict.fromkeys(columns), "unseen": unseen}.items():
             for i in self._refused(cells):
                 if not getattr(serving.rules[columns[i].name], field):
                     setattr(serving.rules[columns[i].name], field, REJECT)
-        # LightGBM reads a gap as zero in a feature that had none in training.
+        # LightGBM reads a missing value as zero if the feature had none in training, so flag it.
         empty = self.prober.features(changed(self.base, dict.fromkeys(columns)))[0]
         for feature in self.trees.zero_when_missing:
             for i in self.prober.behind[feature] if math.isnan(empty[feature]) else ():
@@ -158,7 +158,7 @@ class Checker:
         refused = {cell for cell in self.prober.odd_cells() if self._breaks_rules(*cell, serving)}
         rows = self.prober.rows(refused)
         rows = rows[self.served(rows, serving)]
-        # One gap among long integers makes pandas round them in every row beside it.
+        # One missing value makes pandas round a column of long integers, so such rows go apart.
         gaps = [tuple(row[i] is None for i in self.prober.long) for row in rows]
         groups = [rows[[each == pattern for each in gaps]] for pattern in dict.fromkeys(gaps)]
         runs = [run for group in groups for run in accepted(self._predictions, group)]
@@ -171,7 +171,5 @@ class Checker:
         rows, answers = map(np.concatenate, zip(*runs, strict=True))
         usable = np.isfinite(answers).all(axis=1)
         for row, answer in zip(rows[usable], answers[usable], strict=True):
-            record = {
-                column.name: record_value(row[i]) for i, column in self.prober.columns.items()
-            }
+            record = {each.name: record_value(row[i]) for i, each in self.prober.columns.items()}
             serving.probes.add(prediction=answer.tolist()).record.update(record)

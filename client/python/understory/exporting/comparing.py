@@ -1,10 +1,10 @@
-"""The original's side of verify."""
+"""Computes the original model's own answers, which verify compares with the server's."""
 
 from typing import Any
 
 import pandas as pd
 
-from understory.exporting.from_lightgbm import lightgbm_owners
+from understory.exporting.from_lightgbm import assign_categories, is_lightgbm
 from understory.exporting.original import Original
 from understory.exporting.prefitted import attach
 from understory.exporting.sample import in_memory, select
@@ -15,7 +15,7 @@ from understory.libraries import is_a
 def own_answers(
     model: Any, rows: Any, preprocessing: Any, threshold: float | None
 ) -> tuple[Array, Array | None]:
-    """Its predictions, and a classifier's decisions. Columns that it never saw are left out."""
+    """Returns predictions, and a classifier's decisions. Ignores columns not seen in training."""
     original, rows = Original(model), in_memory(rows)
     if preprocessing is not None:
         attach(original, preprocessing)
@@ -28,9 +28,8 @@ def own_answers(
         # A ColumnTransformer needs none of the columns that it drops.
         if names is not None and (not original.steps or set(names) <= set(rows.columns)):
             rows = select(rows, list(names))
-        estimator = original.estimator
-        if not original.steps and is_a(estimator, "lightgbm", "LGBMModel", "Booster"):
-            lightgbm_owners(original.trees, getattr(estimator, "booster_", estimator), rows)
+        if not original.steps and is_lightgbm(original.estimator):
+            assign_categories(original.trees, original.estimator, rows)
     predictions = original.predictions(rows)
     if threshold is not None and original.threshold is None:
         return predictions, (predictions[:, -1] >= threshold).astype(int)

@@ -1,4 +1,4 @@
-"""A classifier's classes, and what is decided from its probability: a threshold and points."""
+"""Writes a classifier's class names, decision threshold and scorecard scale into serving.json."""
 
 import math
 from typing import Any
@@ -29,7 +29,7 @@ def type_of(values: Any) -> "batch_pb2.ValueType":
 
 
 def _own_labels(original: Original, state: Preprocessing, renamed: bool) -> list[Any] | None:
-    """Those of training, or None for a regression. A plain booster knows only their numbers."""
+    """Returns the training labels, or None for a regression. A plain booster's are 0, 1, ..."""
     trees = original.trees
     is_plain_booster = not hasattr(original.estimator, "fit")
     labels = original.classes
@@ -49,7 +49,7 @@ def _check_renaming(own: list[Any], labels: list[Any]) -> None:
     before, after = ([class_name(label).lower() for label in each] for each in (own, labels))
     if len(set(map(class_name, labels))) < len(labels):
         raise ExportError(f"classes is {labels}, but each class needs a name of its own")
-    # Numbers from 0 may stand for other numbers, such as grades from 1.
+    # Classes 0, 1, ... may be renamed to an overlapping set of numbers, such as grades 1, 2, ...
     if before == list(map(str, range(len(own)))) and set(after) != set(before):
         return
     if any(name != old and name in before for name, old in zip(after, before, strict=True)):
@@ -83,7 +83,7 @@ def _points(points: Points, own: list[Any], labels: list[Any]) -> OutputStage.Po
 def add_decisions(
     serving: Serving, original: Original, state: Preprocessing, settings: Settings
 ) -> None:
-    """Comes after the calibration and the threshold that the original has itself."""
+    """Must run after the original's own calibration and threshold are in `serving.output`."""
     trees, stage = original.trees, serving.output
     given = settings.classes if settings.classes is not None else list(serving.classes) or None
     own = _own_labels(original, state, renamed=given is not None)
@@ -102,9 +102,7 @@ def add_decisions(
             raise ExportError(f"threshold is {settings.threshold}, but must be a probability")
         stage.threshold = max(settings.threshold - trees.tie, 0)
     elif not trees.classifies and not stage.HasField("threshold"):
-        stage.threshold = math.nextafter(
-            0.5, 1
-        )  # It is by this that the server knows a classifier.
+        stage.threshold = math.nextafter(0.5, 1)  # This tells the server that it is a classifier.
     if settings.points is not None:
         stage.points.CopyFrom(_points(settings.points, own, labels))
     if stage.HasField("points") and trees.raw and not stage.calibrators:

@@ -38,7 +38,7 @@ def _of_categories(cells: Array, categories: list[object]) -> Distribution:
 
 
 def add_distributions(state: Preprocessing, sample: Sample) -> None:
-    """Leaves out dates, which always move on, and columns that were described by a fit."""
+    """Skips dates, which always drift, and columns that have a distribution from Client.fit."""
     by_name = sample.by_name(sample.cells)
     for column in state.columns if len(sample.cells) >= FEWEST_ROWS else ():
         if column.date or column.HasField("distribution") or column.name not in by_name:

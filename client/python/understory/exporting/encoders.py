@@ -1,7 +1,6 @@
-"""Encoders, as tables that are filled in by asking the fitted encoder about each category.
+"""Traces scikit-learn's encoders as lookup tables, filled in by transforming each category.
 
-That follows its rules for dropped, infrequent, unknown and missing categories without restating
-them.
+The tables thus inherit the encoder's rules for dropped, infrequent, unknown and missing categories.
 """
 
 import copy
@@ -14,14 +13,14 @@ import numpy as np
 import pandas as pd
 
 from understory.errors import ExportError
-from understory.exporting.flow import Context, Flow
-from understory.exporting.graph import Table, Value
+from understory.exporting.graph import Lookup, Value
 from understory.exporting.sample import is_sparse
+from understory.exporting.traced import Context, Traced
 from understory.inputs.vocabularies import vocabulary_of
 
 
 def unseen_among(categories: Collection[Any]) -> Any:
-    """Something of their type that is not one of them, or None if there is no such thing."""
+    """Returns a value of the categories' type that is not among them, or None if none exists."""
     if all(isinstance(each, bool | np.bool_) for each in categories) and categories:
         return next((each for each in (False, True) if each not in categories), None)
     if categories and not any(isinstance(each, str) for each in categories):
@@ -33,7 +32,7 @@ def unseen_among(categories: Collection[Any]) -> Any:
     return unseen
 
 
-class _Questions:
+class _EncoderCopy:
     def __init__(self, encoder: Any) -> None:
         self.encoder = copy.deepcopy(encoder).set_output(transform="default")
         vars(self.encoder).pop("feature_names_in_", None)
@@ -45,32 +44,31 @@ class _Questions:
             each = len(encoder.get_feature_names_out()) // encoder.n_features_in_
             self.widths = [each] * encoder.n_features_in_
 
-    def ask(self, position: int, cells: Any) -> Any:
-        """That column's outputs for the cells, with the other columns held at a category."""
+    def encode_column(self, position: int, cells: Any) -> Any:
+        """Encodes `cells` as the column at `position`, holding the others at a known category."""
         columns = [np.repeat(known[:1], len(cells)) for known in self.encoder.categories_]
         columns[position] = cells
         series = {i: pd.Series(column, dtype=column.dtype) for i, column in enumerate(columns)}
         first = sum(self.widths[:position])
-        return self.encoder.transform(pd.DataFrame(series))[
-            :, first : first + self.widths[position]
-        ]
+        encoded = self.encoder.transform(pd.DataFrame(series))
+        return encoded[:, first : first + self.widths[position]]
 
-    def ask_one(self, position: int, cell: Any) -> list[float] | None:
-        """None if the encoder refuses the cell."""
+    def encode_cell(self, position: int, cell: Any) -> list[float] | None:
+        """Returns the encoding of one cell, or None if the encoder raises on it."""
         is_number = self.encoder.categories_[position].dtype.kind in "biuf"
         cells = np.array(
             [math.nan if pd.isna(cell) else cell] if is_number else [cell],
             None if is_number else object,
         )
         try:
-            row = self.ask(position, cells)
+            row = self.encode_column(position, cells)
         except (ValueError, TypeError):
             return None
         return [float(each) for each in (row.toarray() if is_sparse(row) else row)[0]]
 
 
 def learn_null(context: Context, value: Value, categories: list[Any]) -> None:
-    """An encoder's categories show what missing was in training, if the sample does not."""
+    """Learns from fitted categories whether None or NaN meant missing, if the sample cannot say."""
     nulls = [each for each in categories if pd.isna(each)]
     if len(nulls) > 1:
         raise ExportError(
@@ -85,29 +83,29 @@ def learn_null(context: Context, value: Value, categories: list[Any]) -> None:
             context.retrace = True
 
 
-def encode(context: Context, encoder: Any, flow: Flow, output: Any) -> list[Value]:
-    questions = _Questions(encoder)
-    names = iter(questions.encoder.get_feature_names_out([f"{i}" for i in range(len(flow.values))]))
+def encode(context: Context, encoder: Any, traced: Traced, output: Any) -> list[Value]:
+    fitted = _EncoderCopy(encoder)
+    names = iter(fitted.encoder.get_feature_names_out([f"{i}" for i in range(len(traced.values))]))
     values = []
-    for position, (value, known) in enumerate(zip(flow.values, encoder.categories_, strict=True)):
+    for position, (value, known) in enumerate(zip(traced.values, encoder.categories_, strict=True)):
         learn_null(context, value, known.tolist())
         known = known[~pd.isna(known)]
         vocabulary_of(value.name, pd.Index(known))  # Refuses intervals, dates and mixtures.
-        categories, width = known.tolist(), questions.widths[position]
-        odd = [questions.ask_one(position, cell) for cell in (unseen_among(categories), value.null)]
+        categories, width = known.tolist(), fitted.widths[position]
+        unseen = unseen_among(categories)
+        odd = [fitted.encode_cell(position, cell) for cell in (unseen, value.null)]
         if None in odd:
             verdicts = [math.nan if each is None else 0 for each in odd]
-            context.checks.append(value.look_up(Table(dict.fromkeys(categories, 0), *verdicts)))
-        otherwise, missing = (
-            each or [0 if questions.one_hot else math.nan] * width for each in odd
-        )
-        answers: Any = questions.ask(position, known) if categories else np.empty((0, width))
+            context.checks.append(value.look_up(Lookup(dict.fromkeys(categories, 0), *verdicts)))
+        default = [0 if fitted.one_hot else math.nan] * width
+        otherwise, missing = (each or default for each in odd)
+        answers: Any = fitted.encode_column(position, known) if categories else np.empty((0, width))
         answers = answers.tocsc() if is_sparse(answers) else answers
         for i in range(width):
             results = answers[:, [i]].toarray()[:, 0] if is_sparse(answers) else answers[:, i]
             differing = np.flatnonzero(results != otherwise[i])
             entries = {categories[row]: float(results[row]) for row in differing}
-            table = Table(entries, otherwise[i], missing[i])
+            table = Lookup(entries, otherwise[i], missing[i])
             suffix = next(names).removeprefix(str(position))
             values.append(value.look_up(table, () if i else categories).named(value.name + suffix))
     return values

@@ -1,4 +1,4 @@
-"""Runs a Preprocessing message in NumPy as the server will, to hold it against the original."""
+"""Runs a Preprocessing message in NumPy as the server will, for comparison with the original."""
 
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -13,15 +13,10 @@ from understory.inputs.vocabularies import categories_in
 from understory.v1.preprocessing_pb2 import WIDTH_FLOAT32, Preprocessing, Step
 
 ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d(:?\d\d)?)?)?")
-ARITHMETIC = {
-    "add": np.add,
-    "subtract": np.subtract,
-    "multiply": np.multiply,
-    "divide": np.divide,
-}
+ARITHMETIC = ("add", "subtract", "multiply", "divide")  # Step and NumPy use the same names.
 
 
-def seconds_of(place: str, cells: Array) -> Array:
+def parse_dates(place: str, cells: Array) -> Array:
     for cell in cells:
         if isinstance(cell, str) and not ISO_DATE.fullmatch(cell):
             raise ExportError(
@@ -38,7 +33,7 @@ def seconds_of(place: str, cells: Array) -> Array:
 def _read(column: Preprocessing.Column, cells: Array) -> Array:
     """`cells` are objects, with None for missing. The result's dtype is the column's width."""
     if column.date:
-        return seconds_of(f'column "{column.name}"', cells)
+        return parse_dates(f'column "{column.name}"', cells)
     if column.HasField("vocabulary"):
         codes: dict[Any, float] = {key: i for i, key in enumerate(categories_in(column.vocabulary))}
         unseen = len(codes) if column.unseen_is_last else np.nan
@@ -66,7 +61,7 @@ def _compute(step: Step, x: Array, value_of: Callable[[str], Array]) -> Array:
     setting, narrow = getattr(step, kind), x.dtype.type
     if kind in ARITHMETIC:
         other = value_of(setting.column) if setting.column else narrow(setting.value)
-        return np.asarray(ARITHMETIC[kind](*((other, x) if setting.reversed else (x, other))))
+        return np.asarray(getattr(np, kind)(*((other, x) if setting.reversed else (x, other))))
     if kind == "cast":
         return x.astype(np.float32 if setting == WIDTH_FLOAT32 else np.float64)
     missing, wide = np.isnan(x), x.astype(np.float64)
@@ -95,16 +90,16 @@ def evaluate(
     cells: Mapping[str, Array],
     features: Sequence[Preprocessing.Feature] | None = None,
 ) -> Array:
-    """float64 [row, feature], for the state's features unless others are given."""
-    recipes: dict[str, Any] = {each.name: each for each in state.columns}
-    recipes |= {each.name: each for each in state.derived}
+    """Returns float64 [row, feature], for the state's features unless others are given."""
+    definitions: dict[str, Any] = {each.name: each for each in state.columns}
+    definitions |= {each.name: each for each in state.derived}
     known: dict[str, Array] = {}
 
     def value_of(name: str) -> Array:
         if name not in known:
-            recipe = recipes[name]
-            is_column = isinstance(recipe, Preprocessing.Column)
-            known[name] = _read(recipe, cells[name]) if is_column else run(recipe)
+            definition = definitions[name]
+            is_column = isinstance(definition, Preprocessing.Column)
+            known[name] = _read(definition, cells[name]) if is_column else run(definition)
         return known[name]
 
     def run(feature: Preprocessing.Feature) -> Array:
@@ -114,6 +109,4 @@ def evaluate(
         return x
 
     with np.errstate(all="ignore"):
-        return np.stack(
-            [run(feature) for feature in features or state.features], axis=1, dtype=np.float64
-        )
+        return np.stack(list(map(run, features or state.features)), axis=1, dtype=np.float64)

@@ -1,4 +1,4 @@
-"""The small language in which an owner declares what a function of their own computes."""
+"""Parses export's expressions=, such as "debt / income", and builds graph Values from them."""
 
 import ast
 import math
@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from understory.errors import ExportError
-from understory.exporting.evaluate import seconds_of
-from understory.exporting.graph import Column, Node, Table, Value
+from understory.exporting.evaluate import parse_dates
+from understory.exporting.graph import Column, Lookup, Node, Value
 from understory.v1.preprocessing_pb2 import Step
 
 OPERATORS = {ast.Add: "add", ast.Sub: "subtract", ast.Mult: "multiply", ast.Div: "divide"}
@@ -31,7 +31,7 @@ def _clip(x: Value, low: float | None, high: float | None) -> Value:
     return x if bounds == {"min": None, "max": None} else x.then(clip=bounds)
 
 
-# Each takes a value and then constants. Those that NumPy has are named as it names them.
+# Each function takes a Value and then constants. Names follow NumPy where it has the function.
 FUNCTIONS: dict[str, Callable[..., Value]] = {
     name.removeprefix("FUNCTION_").lower(): _applying(function)
     for name, function in Step.Function.items()
@@ -39,11 +39,11 @@ FUNCTIONS: dict[str, Callable[..., Value]] = {
 } | {
     "negative": lambda x: x.combine("multiply", -1),
     "reciprocal": lambda x: x.combine("divide", 1, reverse=True),
-    "isnan": lambda x: x.look_up(Table({}, otherwise=0, missing=1)),
+    "isnan": lambda x: x.look_up(Lookup({}, otherwise=0, missing=1)),
     "clip": _clip,
     "minimum": lambda x, high: _clip(x, None, high),
     "maximum": lambda x, low: _clip(x, low, None),
-    "fill": lambda x, filler: x.swap(None, float(filler)),
+    "fill": lambda x, filler: x.impute(None, float(filler)),
     "missing_if": lambda x, mark: x.then(mark_missing={"value": mark}),
     "seconds": lambda x: x,
     "days": lambda x: x.combine("divide", SECONDS_A_DAY).then(apply=Step.FUNCTION_FLOOR),
@@ -74,14 +74,13 @@ class Expression:
         return value
 
     def _build(self, node: ast.expr, inputs: Mapping[str, Value], dates: bool) -> Any:
-        """A Value, a number or None."""
+        """Returns a Value, a number or None. With `dates`, columns and text are read as dates."""
         match node:
             case ast.Constant(value=int() | float() | None as constant):
                 return constant
             case ast.Constant(value=str() as date) if dates:
-                return float(
-                    seconds_of(f'the expression "{self.text}"', np.array([date], object))[0]
-                )
+                place = f'the expression "{self.text}"'
+                return float(parse_dates(place, np.array([date], object))[0])
             case ast.Name(id=name):
                 return self._input(name, inputs, dates)
             case ast.UnaryOp(op=ast.USub(), operand=operand):
@@ -135,9 +134,9 @@ class Expression:
         return FUNCTIONS[name](*arguments)
 
 
-def titled(value: Value, name: str, reserved: set[str], text: str) -> Value:
-    """Names an expression's result. One newly made of several columns becomes its own reason."""
-    if len(value.columns) > 1 and not value.reason:
-        # Under a column's name, its contribution would go to that column unasked.
-        value = replace(value, reason=text if name in reserved else name)
+def name_result(value: Value, name: str, reserved: set[str], text: str) -> Value:
+    """Names an expression's result. One that newly combines columns becomes a contributor too."""
+    if len(value.columns) > 1 and not value.contributor:
+        # If it took a column's name, that column would silently receive its contribution.
+        value = replace(value, contributor=text if name in reserved else name)
     return value.named(name)

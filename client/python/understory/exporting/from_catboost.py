@@ -15,7 +15,7 @@ ABSENT_CLASS_MARGIN = -100.0
 
 
 def _add_absent_classes(document: dict[str, Any], count: int) -> None:
-    """The file has no output for a class that was declared but never seen; predict_proba has."""
+    """Adds outputs for classes that were declared but never seen, as predict_proba does."""
     classes = document["model_info"]["class_params"]
     seen = list(map(int, classes["class_to_label"]))
 

@@ -17,7 +17,7 @@ HAS_MISSING_DIRECTION = 12
 
 
 def _splits(text: str) -> tuple[dict[int, list[float]], set[int]]:
-    """The thresholds, and the features that have a split with no way for missing."""
+    """Returns the thresholds, and the features with a split that has no direction for missing."""
 
     def numbers(key: str) -> list[float]:
         return list(map(float, " ".join(re.findall(f"^{key}=(.*)$", text, re.MULTILINE)).split()))
@@ -32,13 +32,17 @@ def _splits(text: str) -> tuple[dict[int, list[float]], set[int]]:
     return dict(thresholds), gapless
 
 
-def lightgbm_owners(trees: Trees, booster: Any, data: Any) -> None:
-    """LightGBM lists its pandas categories without saying whose they are."""
-    lists = booster.pandas_categorical or []
+def is_lightgbm(model: Any) -> bool:
+    return is_a(model, "lightgbm", "LGBMModel", "Booster")
+
+
+def assign_categories(trees: Trees, model: Any, data: Any) -> None:
+    """LightGBM stores lists of categories without their columns, so finds those in `data`."""
+    lists = getattr(model, "booster_", model).pandas_categorical or []
     dtypes = list(data.dtypes) if isinstance(data, pd.DataFrame) else []
-    owners = [i for i, dtype in enumerate(dtypes) if isinstance(dtype, pd.CategoricalDtype)]
-    if len(owners) == len(lists):
-        trees.categories = dict(zip(owners, lists, strict=True))
+    positions = [i for i, dtype in enumerate(dtypes) if isinstance(dtype, pd.CategoricalDtype)]
+    if len(positions) == len(lists):
+        trees.categories = dict(zip(positions, lists, strict=True))
     elif len(trees.categories) != len(lists):
         raise ExportError(
             f"the model has {len(lists)} lists of categories, but does not say for which columns; "

@@ -1,4 +1,4 @@
-"""scikit-learn's ensembles as Treelite checkpoints, with what Treelite loses put back."""
+"""Converts scikit-learn's ensembles to Treelite checkpoints, and restores what Treelite drops."""
 
 import copy
 import json
@@ -55,7 +55,7 @@ def _restore_missing_directions(checkpoint: Any, members: list[Any]) -> None:
 
 
 def _forest(model: Any) -> Any:
-    """A binary classifier becomes one output, its second class's probability, like any other."""
+    """Converts a forest or a tree. A binary classifier gets one output, for its second class."""
     members = getattr(model, "estimators_", [model])
     classes = getattr(model, "n_classes_", 0)
     if model.n_outputs_ > 1 and hasattr(model, "classes_"):
@@ -105,10 +105,8 @@ def _thresholds(checkpoint: Any) -> dict[int, list[float]]:
     for number in range(checkpoint.num_tree):
         tree = checkpoint.get_tree_accessor(number)
         splits = tree.get_field("node_type") == NUMERICAL_SPLIT
-        features, values = (
-            tree.get_field("split_index")[splits],
-            tree.get_field("threshold")[splits],
-        )
+        features = tree.get_field("split_index")[splits]
+        values = tree.get_field("threshold")[splits]
         for feature in np.unique(features).tolist():
             thresholds[feature] += values[features == feature].tolist()
     return dict(thresholds)
@@ -118,15 +116,14 @@ def read_sklearn(model: Any) -> Trees:
     checkpoint = _checkpoint(model)
     histogram = type(model).__name__.startswith("Hist")
     names = getattr(model, "feature_names_in_", None)
-    checkpoint.get_header_accessor().set_field(
-        "attributes", json.dumps({"understory": EXPORT_MARK})
-    )
+    header = checkpoint.get_header_accessor()
+    header.set_field("attributes", json.dumps({"understory": EXPORT_MARK}))
     reader = need("treelite.gtil", "Export")
     trees: Trees = Trees(
         file_name="model.tl",
         save=lambda as_codes: checkpoint.serialize_bytes(),
         width=model.n_features_in_,
-        outputs=len(checkpoint.get_header_accessor().get_field("base_scores")),
+        outputs=len(header.get_field("base_scores")),
         names=None if names is None else list(names),
         file_has_names=False,
         thresholds=_thresholds(checkpoint),
@@ -139,15 +136,15 @@ def read_sklearn(model: Any) -> Trees:
         replay=lambda features: reader.predict(checkpoint, trees.rounded(features)),
     )
     if histogram and model._preprocessor is not None:
-        # It encodes its categorical columns itself, and moves them to the front.
+        # HistGradientBoosting encodes its categorical columns itself, and puts them first.
         lists = model._preprocessor.named_transformers_["encoder"].categories_
-        owners = np.flatnonzero(model.is_categorical_).tolist()
+        positions = np.flatnonzero(model.is_categorical_).tolist()
         trees.categories = {
             i: pd.Series(known, dtype=known.dtype).tolist()
-            for i, known in zip(owners, lists, strict=True)
+            for i, known in zip(positions, lists, strict=True)
         }
         trees.encode = model._preprocessor.transform
-        trees.order = owners + np.flatnonzero(~model.is_categorical_).tolist()
+        trees.order = positions + np.flatnonzero(~model.is_categorical_).tolist()
     if type(model).__name__.startswith(FORESTS) and getattr(model, "n_classes_", 0) == 2:
         trees.threshold, trees.tie = 0.5 + TIE, TIE
     if type(model).__name__ == "IsolationForest":

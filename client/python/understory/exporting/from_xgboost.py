@@ -20,7 +20,7 @@ def _categories(stored: dict[str, Any], version: list[int]) -> list[Any] | None:
         return stored.get("values") or None
     text = bytes(byte & 0xFF for byte in stored.get("utf8_bytes") or stored.get("values", []))
     if version < [3, 4] and not text.isascii():
-        return None  # It cut the bytes by counts of characters, so only a sample can tell.
+        return None  # These versions cut the bytes by character counts, so a sample must say.
     return [text[a:b].decode() for a, b in itertools.pairwise(stored["offsets"])] or None
 
 
@@ -35,7 +35,7 @@ def _thresholds(forest: dict[str, Any]) -> dict[int, list[float]]:
 
 
 def _as_logistic(learner: dict[str, Any]) -> None:
-    """Since 3.5, the wrapper puts binary:logitraw through the sigmoid, as its booster does not."""
+    """Makes binary:logitraw logistic, since from XGBoost 3.5 the wrapper applies the sigmoid."""
     sizes = learner["learner_model_param"]
     margins = json.loads(sizes["base_score"])
     sizes["base_score"] = json.dumps([1 / (1 + math.exp(-margin)) for margin in margins])

@@ -1,4 +1,4 @@
-"""FunctionTransformer and transformers of the owner's own: recognised, or declared and checked."""
+"""Traces custom transformers: known NumPy functions, or expressions checked against the output."""
 
 import functools
 from collections.abc import Callable, Mapping, Sequence
@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from understory.errors import ExportError
-from understory.exporting.expressions import FUNCTIONS, Expression, titled
-from understory.exporting.flow import Context, Declaration, Flow, as_floats, as_frame, labels_of
-from understory.exporting.flow import widths_of as float_widths
+from understory.exporting.expressions import FUNCTIONS, Expression, name_result
 from understory.exporting.graph import Value
+from understory.exporting.settings import Declaration
+from understory.exporting.traced import Context, Traced, as_floats, as_frame, labels_of, widths_of
 
 UNARY = "log log1p log2 log10 exp expm1 sqrt square abs floor negative reciprocal isnan"
 KNOWN: dict[Any, str] = {getattr(np, name): name for name in UNARY.split()} | {np.fabs: "abs"}
@@ -43,17 +43,17 @@ def find_declaration(context: Context, keys: Sequence[Any]) -> Declaration | Non
     return None
 
 
-def _inputs(flow: Flow) -> dict[str, Value]:
-    """By the real column's name, by the name that it has been traced under, and as x0, x1..."""
-    inputs = {value.name: value for value in flow.values}
-    inputs |= zip(labels_of(flow.data) or (), flow.values, strict=False)
-    return {f"x{i}": value for i, value in enumerate(flow.values)} | inputs
+def _inputs(traced: Traced) -> dict[str, Value]:
+    """Maps the names that an expression may use to inputs: labels, traced names, and x0, x1..."""
+    inputs = {value.name: value for value in traced.values}
+    inputs |= zip(labels_of(traced.data) or (), traced.values, strict=False)
+    return {f"x{i}": value for i, value in enumerate(traced.values)} | inputs
 
 
 def _pair(
-    declaration: Declaration, flow: Flow, labels: list[str] | None
+    declaration: Declaration, traced: Traced, labels: list[str] | None
 ) -> list[tuple[str | None, Expression, int | None]]:
-    """For each output: its name if it has one, its expression, and the input that is its x."""
+    """Returns each output's name or None, its expression, and the position of the input `x`."""
     if isinstance(declaration, Mapping):
         names = list(declaration)
         if labels is not None and set(names) <= set(labels):
@@ -62,31 +62,31 @@ def _pair(
     if not isinstance(declaration, str):
         return [(None, Expression(text), None) for text in declaration]
     expression = Expression(declaration)
-    if expression.mentions("x") and "x" not in _inputs(flow):
-        return [(None, expression, i) for i in range(len(flow.values))]
+    if expression.mentions("x") and "x" not in _inputs(traced):
+        return [(None, expression, i) for i in range(len(traced.values))]
     return [(None, expression, None)]
 
 
-def _build(context: Context, declaration: Declaration, flow: Flow, output: Any) -> list[Value]:
-    labels, inputs = labels_of(output), _inputs(flow)
-    pairs = _pair(declaration, flow, labels)
+def _build(context: Context, declaration: Declaration, traced: Traced, output: Any) -> list[Value]:
+    labels, inputs = labels_of(output), _inputs(traced)
+    pairs = _pair(declaration, traced, labels)
     if len(pairs) != (width := as_frame(output).shape[1]):
         raise ExportError(f"it gives {width} columns, but there are expressions for {len(pairs)}")
     reserved = {column.name for column in context.columns}
     values = []
     for i, (name, expression, x) in enumerate(pairs):
-        value = expression.build(inputs if x is None else inputs | {"x": flow.values[x]})
-        unchanged = any(value is each for each in flow.values)
+        value = expression.build(inputs if x is None else inputs | {"x": traced.values[x]})
+        unchanged = any(value is each for each in traced.values)
         default = value.name if unchanged or x is not None else expression.text
         title = name or (labels[i] if labels and labels[i] not in inputs else default)
-        values.append(titled(value, title, reserved, expression.text))
+        values.append(name_result(value, title, reserved, expression.text))
     return values
 
 
-def _check_passed(value: Value, flow: Flow, real: "pd.Series[Any]") -> None:
-    """Text and dates can only pass through."""
-    sources = [i for i, each in enumerate(flow.values) if each.node is value.node]
-    before = as_frame(flow.data).iloc[:, sources[0]] if sources else None
+def _check_passed(value: Value, traced: Traced, real: "pd.Series[Any]") -> None:
+    """Checks that an output of text or dates is one of the inputs, unchanged."""
+    sources = [i for i, each in enumerate(traced.values) if each.node is value.node]
+    before = as_frame(traced.data).iloc[:, sources[0]] if sources else None
     if before is None or _plain(before) != _plain(real):
         raise ExportError(
             f'its output "{value.name}" is text or dates that it has changed; an expression can '
@@ -104,22 +104,22 @@ def _is_numeric(cells: "pd.Series[Any]") -> bool:
 
 
 def apply_declaration(
-    context: Context, declaration: Declaration, flow: Flow, output: Any
+    context: Context, declaration: Declaration, traced: Traced, output: Any
 ) -> list[Value]:
-    values, frame = _build(context, declaration, flow, output), as_frame(output)
+    values, frame = _build(context, declaration, traced, output), as_frame(output)
     numeric = [i for i in range(len(values)) if _is_numeric(frame.iloc[:, i])]
     for i in set(range(len(values))) - set(numeric):
-        _check_passed(values[i], flow, frame.iloc[:, i])
+        _check_passed(values[i], traced, frame.iloc[:, i])
     if not numeric:
         return values
     # The function may have converted its inputs to one width first.
     candidates = [[values[i] for i in numeric]]
-    for float32 in {width for width in float_widths(output) if width is not None}:
+    for float32 in {width for width in widths_of(output) if width is not None}:
         cast = [
             value.cast(float32) if _is_numeric(cells) else value
-            for value, (_, cells) in zip(flow.values, as_frame(flow.data).items(), strict=True)
+            for value, (_, cells) in zip(traced.values, as_frame(traced.data).items(), strict=True)
         ]
-        others = _build(context, declaration, Flow(flow.data, cast), output)
+        others = _build(context, declaration, Traced(traced.data, cast), output)
         candidates.append([others[i] for i in numeric])
     real = as_floats(frame.iloc[:, numeric])
     chosen = context.closest(candidates, real)

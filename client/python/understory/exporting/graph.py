@@ -1,4 +1,8 @@
-"""Values that remember how they were made from raw columns."""
+"""The computation graph that tracing builds, and that program.py writes out.
+
+A Value stands for one column of a step's output. Its methods compute nothing: each returns a new
+Value whose Node records the operation and its source, back to the raw Columns that a caller sends.
+"""
 
 import math
 from collections.abc import Iterable, Mapping
@@ -32,7 +36,7 @@ class Column:
 
 
 @dataclass(frozen=True)
-class Swap:
+class Imputation:
     """Replaces one number or text by another. An `old` of None stands for missing."""
 
     old: Any
@@ -40,8 +44,8 @@ class Swap:
 
 
 @dataclass(frozen=True)
-class Table:
-    """Gives a number for each category, for any other, and for missing."""
+class Lookup:
+    """Maps each listed category to a number, with one number for all others and one for missing."""
 
     entries: Mapping[Any, float]
     otherwise: float
@@ -51,7 +55,7 @@ class Table:
 @dataclass(frozen=True, eq=False)
 class Node:
     source: "Node | Column"
-    operation: Step | Swap | Table | None  # None reads a column.
+    operation: Step | Imputation | Lookup | None  # None reads a column.
     float32: bool
     operand: "Node | None" = None
 
@@ -65,21 +69,21 @@ class Value:
     node: Node
     name: str
     columns: frozenset[Column]
-    reason: str = ""  # If it is made from several columns, the name that gets its contribution.
+    contributor: str = ""  # The name that gets its contribution, if it combines several columns.
     null: Any = math.nan  # What the real pipeline holds where this is missing.
 
     @staticmethod
     def of(column: Column) -> "Value":
         value = Value(Node(column, None, column.float32), column.name, frozenset([column]))
-        return (
-            value.swap(None, "") if column.null_is_empty_text else replace(value, null=column.null)
-        )
+        if column.null_is_empty_text:
+            return value.impute(None, "")
+        return replace(value, null=column.null)
 
     def named(self, name: str) -> "Value":
         return replace(self, name=name)
 
     def then(self, **step: Any) -> "Value":
-        """Adds a step, given as the field of Step."""
+        """Appends a Step, given by its field, as in `value.then(clip={"min": 0})`."""
         return replace(self, node=Node(self.node, Step(**step), self.node.float32), null=math.nan)
 
     def cast(self, float32: bool) -> "Value":
@@ -88,8 +92,8 @@ class Value:
         step = Step(cast=WIDTH_FLOAT32 if float32 else WIDTH_FLOAT64)
         return replace(self, node=Node(self.node, step, float32))
 
-    def swap(self, old: Any, new: Any) -> "Value":
-        return replace(self, node=Node(self.node, Swap(old, new), self.node.float32))
+    def impute(self, old: Any, new: Any) -> "Value":
+        return replace(self, node=Node(self.node, Imputation(old, new), self.node.float32))
 
     def combine(self, kind: str, other: "Value | float", reverse: bool = False) -> "Value":
         """`kind` is add, subtract, multiply or divide."""
@@ -99,26 +103,26 @@ class Value:
         node = Node(self.node, Step(**{kind: {"reversed": reverse}}), float32, other.node)  # type: ignore[arg-type]
         return Value(node, self.name, self.columns | other.columns)
 
-    def look_up(self, table: Table, categories: Iterable[Any] = ()) -> "Value":
-        """Imputation before the table is folded into it, so that text never needs a step."""
+    def look_up(self, table: Lookup, categories: Iterable[Any] = ()) -> "Value":
+        """Appends a lookup. Earlier imputation is folded into it, as no Step can impute text."""
         entries, missing, node = dict(table.entries), table.missing, self.node
         marks = []
         while isinstance(node.source, Node) and _can_fold(node):
-            if isinstance(swap := node.operation, Swap):
-                result = missing if swap.new != swap.new else entries.get(swap.new, table.otherwise)
-                if swap.old is None:
+            if isinstance(fill := node.operation, Imputation):
+                result = missing if fill.new != fill.new else entries.get(fill.new, table.otherwise)
+                if fill.old is None:
                     missing = result
                 else:
-                    entries[swap.old] = result
-                    marks.append(swap.old)
+                    entries[fill.old] = result
+                    marks.append(fill.old)
             node = node.source
         if isinstance(node.source, Column):
             node.source.categories.update(dict.fromkeys([*categories, *marks]))
         entries = {key: value for key, value in entries.items() if not same(value, table.otherwise)}
-        node = Node(node, Table(entries, table.otherwise, missing), float32=False)
+        node = Node(node, Lookup(entries, table.otherwise, missing), float32=False)
         return replace(self, node=node, null=math.nan)
 
 
 def _can_fold(node: Node) -> bool:
     widens = isinstance(node.operation, Step) and node.operation.cast == WIDTH_FLOAT64
-    return widens or isinstance(node.operation, Swap)
+    return widens or isinstance(node.operation, Imputation)

@@ -1,4 +1,4 @@
-"""The owner's fitted object, taken apart into steps, trees and what follows them."""
+"""Unwraps the object given to export into its preprocessing steps, its trees and their wrappers."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -8,10 +8,10 @@ import numpy as np
 
 from understory.errors import ExportError
 from understory.exporting.from_catboost import read_catboost
-from understory.exporting.from_lightgbm import read_lightgbm
+from understory.exporting.from_lightgbm import is_lightgbm, read_lightgbm
 from understory.exporting.from_sklearn import SKLEARN_KINDS, read_sklearn
 from understory.exporting.from_xgboost import read_xgboost
-from understory.exporting.tracing import Path, is_skipped, own_kind, transform
+from understory.exporting.tracing import StepPath, is_skipped, own_kind, transform
 from understory.exporting.trees import Trees
 from understory.inputs.cells import Array
 from understory.libraries import is_a
@@ -31,11 +31,11 @@ class Wrapper:
 
 @dataclass
 class Original:
-    outer: Any
-    steps: list[tuple[Path, Any]] = field(default_factory=list)
+    outer: Any  # The object as it was given. `estimator` is the tree model inside it.
+    steps: list[tuple[StepPath, Any]] = field(default_factory=list)
     calibration: Wrapper | None = None
     threshold: Wrapper | None = None
-    targets: list[Any] = field(default_factory=list)  # Their transformers, the innermost first.
+    targets: list[Any] = field(default_factory=list)  # Target transformers, the innermost first.
     estimator: Any = field(init=False)
     trees: Trees = field(init=False)
     # Makes the outer object's input from raw rows, if its preprocessing was fitted apart from it.
@@ -55,13 +55,12 @@ class Original:
             raise
 
     def _unwrap(self, model: Any) -> Any:
-        """What is inside the model, or None if it wraps nothing."""
+        """Records one wrapper and returns the model inside it, or None if `model` wraps nothing."""
         kind = own_kind(model)
         if is_a(model, "sklearn.pipeline", "Pipeline"):
-            self.steps += [
-                ((name,), step) for name, step in model.steps[:-1] if not is_skipped(step)
-            ]
-            return model.steps[-1][1]
+            *steps, (_, last) = model.steps
+            self.steps += [((name,), step) for name, step in steps if not is_skipped(step)]
+            return last
         if kind == "FrozenEstimator":
             return model.estimator
         if is_a(model, "sklearn.model_selection._search", "BaseSearchCV"):
@@ -72,7 +71,7 @@ class Original:
             self.targets.insert(0, model.transformer_)
             return model.regressor_
         if kind in THRESHOLD_KINDS:
-            # Only the outermost decides, and calibration reads past it.
+            # Only the outermost threshold counts, and a calibrator ignores any inside it.
             if self.threshold is None and self.calibration is None:
                 self.threshold = Wrapper(model, len(self.steps))
             return getattr(model, "estimator_", model.estimator)
@@ -96,7 +95,7 @@ class Original:
         return members[0].estimator
 
     def input_at(self, rows: Any, depth: int | None = None) -> Any:
-        """Raw rows after so many of the steps, or after all."""
+        """Transforms raw rows by the first `depth` steps, or by all of them."""
         if self.before is not None:
             rows = self.before(rows)
         return transform(self.steps[:depth], rows) if self.steps else self.trees.prepare(rows)
@@ -108,7 +107,7 @@ class Original:
         return self._by_output(_predict(self.outer, self.input_at(rows, 0)))
 
     def estimator_predictions(self, data: Any) -> Array:
-        """The same of the innermost model, for its own input."""
+        """The innermost estimator's answers, [row, output], for already transformed data."""
         own = self.trees.predict
         return self._by_output(own(data) if own else _predict(self.estimator, data))
 
@@ -118,9 +117,9 @@ class Original:
 
     @property
     def classes(self) -> list[Any] | None:
-        """Those of a classifier of one target, if the object knows them."""
+        """The class labels, if this is a classifier of one target and it stores them."""
         classes = getattr(self.estimator, "classes_", ())
-        # With an objective of the owner's own, LightGBM's wrapper predicts margins.
+        # With a custom objective, LightGBM's wrapper predicts margins.
         is_custom = callable(getattr(self.estimator, "_objective", None))
         if not len(classes) or is_custom or not (self.trees.classifies or self.trees.outputs == 1):
             return None
@@ -136,7 +135,7 @@ class Original:
         if self.classes is None or self.trees.predict is not None:
             return None
         labels = np.asarray(self.outer.predict(self.input_at(rows, 0)))
-        if labels.size > len(labels):  # XGBoost marks the class, if softmax has only two.
+        if labels.size > len(labels):  # XGBoost's two-class softmax predicts one-hot rows.
             return np.asarray(labels.argmax(axis=1))
         positions = {str(label): i for i, label in enumerate(self.classes)}
         return np.array([positions.get(str(each), each) for each in labels.ravel().tolist()], int)
@@ -165,7 +164,7 @@ def _read_trees(model: Any) -> Trees:
             )
     if is_a(model, "xgboost", "XGBModel", "Booster"):
         return read_xgboost(model)
-    if is_a(model, "lightgbm", "LGBMModel", "Booster"):
+    if is_lightgbm(model):
         return read_lightgbm(model)
     if is_a(model, "catboost", "CatBoost"):
         return read_catboost(model)

@@ -1,17 +1,17 @@
-"""What follows the trees: calibration, a threshold, or the inverse of a target transform."""
+"""Exports what follows the trees: calibration, a threshold, or a target transform's inverse."""
 
-from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
 from understory.errors import ExportError
 from understory.exporting import numeric
-from understory.exporting.flow import Context, Declaration, Flow
 from understory.exporting.functions import apply_declaration, find_declaration, recognise
 from understory.exporting.graph import Column, Value
 from understory.exporting.original import Original, Wrapper
 from understory.exporting.program import write_program
+from understory.exporting.settings import Declarations
+from understory.exporting.traced import Context, Traced
 from understory.exporting.tracing import LEAVES, is_skipped, own_kind
 from understory.inputs.cells import Array
 from understory.v1.bundle_pb2 import OutputStage
@@ -37,9 +37,9 @@ def _calibrated(calibrators: list[Any], inputs: Array) -> Array:
 
 
 def add_calibration(stage: OutputStage, original: Original, wrapper: Wrapper, rows: Any) -> None:
-    """What the calibrators take depends on the estimator and on scikit-learn's version.
+    """Adds the calibrators, and whether their input is the margin, probability or log-odds.
 
-    So each possible input is tried, and the one that gives the wrapper's own answers is stated.
+    That varies with the estimator and scikit-learn's version, so each is tried on the sample.
     """
     calibrators = wrapper.model.calibrated_classifiers_[0].calibrators
     data, outputs = original.input_at(rows), original.trees.outputs
@@ -50,7 +50,7 @@ def add_calibration(stage: OutputStage, original: Original, wrapper: Wrapper, ro
     inputs = {"INPUT_PREDICTION": probabilities, "INPUT_LOG_ODDS": np.log(kept / (1 - kept))}
     if original.trees.margins is not None:
         margins = {"INPUT_MARGIN": original.trees.margins(data).reshape(-1, outputs)}
-        # Where the two are the same on the sample, only an estimator that offers margins gave them.
+        # Margins may equal log-odds on the sample. They win the tie only given decision_function.
         offered = hasattr(original.estimator, "decision_function")
         inputs = margins | inputs if offered else inputs | margins
     errors = {name: np.abs(_calibrated(calibrators, x) - real).max() for name, x in inputs.items()}
@@ -93,46 +93,41 @@ def add_threshold(stage: OutputStage, original: Original, wrapper: Wrapper, rows
         )
 
 
-def _undo(context: Context, step: Any, flow: Flow) -> Flow:
+def _undo(context: Context, step: Any, traced: Traced) -> Traced:
     kind = own_kind(step)
     if kind == "Pipeline":
         for _, inner in reversed(step.steps):
-            flow = flow if is_skipped(inner) else _undo(context, inner, flow)
-        return flow
-    output = np.asarray(step.inverse_transform(flow.data.copy()))
+            traced = traced if is_skipped(inner) else _undo(context, inner, traced)
+        return traced
+    output = np.asarray(step.inverse_transform(traced.data.copy()))
     if LEAVES.get(kind) is numeric.scale:
-        recipe = [(INVERSES[op], constants) for op, constants in reversed(numeric.recipe_of(step))]
-        return Flow(output, numeric.follow(recipe, flow.values))
+        inverse = [(INVERSES[op], each) for op, each in reversed(numeric.scaling_of(step))]
+        return Traced(output, numeric.apply_scaling(inverse, traced.values))
     is_function = kind == "FunctionTransformer"
-    known: Callable[[Value], Value] | None = None
     if is_function and (known := recognise(step.inverse_func, step.inv_kw_args)):
-        return Flow(output, list(map(known, flow.values)))
+        return Traced(output, list(map(known, traced.values)))
     declaration = find_declaration(context, [step.inverse_func if is_function else step, "target"])
     if declaration is None:
         raise ExportError(
             f"the server cannot undo this {type(step).__name__}; use a scaler or np.log1p and "
             'np.expm1, or declare the inverse, as in expressions={"target": "1000 * exp(x)"}'
         )
-    return Flow(output, apply_declaration(context, declaration, flow, output))
+    return Traced(output, apply_declaration(context, declaration, traced, output))
 
 
 def add_target_steps(
-    stage: OutputStage,
-    original: Original,
-    rows: Any,
-    declarations: Mapping[Any, Declaration],
-    unused: set[Any],
+    stage: OutputStage, original: Original, rows: Any, declarations: Declarations, unused: set[Any]
 ) -> None:
     inner = np.asarray(original.estimator.predict(original.input_at(rows)), np.float64)
     inner = inner.reshape(len(inner), -1)
     columns = [Column(f"output {i}", inner.dtype, is_text=False) for i in range(inner.shape[1])]
     cells = {column.name: inner[:, i] for i, column in enumerate(columns)}
     context = Context(columns, cells, declarations, unused)
-    flow = Flow(inner, list(map(Value.of, columns)))
+    traced = Traced(inner, list(map(Value.of, columns)))
     try:
         for step in original.targets:
-            flow = _undo(context, step, flow)
-        state = write_program(columns, flow.values)
+            traced = _undo(context, step, traced)
+        state = write_program(columns, traced.values)
         steps = [list(feature.steps) for feature in state.features]
         if state.derived or any('column: "' in str(step) for step in steps[0]):
             raise ExportError("its inverse must use x once")

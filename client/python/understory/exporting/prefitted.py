@@ -1,4 +1,4 @@
-"""Preprocessing that was fitted apart from the model: by fastai, or by the server's Fit."""
+"""Exports preprocessing that was fitted separately from the model, by fastai or by Client.fit."""
 
 import math
 from collections.abc import Callable
@@ -9,10 +9,10 @@ import pandas as pd
 
 from understory.errors import ExportError
 from understory.exporting.evaluate import evaluate
-from understory.exporting.flow import as_frame
-from understory.exporting.front import Front
+from understory.exporting.input_stage import InputStage
 from understory.exporting.original import Original
 from understory.exporting.sample import MOST_ROWS, Sample, cells_in, draw, select
+from understory.exporting.traced import as_frame
 from understory.inputs.vocabularies import vocabulary_of
 from understory.libraries import is_a
 from understory.results.fitted import Fitted
@@ -23,7 +23,7 @@ PADDING = 1e-7
 
 
 class _Tabular:
-    """A fitted TabularPandas."""
+    """Reads a fitted fastai TabularPandas."""
 
     def __init__(self, table: Any) -> None:
         self.table = table
@@ -47,7 +47,7 @@ class _Tabular:
         return list(self.procs["Categorify"].classes[name])[1:]
 
     def _raw_rows(self) -> pd.DataFrame:
-        """Some training rows as they were before the steps, in the widths that they had then."""
+        """Recovers some training rows as they were before the procs, with their dtypes then."""
         items = draw(self.table.train.items, MOST_ROWS)
 
         def decoded(name: str) -> Any:
@@ -62,7 +62,7 @@ class _Tabular:
         return pd.DataFrame(rows)
 
     def _before_normalize(self, name: str, cells: Any) -> Any:
-        """TabularPandas makes floats float32 by default, though Normalize may widen them again."""
+        """Undoes Normalize, and infers the earlier dtype: it may have widened float32 cells."""
         if "Normalize" not in self.procs:
             return cells.astype(np.float32 if cells.dtype == np.float32 else np.float64)
         mean, std = self.procs["Normalize"].means[name], self.procs["Normalize"].stds[name]
@@ -82,7 +82,7 @@ class _Tabular:
         width = self.table.items[name].dtype.type
         if width != self.rows[name].dtype.type:
             steps.append(Step(cast=WIDTH_FLOAT64))
-        # fastai keeps the padded deviation. Find one that pads to the same bits.
+        # fastai stores std + 1e-7, and the server adds that itself. Find a std with the same sum.
         padded = width(self.procs["Normalize"].stds[name])
         std = max(padded - width(PADDING), width(0))
         near = (std, np.nextafter(std, width(0)), np.nextafter(std, width(np.inf)))
@@ -110,9 +110,8 @@ class _Tabular:
         if len(self.table.y_names) == 1:
             state.label.name = label = self.table.y_names[0]
             if "Categorize" in self.procs:
-                state.label.vocabulary.CopyFrom(
-                    vocabulary_of(label, self.procs["Categorize"].vocab)
-                )
+                classes = self.procs["Categorize"].vocab
+                state.label.vocabulary.CopyFrom(vocabulary_of(label, classes))
         return state
 
     def process(self, rows: Any) -> pd.DataFrame:
@@ -137,7 +136,7 @@ def _by_state(state: Preprocessing) -> Callable[[Any], pd.DataFrame]:
 
 
 def attach(original: Original, preprocessing: Any) -> tuple[Preprocessing, pd.DataFrame | None]:
-    """Puts it in front of the original. Returns its state, and raw rows if it has any."""
+    """Makes `original` run the preprocessing first. Returns its message, and any raw rows in it."""
     if isinstance(preprocessing, Fitted):
         state, rows = preprocessing.preprocessing, None
         process = _by_state(state)
@@ -165,14 +164,16 @@ def attach(original: Original, preprocessing: Any) -> tuple[Preprocessing, pd.Da
     return state, rows
 
 
-def prefitted_front(original: Original, preprocessing: Any, sample: Any, background: Any) -> Front:
+def prefitted_input_stage(
+    original: Original, preprocessing: Any, sample: Any, background: Any
+) -> InputStage:
     fitted, own_rows = attach(original, preprocessing)
     rows = next((each for each in (sample, own_rows, background) if each is not None), None)
     if rows is None:
         raise ExportError("export needs some raw rows for probes; pass sample= or background=")
     state = Preprocessing()
     state.CopyFrom(fitted)
-    front = Front(Sample.read(rows, [column.name for column in state.columns]), state)
-    for column in front.sample.columns:
-        column.null = math.nan  # The state has settled what is missing.
-    return front
+    inputs = InputStage(Sample.read(rows, [column.name for column in state.columns]), state)
+    for column in inputs.sample.columns:
+        column.null = math.nan  # The fitted preprocessing already defines what is missing.
+    return inputs

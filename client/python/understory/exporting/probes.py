@@ -1,4 +1,7 @@
-"""Rows at which a wrong bundle is likeliest to show, and what the original does with them."""
+"""Chooses *probes*: rows that would expose a wrong bundle, such as those on either side of a split.
+
+checks.py stores them with the original's predictions, which the server must reproduce on loading.
+"""
 
 import datetime
 import math
@@ -10,7 +13,7 @@ import numpy as np
 
 from understory.exporting.encoders import unseen_among
 from understory.exporting.evaluate import evaluate
-from understory.exporting.front import Front
+from understory.exporting.input_stage import InputStage
 from understory.exporting.program import columns_behind
 from understory.exporting.refusals import attempt
 from understory.exporting.trees import Trees
@@ -31,7 +34,7 @@ INEXACT = {
 
 
 def accepted(function: Callable[[Array], Any], cells: Array) -> list[tuple[Array, Array]]:
-    """The rows that it does not refuse, in the runs that it took them in, each with its answers."""
+    """Bisects the rows to drop those that `function` raises on. Returns (rows, answers) pairs."""
     answers = attempt(function, cells) if len(cells) else None
     if answers is not None:
         return [(cells, answers)]
@@ -40,7 +43,7 @@ def accepted(function: Callable[[Array], Any], cells: Array) -> list[tuple[Array
 
 
 def changed(row: Array, cells: dict[int, Any]) -> Array:
-    """A matrix of the one row, with other cells at some positions."""
+    """Returns a matrix of the one row, with the cells at the given positions replaced."""
     rows = row[None].copy()
     for position, cell in cells.items():
         rows[0, position] = cell
@@ -48,10 +51,11 @@ def changed(row: Array, cells: dict[int, Any]) -> Array:
 
 
 class Prober:
-    def __init__(self, front: Front, trees: Trees) -> None:
-        self.state, self.sample, self.trees = front.state, front.sample, trees
+    def __init__(self, inputs: InputStage, trees: Trees) -> None:
+        self.state, self.sample, self.trees = inputs.state, inputs.sample, trees
         positions = {column.name: i for i, column in enumerate(self.sample.columns)}
         self.columns = {positions[column.name]: column for column in self.state.columns}
+        # For each feature, the positions in the sample of the columns that it is computed from.
         self.behind = [[positions[name] for name in each] for each in columns_behind(self.state)]
         categories = {i: categories_in(column.vocabulary) for i, column in self.columns.items()}
         self.categories = {i: known for i, known in categories.items() if known}
@@ -81,18 +85,15 @@ class Prober:
         return passes
 
     def odd_cells(self) -> list[tuple[int, Any]]:
-        """Missing values, unseen and known categories, zeros, and the model's own mark."""
-        marks = [
-            0,
-            *([self.trees.serving.missing] if self.trees.serving.HasField("missing") else []),
-        ]
+        """Lists (column, cell) edge cases: None, unseen and known categories, 0, and `missing`."""
+        marks = [0, self.trees.serving.missing] if self.trees.serving.HasField("missing") else [0]
         cells: list[tuple[int, Any]] = [(i, None) for i in self.columns]
         cells += self.unseen.items()
         cells += [(i, mark) for i in sorted(self.numeric) for mark in marks if math.isfinite(mark)]
         return cells + [(i, known[end]) for i, known in self.categories.items() for end in (0, -1)]
 
     def rows(self, refused: set[tuple[int, Any]]) -> Array:
-        """Each odd cell is put in another of the sample's rows. A wide model gets fewer."""
+        """Returns typical rows, rows with one odd cell, and rows beside splits; fewer if wide."""
         cells = self.sample.cells
         room = int(np.clip(MOST_CELLS // len(self.columns), 2 * TYPICAL_ROWS, MOST_PROBES))
         edges = self._beside_thresholds(min(MOST_THRESHOLDS, room // 8))
@@ -106,7 +107,7 @@ class Prober:
         return np.concatenate([cells[:TYPICAL_ROWS], *oddities, edges])
 
     def _busiest_splits(self, count: int) -> list[tuple[int, float]]:
-        """Each feature's commonest threshold, then its next, and so on."""
+        """Lists every feature's most used threshold, then every feature's second, and so on."""
         ranked = [
             (rank, -uses, feature, threshold)
             for feature, thresholds in self.trees.thresholds.items()
@@ -116,7 +117,7 @@ class Prober:
         return [(feature, threshold) for *_, feature, threshold in sorted(ranked)[:count]]
 
     def _beside_thresholds(self, count: int) -> Array:
-        """Pairs of rows that a split parts, drawn together by halving the distance between them."""
+        """For each of the most used splits, bisects to find a close row on either side of it."""
         splits, cells = self._busiest_splits(count), self.sample.cells
         if not splits:
             return cells[:0]
@@ -134,9 +135,8 @@ class Prober:
             for k, feature in enumerate(features):
                 for i in self.behind[feature]:
                     middles[k, i] = _middle(lows[k, i], highs[k, i], i in inexact)
-            goes_left = self.trees.goes_left(
-                self.features(middles, features).diagonal(), thresholds
-            )
+            tested = self.features(middles, features).diagonal()
+            goes_left = self.trees.goes_left(tested, thresholds)
             if halving and (middles == np.where(goes_left[:, None], lows, highs)).all():
                 break
             lows[goes_left], highs[~goes_left] = middles[goes_left], middles[~goes_left]
@@ -163,7 +163,7 @@ def _middle(low: Any, high: Any, roughly: bool) -> Any:
 
 
 def record_value(cell: Any) -> Any:
-    """The cell as JSON carries it exactly."""
+    """Converts a cell to a form that JSON carries without loss."""
     cell = cell.item() if isinstance(cell, np.generic) else cell
     if isinstance(cell, datetime.date):
         return cell.isoformat()

@@ -1,4 +1,4 @@
-"""Writes a graph of values as a Preprocessing message."""
+"""Compiles the traced Values of graph.py into the Preprocessing message that the server runs."""
 
 import math
 import sys
@@ -7,16 +7,16 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from understory.errors import ExportError
-from understory.exporting.graph import Column, Node, Swap, Table, Value
+from understory.exporting.graph import Column, Imputation, Lookup, Node, Value
 from understory.inputs.vocabularies import vocabulary_of
 from understory.v1.preprocessing_pb2 import WIDTH_FLOAT32, WIDTH_FLOAT64, Preprocessing, Step
 
-# What a missing value is made before a lookup. No position or category equals it.
+# A missing value is filled with this key before a lookup. No position or category equals it.
 MISSING_KEY = -sys.float_info.max
 
 
-def _table_steps(table: Table, keys: Mapping[Any, int] | None) -> list[Step]:
-    """`keys` are a vocabulary's positions, if the table follows one."""
+def _table_steps(table: Lookup, keys: Mapping[Any, int] | None) -> list[Step]:
+    """Compiles a lookup. If its input has a vocabulary, `keys` gives each category's position."""
     entries = {
         float(key if keys is None else keys[key]): value for key, value in table.entries.items()
     }
@@ -39,7 +39,7 @@ class _Writer:
     def __init__(self, values: Sequence[Value]) -> None:
         self.state = Preprocessing(format_version=1)
         self.derived: dict[Node, str] = {}
-        # What reads each node. None is the trees.
+        # The nodes that read each node. None marks a final value: a feature or a check.
         self.readers: dict[Node, list[Node | None]] = defaultdict(list)
         pending: list[tuple[Node, Node | None]] = [(value.node, None) for value in values]
         while pending:
@@ -53,7 +53,7 @@ class _Writer:
 
     def has_vocabulary(self, column: Column) -> bool:
         readers = self.readers[self.raw[column]] if column in self.raw else []
-        tables = [reader and isinstance(reader.operation, Table) for reader in readers]
+        tables = [reader and isinstance(reader.operation, Lookup) for reader in readers]
         if column.is_text and not column.date:
             if any(tables) and not all(tables) and column.categories:
                 raise ExportError(
@@ -79,19 +79,18 @@ class _Writer:
         operation, source = node.operation, node.source
         assert operation is not None
         assert isinstance(source, Node)
-        if isinstance(operation, Table):
+        if isinstance(operation, Lookup):
             keys = self.positions.get(source.source) if isinstance(source.source, Column) else None
             widen = [Step(cast=WIDTH_FLOAT64)] if source.float32 and keys is None else []
             return widen + _table_steps(operation, keys)
-        if isinstance(operation, Swap):
+        if isinstance(operation, Imputation):
             if isinstance(operation.old, str) or isinstance(operation.new, str):
                 raise ExportError(
                     f"text imputed with {operation.new!r} is then used as a number; encode it first"
                 )
             marks = [] if operation.old is None else [Step(mark_missing={"value": operation.old})]
-            return marks + (
-                [] if math.isnan(operation.new) else [Step(fill={"value": operation.new})]
-            )
+            fills = [] if math.isnan(operation.new) else [Step(fill={"value": operation.new})]
+            return marks + fills
         step = Step()
         step.CopyFrom(operation)
         if node.operand is not None:
@@ -99,7 +98,7 @@ class _Writer:
         return [step]
 
     def _name(self, node: Node) -> str:
-        """Of a column, or of a derived value, which is written if it has not been."""
+        """Returns the name of the node's column, or of its derived value, added on first use."""
         if isinstance(node.source, Column):
             return node.source.name
         if node not in self.derived:
@@ -114,7 +113,7 @@ class _Writer:
         return start, steps + self._steps(node)
 
     def chain(self, node: Node) -> tuple[str, list[Step]]:
-        """Where the node starts, and its steps from there. What is shared is computed once."""
+        """Returns the name of the node's input, and the steps from it. Shared nodes run once."""
         if isinstance(node.source, Column) or len(self.readers[node]) > 1:
             return self._name(node), []
         return self._own_chain(node)
@@ -132,7 +131,7 @@ def distinct(names: Sequence[str]) -> list[str]:
 
 
 def _worth_checking(values: Sequence[Value], checks: Sequence[Value]) -> list[Value]:
-    """Columns that no feature reads need not be sent, and rules look after a vocabulary."""
+    """Drops checks that repeat, read an unused column, or read only categories (rules do that)."""
     writer = _Writer(values)
     numbers = {column for column in writer.raw if not writer.has_vocabulary(column)}
     distinct_checks = {(each.node.source, str(each.node.operation)): each for each in checks}
@@ -156,23 +155,22 @@ def write_program(
             writer.add_column(column)
     for value, name in zip(values, distinct([value.name for value in values]), strict=True):
         start, steps = writer.chain(value.node)
-        writer.state.features.add(name=name, column=start, steps=steps, credit_to=value.reason)
+        writer.state.features.add(name=name, column=start, steps=steps, credit_to=value.contributor)
     for check in checks:
         start, steps = writer.chain(check.node)
-        writer.state.checks.add(name=check.reason or check.name, column=start, steps=steps)
+        writer.state.checks.add(name=check.contributor or check.name, column=start, steps=steps)
     return writer.state
 
 
 def assign_credit(state: Preprocessing, credit: Mapping[str, str]) -> None:
-    """Sends the contributions of reasons or features, by their names, to other names."""
+    """Applies export's credit=, which maps a feature or its contributor to another contributor."""
     known = {name: None for each in state.features for name in (each.credit_to, each.name) if name}
     for name in credit.keys() - known.keys():
         listed = ", ".join(f'"{each}"' for each in list(known)[:20])
         raise ExportError(f'credit names "{name}", which is no feature; the first are {listed}')
     for feature in state.features:
-        feature.credit_to = credit.get(
-            feature.name, credit.get(feature.credit_to, feature.credit_to)
-        )
+        contributor = credit.get(feature.credit_to, feature.credit_to)
+        feature.credit_to = credit.get(feature.name, contributor)
 
 
 def columns_behind(state: Preprocessing) -> list[set[str]]:

@@ -10,31 +10,31 @@ from typing import Any
 
 import numpy as np
 
-from understory.exporting.flow import Context, Flow, as_frame, widths_of
-from understory.exporting.graph import Column, Node, Swap, Table, Value
+from understory.exporting.evaluate import ARITHMETIC
+from understory.exporting.graph import Column, Imputation, Lookup, Node, Value
 from understory.exporting.sample import is_sparse
+from understory.exporting.traced import Context, Traced, as_frame, widths_of
 from understory.v1.preprocessing_pb2 import Step
 
-ARITHMETIC = ("add", "subtract", "multiply", "divide")
 BOUNDED = ("bin", "equals")
 
 
 def attempt(function: Callable[[Any], Any], data: Any) -> Any:
-    """None if the original refuses the data, in whatever way its library does that."""
+    """Returns function(data), or None if it raises. Each library has its own exceptions."""
     try:
         return function(data)
     except Exception:
         return None
 
 
-def culprits(is_refused: Callable[[Sequence[int]], bool], suspects: Sequence[int]) -> list[int]:
-    """The suspects that are refused on their own, found by halving."""
+def find_refused(is_refused: Callable[[Sequence[int]], bool], suspects: Sequence[int]) -> list[int]:
+    """Bisects the suspects to find those that are refused on their own."""
     if not suspects or not is_refused(suspects):
         return []
     if len(suspects) == 1:
         return list(suspects)
     middle = len(suspects) // 2
-    return culprits(is_refused, suspects[:middle]) + culprits(is_refused, suspects[middle:])
+    return find_refused(is_refused, suspects[:middle]) + find_refused(is_refused, suspects[middle:])
 
 
 def _kind(node: Node) -> str | None:
@@ -47,18 +47,19 @@ def _origin(node: Node) -> Node:
         kind = _kind(node)
         inverts = kind == "divide" and getattr(node.operation, kind).reversed
         scales = kind in ARITHMETIC and node.operand is None and not inverts
-        if not (scales or kind in ("cast", "mark_missing") or isinstance(node.operation, Swap)):
+        fills = kind == "mark_missing" or isinstance(node.operation, Imputation)
+        if not (scales or fills or kind == "cast"):
             break
         node = node.source
     return node
 
 
-def _is_open(value: Value) -> bool:
-    """Whether it is a number that a caller's cells can drive anywhere."""
+def _is_unbounded(value: Value) -> bool:
+    """Whether a caller's cells can make it any number, unlike a category's code or a bin."""
     origin = _origin(value.node)
     if isinstance(origin.source, Column):
         return not origin.source.is_text and str(origin.source.dtype) != "category"
-    return not isinstance(origin.operation, Table) and _kind(origin) not in BOUNDED
+    return not isinstance(origin.operation, Lookup) and _kind(origin) not in BOUNDED
 
 
 def _divisor_check(value: Value) -> Value | None:
@@ -67,41 +68,41 @@ def _divisor_check(value: Value) -> Value | None:
     if _kind(node) != "divide" or not isinstance(node.source, Node):
         return None
     divisor = replace(value, node=node.operand or node.source)
-    return divisor.combine("divide", 1, reverse=True).swap(None, 0.0)
+    return divisor.combine("divide", 1, reverse=True).impute(None, 0.0)
 
 
-def _spoiled(flow: Flow, positions: Sequence[int], cell: float) -> Any:
+def _first_row_with(traced: Traced, positions: Sequence[int], cell: float) -> Any:
     """The first row of the data, with that cell at those positions."""
-    data = flow.data.tocsr() if is_sparse(flow.data) else flow.data
+    data = traced.data.tocsr() if is_sparse(traced.data) else traced.data
     row = as_frame(getattr(data, "iloc", data)[:1]).copy()
     widths = widths_of(row) if positions else []
     for i in positions:
         row.isetitem(i, np.array([cell], np.float32 if widths[i] else np.float64))
-    if is_sparse(flow.data):
+    if is_sparse(traced.data):
         return type(data)(row.to_numpy())
-    return row.to_numpy() if isinstance(flow.data, np.ndarray) else row
+    return row.to_numpy() if isinstance(traced.data, np.ndarray) else row
 
 
 def add_checks(
-    context: Context, take: Callable[[Any], Any], flow: Flow, outputs: Sequence[Value], alike: bool
+    context: Context, take: Callable[[Any], Any], traced: Traced, outputs: list[Value], alike: bool
 ) -> None:
-    """`take` is the step. If `alike`, it is known to treat all of its columns in the same way."""
-    if attempt(take, _spoiled(flow, [], 0)) is None:
+    """Adds checks for what the step `take` raises on. If `alike`, one column speaks for all."""
+    if attempt(take, _first_row_with(traced, [], 0)) is None:
         return
 
     def refused(cell: float, suspects: list[int]) -> list[Value]:
         def is_refused(positions: Sequence[int]) -> bool:
-            return attempt(take, _spoiled(flow, positions, cell)) is None
+            return attempt(take, _first_row_with(traced, positions, cell)) is None
 
         if alike and suspects:
-            return [flow.values[i] for i in suspects] if is_refused(suspects[:1]) else []
-        return [flow.values[i] for i in culprits(is_refused, suspects)]
+            return [traced.values[i] for i in suspects] if is_refused(suspects[:1]) else []
+        return [traced.values[i] for i in find_refused(is_refused, suspects)]
 
-    numbers = [i for i, value in enumerate(flow.values) if _is_open(value)]
+    numbers = [i for i, value in enumerate(traced.values) if _is_unbounded(value)]
     for value in refused(math.inf, numbers):
-        context.checks.append(replace(value, node=_origin(value.node)).swap(None, 0.0))
-    # A raw cell that must not be missing gets a rule.
-    derived = [i for i in numbers if isinstance(_origin(flow.values[i].node).source, Node)]
+        context.checks.append(replace(value, node=_origin(value.node)).impute(None, 0.0))
+    # Only derived values need a check for NaN. Checker.add_rules covers the raw columns.
+    derived = [i for i in numbers if isinstance(_origin(traced.values[i].node).source, Node)]
     for value in refused(math.nan, derived):
         context.checks.append(value.then(clip={"min": 0, "max": 1}))
     # Plain Python raises on a division by zero, where NumPy and the server go on.

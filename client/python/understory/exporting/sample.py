@@ -1,4 +1,4 @@
-"""Rows like those of training: their columns' types, and new rows in the same form."""
+"""Reads the sample rows to learn each column's type, and builds new rows in the same form."""
 
 import math
 import os
@@ -11,7 +11,7 @@ import pandas as pd
 
 from understory.errors import ExportError
 from understory.exporting.graph import Column
-from understory.inputs.batches import choose
+from understory.inputs.batches import match_columns
 from understory.inputs.cells import Array
 from understory.inputs.tables import column_name, table_of
 from understory.libraries import is_a, need
@@ -51,7 +51,7 @@ def in_memory(rows: Any) -> Any:
 
 
 def draw(rows: Any, count: int) -> Any:
-    """At most so many of in_memory's rows, in their order, and the same ones every time."""
+    """Samples at most `count` rows of in_memory's result, in order and with a fixed seed."""
     if rows.shape[0] <= count:
         return rows
     chosen = np.sort(np.random.default_rng(0).choice(rows.shape[0], count, replace=False))
@@ -65,7 +65,7 @@ def codes_among(known: Iterable[Any], cells: Iterable[Any]) -> Array:
 
 
 def cells_in(frame: pd.DataFrame) -> Array:
-    """Objects [row, column], with None for missing."""
+    """Returns the frame as an object array [row, column], with None for missing."""
     # Through floats, a column of categories with gaps would lose the last digits of its integers.
     columns = [
         np.append(cells.cat.categories.to_numpy(object), [None])[cells.cat.codes]
@@ -145,13 +145,13 @@ def _form_of(rows: Any, named: bool) -> str:
 
 @dataclass
 class Sample:
-    """A matrix of cells is objects [row, column], with None for missing."""
+    """The sample rows. Throughout, `cells` is an object array [row, column]; None is missing."""
 
     columns: list[Column]
     cells: Array  # Of at most MOST_ROWS of the rows.
     labels: "pd.Index[Any]"  # As the original knows the columns.
     form: str  # "pandas", "polars", "array" or "sparse".
-    # Gives all of the rows, so many at a time: as their owner holds them, and as cells.
+    # Yields all of the rows in chunks of a given size, each in the caller's form and as cells.
     pieces: Callable[[int], Iterator[tuple[Any, Array]]]
 
     @staticmethod
@@ -208,7 +208,7 @@ class Sample:
 
 
 def _columns_of(frame: pd.DataFrame, known: Sequence[str] | None) -> list[Column]:
-    """A label that is text is kept, since LightGBM's name for it has lost its spaces."""
+    """Describes the columns. Text labels win over `known`, where LightGBM has replaced spaces."""
     named = table_of(frame).is_named
     known = known or [column_name(each) if named else f"f{each}" for each in frame.columns]
     names = [a if isinstance(a, str) else b for a, b in zip(frame.columns, known, strict=False)]
@@ -219,6 +219,6 @@ def _columns_of(frame: pd.DataFrame, known: Sequence[str] | None) -> list[Column
 
 def select(frame: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
     """The named columns in that order. A frame without names is given them."""
-    choices = choose(table_of(frame), [ColumnInfo(name=name) for name in names])
-    chosen = frame.iloc[:, [choice.position for choice in choices]]
-    return chosen if choices[0].name else chosen.set_axis(list(names), axis=1)
+    matches = match_columns(table_of(frame), [ColumnInfo(name=name) for name in names])
+    chosen = frame.iloc[:, [match.position for match in matches]]
+    return chosen if matches[0].name else chosen.set_axis(list(names), axis=1)

@@ -1,9 +1,13 @@
-"""What an owner says at export. Importing this needs none of the optional libraries."""
+"""Holds the arguments of export. Importing this module needs none of the optional libraries."""
 
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
+
+# Says what a custom function computes: one expression, or one for each output in order or by name.
+Declaration = str | Sequence[str] | Mapping[str, str]
+Declarations = Mapping[Any, Declaration]
 
 
 @dataclass(frozen=True)
@@ -36,7 +40,7 @@ class Settings:
     background_sample: int | None
     sample: Any
     preprocessing: Any
-    expressions: Mapping[Any, str | Sequence[str] | Mapping[str, str]]
+    expressions: Declarations
     credit: Mapping[str, str]
     classes: Sequence[Any] | None
     threshold: float | None

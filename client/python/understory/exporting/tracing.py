@@ -1,4 +1,7 @@
-"""Walks through a fitted pipeline beside its real data, and gives a Value for each feature."""
+"""Traces a fitted pipeline: runs each step on the sample, and records its operations as Values.
+
+numeric.py, encoders.py and functions.py trace single steps; this module handles their composition.
+"""
 
 import copy
 import functools
@@ -9,17 +12,17 @@ import numpy as np
 
 from understory.errors import ExportError, InvalidArgumentError
 from understory.exporting import encoders, numeric
-from understory.exporting.flow import Context, Flow, widths_of
 from understory.exporting.functions import apply_declaration, find_declaration, recognise
 from understory.exporting.graph import Value
 from understory.exporting.refusals import add_checks
+from understory.exporting.traced import Context, Traced, widths_of
 from understory.libraries import is_a, need
 
-# The names of the steps that lead to one.
-Path = tuple[str, ...]
-Steps = Sequence[tuple[Path, Any]]
+# Locates a step in nested pipelines: the names of the steps around it, and then its own.
+StepPath = tuple[str, ...]
+Steps = Sequence[tuple[StepPath, Any]]
 
-LEAVES: dict[str, Callable[[Context, Any, Flow, Any], list[Value]]] = {
+LEAVES: dict[str, Callable[[Context, Any, Traced, Any], list[Value]]] = {
     "SimpleImputer": numeric.impute,
     "MissingIndicator": numeric.indicate,
     "StandardScaler": numeric.scale,
@@ -41,11 +44,11 @@ REMEDIES = {
 
 
 def own_kind(step: object) -> str:
-    """The name of its class if that is scikit-learn's own. A subclass may do anything."""
+    """Returns the name of a scikit-learn class, or "" for any other, even a subclass of one."""
     return type(step).__name__ if type(step).__module__.startswith("sklearn.") else ""
 
 
-def describe(path: Path, step: object) -> str:
+def describe(path: StepPath, step: object) -> str:
     function = getattr(step, "func", None)
     detail = f" of {getattr(function, '__name__', function)}" if function else ""
     return f'step "{"__".join(path)}" ({type(step).__name__}{detail})'
@@ -61,33 +64,33 @@ def transform(steps: Steps, data: Any) -> Any:
     return data
 
 
-def trace_all(context: Context, steps: Steps, flow: Flow) -> Flow:
+def trace_all(context: Context, steps: Steps, traced: Traced) -> Traced:
     for path, step in steps:
-        flow = _trace(context, path, step, flow)
-    return flow
+        traced = _trace(context, path, step, traced)
+    return traced
 
 
-def _trace(context: Context, path: Path, step: Any, flow: Flow) -> Flow:
+def _trace(context: Context, path: StepPath, step: Any, traced: Traced) -> Traced:
     if is_skipped(step):
-        return flow
+        return traced
     if is_a(step, "sklearn.pipeline", "Pipeline"):
-        return trace_all(context, [((*path, name), each) for name, each in step.steps], flow)
+        return trace_all(context, [((*path, name), each) for name, each in step.steps], traced)
     if own_kind(step) == "FrozenEstimator":
-        return _trace(context, path, step.estimator, flow)
+        return _trace(context, path, step.estimator, traced)
     try:
-        output = transform([(path, step)], flow.data)
+        output = transform([(path, step)], traced.data)
     except Exception as error:
         raise ExportError(f"{describe(path, step)} fails on the sample: {error}") from error
     if own_kind(step) in ("ColumnTransformer", "FeatureUnion"):
-        values = _side_by_side(context, path, step, flow)
+        values = _side_by_side(context, path, step, traced)
     else:
         try:
-            values = _leaf(context, path, step, flow, output)
+            values = _leaf(context, path, step, traced, output)
         except (ExportError, InvalidArgumentError) as error:
             raise ExportError(f"{describe(path, step)}: {error}") from None
         if LEAVES.get(own_kind(step)) is not encoders.encode:
             alike = own_kind(step) not in ("", "FunctionTransformer")
-            add_checks(context, functools.partial(transform, [(path, step)]), flow, values, alike)
+            add_checks(context, functools.partial(transform, [(path, step)]), traced, values, alike)
     widths = widths_of(output)
     if len(widths) != len(values):
         raise ExportError(
@@ -95,49 +98,46 @@ def _trace(context: Context, path: Path, step: Any, flow: Flow) -> Flow:
             "so these settings of it are not supported"
         )
     pairs = zip(values, widths, strict=True)
-    return Flow(output, [x if float32 is None else x.cast(float32) for x, float32 in pairs])
+    return Traced(output, [x if float32 is None else x.cast(float32) for x, float32 in pairs])
 
 
-def _branches(step: Any, flow: Flow) -> list[tuple[str, Any, Flow]]:
+def _branches(step: Any, traced: Traced) -> list[tuple[str, Any, Traced]]:
     if own_kind(step) == "FeatureUnion":
-        return [(name, branch, flow) for name, branch in step.transformer_list]
+        return [(name, branch, traced) for name, branch in step.transformer_list]
     take = need("sklearn.utils", "A pipeline")._safe_indexing
     branches = []
     for name, branch, selection in step.transformers_:
         if positions := list(step._transformer_to_input_indices[name]):
-            data = take(flow.data, positions[0] if np.isscalar(selection) else positions, axis=1)
-            branches.append((name, branch, Flow(data, [flow.values[i] for i in positions])))
+            data = take(traced.data, positions[0] if np.isscalar(selection) else positions, axis=1)
+            branches.append((name, branch, Traced(data, [traced.values[i] for i in positions])))
     return branches
 
 
-def _side_by_side(context: Context, path: Path, step: Any, flow: Flow) -> list[Value]:
+def _side_by_side(context: Context, path: StepPath, step: Any, traced: Traced) -> list[Value]:
     values = []
-    for name, branch, part in _branches(step, flow):
+    for name, branch, part in _branches(step, traced):
         if not (isinstance(branch, str) and branch == "drop"):
             outputs = _trace(context, (*path, name), branch, part).values
             weight = (step.transformer_weights or {}).get(name)
-            values += (
-                outputs if weight is None else [x.combine("multiply", weight) for x in outputs]
-            )
+            values += [x if weight is None else x.combine("multiply", weight) for x in outputs]
     return values
 
 
-def _leaf(context: Context, path: Path, step: Any, flow: Flow, output: Any) -> list[Value]:
+def _leaf(context: Context, path: StepPath, step: Any, traced: Traced, output: Any) -> list[Value]:
     kind = own_kind(step)
     if kind in LEAVES:
-        return LEAVES[kind](context, step, flow, output)
+        return LEAVES[kind](context, step, traced, output)
     if kind and hasattr(step, "get_support"):
-        return [flow.values[i] for i in step.get_support(indices=True)]
+        return [traced.values[i] for i in step.get_support(indices=True)]
     function = step.func if kind == "FunctionTransformer" else step
     known = recognise(function, step.kw_args) if kind == "FunctionTransformer" else None
     if known is not None:
-        pairs = zip(flow.values, widths_of(output), strict=True)
+        pairs = zip(traced.values, widths_of(output), strict=True)
         return [known(x if float32 is None else x.cast(float32)) for x, float32 in pairs]
     declaration = find_declaration(context, ["__".join(path), function, *reversed(path)])
     if declaration is not None:
-        return apply_declaration(context, declaration, flow, output)
-    declare = (
-        f'if it is arithmetic, declare it, as in expressions={{"{path[-1]}": "debt / income"}}'
-    )
+        return apply_declaration(context, declaration, traced, output)
+    example = f'expressions={{"{path[-1]}": "debt / income"}}'
+    declare = f"if it is arithmetic, declare it, as in {example}"
     remedy = REMEDIES.get(kind, f"{declare}; otherwise apply it before the pipeline")
     raise ExportError(f"the server cannot reproduce it; {remedy}")

@@ -1,4 +1,4 @@
-"""What export needs to know of a tree ensemble, whichever library's it is."""
+"""Describes a tree ensemble to the rest of export. Each from_*.py module fills in a Trees."""
 
 import json
 from collections.abc import Callable
@@ -8,21 +8,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from understory.exporting.flow import as_floats, as_frame
 from understory.exporting.sample import cells_in, codes_among, is_sparse, to_dense
+from understory.exporting.traced import as_floats, as_frame
 from understory.inputs.cells import Array
 from understory.libraries import is_a
 from understory.v1.bundle_pb2 import Serving
 
-# Left among a model file's own attributes. The server refuses a file that has it, and no
-# serving.json beside it, so a version that is half copied is never served.
+# Export stores this among the model file's attributes. The server refuses a marked file with no
+# serving.json beside it, so a half-copied version is never served.
 EXPORT_MARK = "understory:needs-serving.json"
 
 
 @dataclass(kw_only=True)
 class Trees:
     file_name: str
-    # Gives the file. With True, one that takes codes in place of the categories that it stores.
+    # Returns the file's bytes. Given True, it omits stored categories, so the model takes codes.
     save: Callable[[bool], bytes]
     width: int
     outputs: int
@@ -31,8 +31,8 @@ class Trees:
     thresholds: dict[int, list[float]]  # By feature, once for each split.
     float32: bool = True  # It rounds features before it compares them.
     strict: bool = False  # It compares with <, and not <=.
-    # Inputs that are categories, with those in the order of their codes; None where the object
-    # does not store them, and takes pandas' codes. A list ends in the nulls that it learnt, if any.
+    # Each categorical input's categories, in the order of their codes and with any nulls last.
+    # The list is None if the model does not store it, and so relies on pandas' codes.
     categories: dict[int, list[Any] | None] = field(default_factory=dict)
     file_has_categories: bool = True
     hashed: set[int] = field(default_factory=set)  # CatBoost's categorical inputs.
@@ -42,7 +42,7 @@ class Trees:
     is_xgboost: bool = False  # Absent sparse cells are missing.
     refuses_infinity: bool = False
     zero_when_missing: set[int] = field(default_factory=set)
-    classifies: bool = False  # The file says so, which a regression's objective does not.
+    classifies: bool = False  # The model file itself says that this is a classifier.
     raw: bool = False  # A classifier's prediction is a margin or a decision, and no probability.
     threshold: float | None = None  # Where the second class starts, if that is not 0.5.
     tie: float = 0  # A prediction this close to a threshold is on it.
@@ -55,7 +55,7 @@ class Trees:
     replay: Callable[[Array], Array] | None = None
 
     def prepare(self, data: Any) -> Any:
-        """Gives categories the form that the library insists on, as the server reads them."""
+        """Reads categorical columns as the server does, into the form that the library needs."""
         if self.encode is not None:
             return data
         data = as_frame(data) if is_a(data, "polars", "DataFrame") else data

@@ -1,4 +1,4 @@
-"""NumPy arrays of any type as cells. Loops over Python objects run inside map() and NumPy."""
+"""Converts NumPy arrays of any dtype to Cells. For speed, loops over objects run inside map()."""
 
 import datetime
 import decimal
@@ -71,7 +71,7 @@ def _check_types(cells: Array, types: set[type]) -> None:
         raise InvalidArgumentError(
             f"row {row + 1} holds a {type(cells[row]).__name__}; a cell must be a number, text, "
             "a boolean, a date or None"
-        )
+        ).at("unreadable", row)
 
 
 def from_objects(cells: Array) -> Cells:

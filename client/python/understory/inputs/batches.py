@@ -33,7 +33,7 @@ def sentinels_of(missing: Any) -> Sentinels:
 
 
 def columns_of(state: Preprocessing) -> list[ColumnInfo]:
-    """What GetModel would say of them."""
+    """Describes the columns of fitted preprocessing as GetModel would."""
     return [
         ColumnInfo(name=column.name, kind=ColumnInfo.KIND_CATEGORY, vocabulary=column.vocabulary)
         if column.HasField("vocabulary")
@@ -43,8 +43,8 @@ def columns_of(state: Preprocessing) -> list[ColumnInfo]:
 
 
 @dataclass(frozen=True)
-class Choice:
-    """One column of the table, and the model's that it stands for."""
+class ColumnMatch:
+    """Pairs a column of the caller's table with the model's column that it supplies."""
 
     position: int
     name: str  # Empty if columns match by position.
@@ -52,7 +52,7 @@ class Choice:
 
 
 def _places(table: Table, model_is_named: bool) -> dict[str, list[int]]:
-    """The table's columns, by every name that a model may know them by."""
+    """Maps every name that a model may use for the table's columns to their positions."""
     places: dict[str, list[int]] = {}
     for position, label in enumerate(() if isinstance(table.labels, range) else table.labels):
         places.setdefault(column_name(label), []).append(position)
@@ -64,55 +64,56 @@ def _places(table: Table, model_is_named: bool) -> dict[str, list[int]]:
     return places
 
 
-def choose(table: Table, wanted: Sequence[ColumnInfo]) -> list[Choice]:
+def match_columns(table: Table, wanted: Sequence[ColumnInfo]) -> list[ColumnMatch]:
     """Matches by name if both sides have names, and otherwise by position."""
     model_is_named = any(info.name != f"f{i}" for i, info in enumerate(wanted))
     places = _places(table, model_is_named) if model_is_named or table.is_named else {}
-    absent = [f'"{info.name}"' for info in wanted if info.name not in places]
+    absent = [info.name for info in wanted if info.name not in places]
     if not absent:
         # A name that appears twice is sent twice, for the server to refuse.
-        return [Choice(i, info.name, info) for info in wanted for i in places[info.name]]
+        return [ColumnMatch(i, info.name, info) for info in wanted for i in places[info.name]]
     some_match = len(absent) < len(wanted)
     if not table.ordered or some_match or (table.is_named and model_is_named):
-        listed = ", ".join(absent[:5]) + (", ..." if len(absent) > 5 else "")
-        raise InvalidArgumentError(f"the rows lack columns that are needed: {listed}")
+        listed = ", ".join(f'"{name}"' for name in absent[:5]) + (", ..." * (len(absent) > 5))
+        message = f"the rows lack columns that are needed: {listed}"
+        raise InvalidArgumentError(message).at("absent", column=absent[0])
     if len(table.labels) != len(wanted):
         raise InvalidArgumentError(
             f"the rows have {len(table.labels)} columns but the model takes {len(wanted)}; "
             "without names on both sides, columns match by position"
         )
-    return [Choice(i, "", info) for i, info in enumerate(wanted)]
+    return [ColumnMatch(i, "", info) for i, info in enumerate(wanted)]
 
 
 def _check(cells: Cells, info: ColumnInfo) -> None:
-    """Refuses what would reach the server looking like something else."""
+    """Refuses cells that the server would misread, such as dates that arrive as plain numbers."""
     where = f'column "{info.name}"'
     if isinstance(cells, Numbers) and cells.dates and info.kind != ColumnInfo.KIND_DATE:
         raise InvalidArgumentError(
             f"{where} holds dates, but is not a date column; convert it as it was in training"
-        )
+        ).at("unreadable", column=info.name)
     if cells.categorical and info.kind == ColumnInfo.KIND_CODE:
         raise InvalidArgumentError(
             f"{where} holds categories, but the model stores only their codes; send the codes "
             "that training used, or export the model with sample rows"
-        )
+        ).at("unreadable", column=info.name)
     takes_text = info.kind != ColumnInfo.KIND_NUMBER and info.kind != ColumnInfo.KIND_DATE
     if isinstance(cells, Text) and cells.first_number is not None and takes_text:
         raise InvalidArgumentError(
             f"row {cells.first_number + 1}, {where}: it is not text, but other cells are; "
             "give the column one type"
-        )
+        ).at("unreadable", cells.first_number, info.name)
 
 
 @dataclass
 class Batches:
-    """Can be gone through again, from any row."""
+    """A table's rows as Batch messages. They can be made again from any row, to resume a stream."""
 
     table: Table
     wanted: Sequence[ColumnInfo]
     sentinels: Sentinels = ()
     extras: Extras = field(default_factory=Extras)
-    # If set, it is given a copy of each run of rows that is sent, under the run's first row.
+    # If set, receives a copy of each run of rows sent, keyed by its first row, for to_shap's plots.
     sent: dict[int, list[Part]] | None = None
 
     def cut(self, start: int = 0) -> Iterator[tuple[int, Batch]]:
@@ -134,7 +135,7 @@ class Batches:
                 start = stop
 
     def whole(self, rows: Array | None = None) -> Batch:
-        """One batch of all rows, or of only those, which then keep no extras but numbers."""
+        """Returns all rows as one batch, or only `rows`, which lose their labels and sequences."""
         if self.table.rows == 0:
             raise InvalidArgumentError("there are no rows")
         if rows is None:
@@ -160,15 +161,15 @@ class Batches:
         self.extras.write(start, stop, batch)
         return batch
 
-    def _convert(self, cells: Cells, choice: Choice) -> tuple[str, Part]:
-        _check(cells, choice.info)
-        return choice.name, cells.without(self.sentinels)
+    def _convert(self, cells: Cells, match: ColumnMatch) -> tuple[str, Part]:
+        _check(cells, match.info)
+        return match.name, cells.without(self.sentinels)
 
     def _parts(self) -> NamedParts:
         if self.table.matrix is not None:
             return [("", self.table.matrix.without(self.sentinels))]
-        choices = choose(self.table, self.wanted)
-        return [self._convert(self.table.cells(choice.position), choice) for choice in choices]
+        matches = match_columns(self.table, self.wanted)
+        return [self._convert(self.table.cells(match.position), match) for match in matches]
 
     def _runs(self, start: int) -> Iterator[tuple[int, int, NamedParts]]:
         """The cells of the rows from `start` on, in as many runs as the table is read in."""
@@ -177,10 +178,10 @@ class Batches:
         if self.table.stream is None or self.extras.sequences is not None:
             yield 0, self.table.rows, self._parts()
             return
-        choices = choose(self.table, self.wanted)
+        matches = match_columns(self.table, self.wanted)
         first = 0
-        for run in self.table.stream([choice.position for choice in choices]):
+        for run in self.table.stream([match.position for match in matches]):
             if run.rows and first + run.rows > start:
-                parts = [self._convert(run.cells(i), choice) for i, choice in enumerate(choices)]
+                parts = [self._convert(run.cells(i), match) for i, match in enumerate(matches)]
                 yield first, first + run.rows, parts
             first += run.rows

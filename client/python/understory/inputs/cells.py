@@ -1,4 +1,4 @@
-"""Whole columns and matrices in the layouts of batch.proto, from which any run of rows is cut."""
+"""Holds whole columns and matrices in batch.proto's layouts, and writes any range of their rows."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -76,7 +76,7 @@ class Numbers:
             message.validity = np.packbits(self.present[start:stop], bitorder="little").tobytes()
 
     def to_numpy(self) -> Array:
-        """With NaN for missing."""
+        """Returns the values, with NaN for missing."""
         if self.present is None or self.present.all():
             return self.values
         return np.where(self.present, self.values, np.nan)
@@ -101,9 +101,8 @@ class Text:
     def read(cls, message: batch_pb2.Text) -> Self:
         offsets = np.frombuffer(message.offsets, "<u4")
         indices = np.frombuffer(message.indices, "<i4")
-        return cls(
-            message.values, offsets, indices if len(indices) else np.arange(len(offsets) - 1)
-        )
+        indices = indices if len(indices) else np.arange(len(offsets) - 1)
+        return cls(message.values, offsets, indices)
 
     @property
     def nbytes(self) -> int:
@@ -144,7 +143,7 @@ class Text:
         message.indices = as_bytes(indices, "<i4")
 
     def to_numpy(self) -> Array:
-        """Objects, with None for missing."""
+        """Returns an object array of strings, with None for missing."""
         return np.array([*self.strings(), None], object)[self.indices]
 
 
@@ -171,19 +170,18 @@ class Sparse:
         return replace(self, entries=self.entries.without(sentinels))
 
     def pick(self, rows: Array) -> Self:
-        """`rows` must rise."""
+        """Selects rows, whose positions must be in increasing order."""
         sizes = np.diff(self.offsets)
         kept = np.repeat(np.isin(np.arange(len(sizes)), rows), sizes)
         offsets = np.append(0, np.cumsum(sizes[rows]))
         return type(self)(offsets, self.indices[kept], self.entries.pick(kept), self.width)
 
     def column(self, position: int) -> Numbers:
-        """With zeros for absent cells."""
+        """Returns one column as dense numbers, with zeros for absent cells."""
         places = np.flatnonzero(self.indices == position)
         values = np.zeros(len(self.offsets) - 1)
-        values[self.offsets.searchsorted(places, "right") - 1] = self.entries.pick(
-            places
-        ).to_numpy()
+        rows = self.offsets.searchsorted(places, "right") - 1
+        values[rows] = self.entries.pick(places).to_numpy()
         return Numbers(values)
 
     def write(self, start: int, stop: int, message: batch_pb2.Sparse) -> None:

@@ -1,4 +1,4 @@
-"""One column of pandas, Polars, Arrow or any other library as cells."""
+"""Converts one column of pandas, Polars, Arrow or any other library to Cells."""
 
 import sys
 from collections.abc import Sequence
@@ -109,9 +109,8 @@ def _from_polars(series: Any) -> Cells:
     elif kind == polars.Boolean or kind.is_integer():
         if str(kind).endswith("128"):
             return cells_of(series.to_list())
-        return Numbers(
-            series.fill_null(strategy="zero").to_numpy(), series.is_not_null().to_numpy()
-        )
+        present = series.is_not_null().to_numpy()
+        return Numbers(series.fill_null(strategy="zero").to_numpy(), present)
     elif kind.is_nested():
         raise _unsupported(kind)
     return from_numpy(series.to_numpy())

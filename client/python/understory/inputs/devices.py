@@ -1,4 +1,4 @@
-"""Arrays of other frameworks, on any device, as NumPy arrays on the host."""
+"""Converts arrays that offer DLPack or CUDA's array interface to NumPy arrays on the host."""
 
 import ctypes
 import math

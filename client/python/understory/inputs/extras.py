@@ -1,4 +1,4 @@
-"""What goes with each row besides its cells: base margins, weights, labels and sequences."""
+"""Reads what goes with each row besides its cells: base margins, weights, labels and sequences."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -61,7 +61,7 @@ def numbers_per_row(name: str, value: Any, table: Table) -> Numbers:
 
 @dataclass(frozen=True)
 class Sequences:
-    starts: Array  # The first row of each.
+    starts: Array  # The first row of each sequence: a run of consecutive rows with the same key.
     keys: Array
 
     @staticmethod

@@ -1,4 +1,4 @@
-"""Every kind of table behind one interface. A column is converted only if it is asked for."""
+"""Wraps every supported kind of table in one interface, which converts columns only on demand."""
 
 import importlib.util
 import itertools
@@ -36,15 +36,14 @@ class Table:
         """Labels that count from 0 are what a library gives to columns without names."""
         return list(self.labels) != list(range(len(self.labels)))
 
-    def describe(self, position: int) -> str:
-        label = self.labels[position]
-        return f'column "{column_name(label)}"' if self.is_named else f"column {position + 1}"
-
     def cells(self, position: int) -> Cells:
         try:
             return cells_of(self.fetch(position))
         except InvalidArgumentError as error:
-            raise InvalidArgumentError(f"{self.describe(position)}: {error}") from None
+            name = column_name(self.labels[position]) if self.is_named else None
+            where = f"column {position + 1}" if name is None else f'column "{name}"'
+            located = InvalidArgumentError(f"{where}: {error}")
+            raise located.at(error.kind or "unreadable", error.row, name) from None
 
 
 def column_name(label: Any) -> str:
@@ -53,8 +52,6 @@ def column_name(label: Any) -> str:
 
 
 def table_of(rows: Any) -> Table:
-    if isinstance(rows, Table):
-        return rows
     if is_a(rows, "pandas", "DataFrame"):
         return Table(len(rows), list(rows.columns), lambda i: rows.iloc[:, i], rows.index)
     if is_a(rows, "polars", "LazyFrame"):
@@ -112,7 +109,7 @@ def _from_sparse(matrix: Any) -> Table:
 
 
 def _from_mapping(mapping: Mapping[Any, Any]) -> Table:
-    """Columns by name, or one row."""
+    """Reads a dict of columns, or a dict of cells as one row."""
     if not any(map(is_column, mapping.values())):
         return _from_list([mapping])
     names = list(mapping)
@@ -143,9 +140,9 @@ def _values_at(rows: Sequence[Any], key: object) -> Array:
     if isinstance(rows[0], Mapping):
         has_key = list(map(operator.contains, rows, itertools.repeat(key)))
         if not all(has_key):
-            raise InvalidArgumentError(
-                f"row {has_key.index(False) + 1} lacks it; give None if it is missing"
-            )
+            row = has_key.index(False)
+            message = f"row {row + 1} lacks it; give None if it is missing"
+            raise InvalidArgumentError(message).at("absent", row)
     return objects_of(map(operator.itemgetter(key), rows), len(rows))
 
 
@@ -155,7 +152,7 @@ def is_parquet(text: str) -> bool:
 
 
 def _from_parquet(path: str) -> Table:
-    """A file, or a folder of them."""
+    """Opens a Parquet file, or a folder of them."""
     datasets = need("pyarrow.dataset", "Reading Parquet")
     try:
         data = datasets.dataset(path, format="parquet", partitioning="hive")

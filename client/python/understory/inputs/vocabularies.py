@@ -1,4 +1,4 @@
-"""Lists of categories as Vocabulary messages."""
+"""Converts between lists of categories and Vocabulary messages."""
 
 import numbers
 from collections.abc import Iterable

@@ -1,1 +1,1 @@
-"""What the methods return."""
+"""The objects that the client's methods return, with their conversions to pandas and shap."""

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 class Version(NamedTuple):
-    """Exactly what made an answer. As text it is a name by which to ask for the same."""
+    """The model version that answered. Its str(), "name:3", asks for the same version again."""
 
     name: str
     version: int
@@ -66,7 +66,7 @@ def frame_of(data: Any, index: Any = None, columns: Any = None) -> "pandas.DataF
 
 
 def word_of(enum: Any, value: int) -> str:
-    """Such as "log_loss" for UNIT_LOG_LOSS, and empty if it is unspecified."""
+    """Returns an enum value's short name, such as "log_loss" for UNIT_LOG_LOSS, or "" if unset."""
     return str(enum.Name(value)).partition("_")[2].lower() if value else ""
 
 

@@ -26,7 +26,7 @@ class TopPairs:
 class Explanation(Predictions):
     """Arrays are shaped as in shap: the output is the last axis, and only if there are several."""
 
-    names: list[str]  # What the contributions are over: columns, features or groups.
+    names: list[str]  # The contributors: columns, features or groups.
     baseline: Array
     contributions: Array  # [row, name].
     method: str
@@ -34,9 +34,9 @@ class Explanation(Predictions):
     interactions: Array | None  # [row, name, name], over `pair_outputs`.
     top_pairs: TopPairs | None
     pair_outputs: list[int]
-    # Copies of the rows, in runs. A run is one matrix, or has a part for each of the columns.
+    # The rows that were sent, for to_shap. Each run of rows is one matrix, or a part per column.
     _sent: list[list[Part]] = field(repr=False)
-    _columns: dict[str, int] = field(repr=False)  # Their positions there, by name.
+    _columns: dict[str, int] = field(repr=False)  # Each column's position in a run, by name.
     _keeps_going: bool = field(repr=False)
 
     def __getstate__(self) -> dict[str, Any]:

@@ -22,7 +22,7 @@ class Fitted:
     def save(self, path: str | os.PathLike[str], *, force: bool = False) -> None:
         """Writes it as a preprocessing.json.
 
-        Without `force`, it replaces neither a file of another kind nor one that a model stands on.
+        Without `force`, it replaces neither a file of another kind nor one that a model depends on.
         """
         out = Path(path).resolve()
         if not force and out.is_file() and out.stat().st_size:

@@ -34,16 +34,8 @@ class Reasons(Predictions):
         lines: list[list[Any]] = []
         for row, answer in enumerate(self.reasons):
             own = [
-                [
-                    answer.outcome,
-                    rank,
-                    each.name,
-                    *_cell(each),
-                    each.contribution,
-                    each.code,
-                    each.text,
-                ]
-                for rank, each in enumerate(answer.reasons, 1)
+                [answer.outcome, rank, r.name, *_cell(r), r.contribution, r.code, r.text]
+                for rank, r in enumerate(answer.reasons, 1)
             ]
             lines += own or [NO_REASON] * bool(problems[row])
             rows += [row] * (len(lines) - len(rows))
@@ -54,7 +46,7 @@ class Reasons(Predictions):
 
 
 def _cell(reason: explanation_pb2.Reason) -> tuple[str, float]:
-    """As text, and as a number."""
+    """Returns the cell behind a reason as text, and as a number or NaN."""
     cells = json_format.MessageToDict(reason.values)
     if len(cells) != 1:
         return json.dumps(cells, ensure_ascii=False, sort_keys=True), math.nan

@@ -1,0 +1,72 @@
+// A Workspace is a CUDA stream with the buffers that one pass needs, used by one thread at a time.
+// All models on a GPU share a pool of a few, so that one pass's copies overlap another's kernels.
+// The buffers are kept between passes, and grow to suit the largest.
+#pragma once
+
+#include <condition_variable>
+#include <memory>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "kernels/cuda/pack.h"
+#include "kernels/cuda/packer.h"
+#include "kernels/cuda/runtime.h"
+#include "models/base/mutex.h"
+
+namespace understory::cuda {
+
+struct Workspace {
+  // Frees the buffers of passes. The next pass allocates what it needs again.
+  void Shrink() {
+    for (Transfer* each : {&input, &output}) *each = Transfer(budget);
+    for (Buffer* each : {&registers, &bins, &slice_sums, &partials, &walked, &stacks}) {
+      *each = Buffer(budget);
+    }
+  }
+
+  std::shared_ptr<Budget> budget;
+  Stream stream;
+  PartPacker part_packer;
+  Transfer input{budget};
+  Transfer output{budget};
+  // The working arrays of DevicePass.
+  Buffer registers{budget};
+  Buffer bins{budget};
+  Buffer slice_sums{budget};
+  Buffer partials{budget};
+  Buffer walked{budget};
+  Buffer stacks{budget};
+  Buffer scratch{budget};  // For Thrust.
+};
+
+// Safe to use concurrently.
+class WorkspacePool {
+ public:
+  using Use = absl::FunctionRef<absl::Status(Workspace&)>;
+
+  static absl::StatusOr<std::shared_ptr<WorkspacePool>> Create(
+      int workspaces, const std::shared_ptr<Budget>& budget);
+
+  // Copies the arrays that `pack` adds to a new GPU buffer. It calls `pack` twice; see PackInto.
+  absl::StatusOr<Buffer> Upload(absl::FunctionRef<void(Packer&)> pack);
+
+  // Waits for a free workspace and calls `use` with it. If `use` fails, the work that it queued is
+  // waited for before the workspace returns to the pool.
+  absl::Status WithAny(Use use) { return With(kAny, use); }
+  // Calls `use` with each workspace in turn, and stops at the first failure.
+  absl::Status WithEach(Use use);
+
+ private:
+  static constexpr int kAny = -1;
+
+  absl::Status With(int wanted, Use use);
+  int Borrow(int wanted);
+  void GiveBack(int index);
+
+  std::vector<Workspace> workspaces_;
+  Mutex mutex_;
+  std::condition_variable returned_;
+  std::vector<int> free_ ABSL_GUARDED_BY(mutex_);
+};
+
+}  // namespace understory::cuda

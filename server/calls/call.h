@@ -1,0 +1,130 @@
+// The life of one call that brings rows, whichever transport carries its messages.
+//
+// The call is admitted. Each of its requests is then accepted, and answered in *pieces*, each of
+// which gives any number of replies. When the requests have ended and all pieces are done, the call
+// concludes, which may give a last reply.
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <cstdint>
+#include <memory>
+#include <string_view>
+
+#include "absl/functional/any_invocable.h"
+#include "absl/functional/function_ref.h"
+#include "absl/status/statusor.h"
+#include "google/protobuf/arena.h"
+#include "google/protobuf/message.h"
+#include "server/calls/environment.h"
+#include "server/replies/replies.h"
+
+namespace understory {
+
+// A request may take this much memory once parsed, besides its buffers. Two bytes on the wire can
+// be an empty record of fifty.
+inline constexpr uint64_t kMostParsedBytes = 256 << 20;
+
+struct Replies {
+  Messages messages;
+  Admission::Ticket held;  // Their claim on the server's memory.
+};
+
+// A parsed request, and its claim on the server's memory.
+struct Request {
+  template <typename Message>
+  const Message& as() const {
+    return static_cast<const Message&>(*message);
+  }
+
+  google::protobuf::Arena arena;
+  google::protobuf::Message* message = nullptr;
+  Admission::Ticket held;
+};
+
+// Cancel may be called at any time; the other methods by one thread at a time. The call must live
+// until each callback that it was given has run, which may be at once or on another thread.
+class Call {
+ public:
+  // Fills in a request, and returns false if it is malformed. It should stop once the message's
+  // arena passes kMostParsedBytes.
+  using Parse = absl::FunctionRef<bool(google::protobuf::Message&)>;
+  using Accepted = absl::AnyInvocable<void(absl::Status) &&>;
+  using Done = absl::AnyInvocable<void(absl::StatusOr<Replies>) &&>;
+
+  struct Setting {
+    const CallEnvironment& env;
+    std::string_view method;  // A literal.
+    bool unary = false;       // Its one request must be one piece of one reply.
+    Caller caller;
+  };
+
+  virtual ~Call() = default;
+
+  // UNAVAILABLE if the server has no room for another call. It comes before any other method.
+  absl::Status Admit();
+
+  // Reads and checks the next request, once the last has no pieces left to start.
+  void Accept(int64_t bytes, Parse parse, Accepted accepted);
+  virtual bool HasPiece() const = 0;
+  virtual size_t MostPiecesAtOnce() const = 0;
+  virtual void StartPiece(Done done) = 0;
+  virtual void Conclude(Done done) { std::move(done)(Replies()); }
+
+  // Whether the server is too busy for this call's next request. If so, `wake` is called later, on
+  // a compute thread, with room for a request like the last.
+  bool MustWait(Admission::Wake wake) const;
+
+  void Cancel() { cancelled_ = true; }
+  bool cancelled() const { return cancelled_; }
+  // Whether it was turned away because the server was full.
+  bool refused() const { return refused_; }
+  const Caller& caller() const { return setting_.caller; }
+
+  // Records the call in the metrics and the log.
+  void End(const absl::Status& status) const;
+
+ protected:
+  Call(Setting setting, const google::protobuf::Message& prototype)
+      : setting_(std::move(setting)), prototype_(prototype) {}
+
+  virtual void AcceptParsed(std::shared_ptr<const Request> request, Accepted accepted) = 0;
+  // Null if the call names no model that is served.
+  virtual const v1::ModelVersion* model_id() const { return nullptr; }
+
+  // Says what kind the request in hand is. A call's first is refused if that kind is full.
+  absl::Status Classify(Admission::Kind kind);
+
+  // Runs `task` and then `then` on one of the environment's slow threads, as bulk work.
+  void RunSlowly(Scheduler& scheduler, absl::AnyInvocable<absl::Status() &&> task, Accepted then);
+
+  const CallEnvironment& env() const { return setting_.env; }
+  const Setting& setting() const { return setting_; }
+  Admission::Kind kind() const { return kind_; }
+  bool is_first_request() const { return requests_ == 1; }
+  bool is_large_request() const { return is_large_; }
+  const std::atomic<bool>* cancelled_flag() const { return &cancelled_; }
+
+ private:
+  absl::Status Refuse();
+
+  const Setting setting_;
+  const google::protobuf::Message& prototype_;
+  const std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+  Admission::Ticket open_;
+  std::atomic<bool> cancelled_ = false;
+  bool refused_ = false;
+  bool is_large_ = false;
+  int64_t requests_ = 0;
+  std::weak_ptr<Request> request_;  // The latest one.
+  int64_t request_bytes_ = 0;       // The memory that it holds.
+  Admission::Kind kind_ = Admission::Kind::kQuick;
+};
+
+std::unique_ptr<Call> MakePredictCall(Call::Setting setting);
+std::unique_ptr<Call> MakeExplainCall(Call::Setting setting);
+std::unique_ptr<Call> MakeSummarizeCall(Call::Setting setting);
+std::unique_ptr<Call> MakeTransformCall(Call::Setting setting);
+std::unique_ptr<Call> MakeFitCall(Call::Setting setting);
+
+}  // namespace understory

@@ -1,0 +1,30 @@
+#include "server/calls/environment.h"
+
+#include "absl/strings/str_format.h"
+
+namespace understory {
+
+void CallEnvironment::Record(std::string_view method, const Caller& caller,
+                             const v1::ModelVersion* model, absl::StatusCode code,
+                             std::chrono::steady_clock::time_point start, bool refused) const {
+  const std::string name = model == nullptr ? "" : model->name();
+  const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
+  metrics.RecordCall(name, method, code, taken.count());
+  if (refused) metrics.RecordRefusal();
+  if (!options.log_calls && (code == absl::StatusCode::kOk || refused)) return;
+  const std::string outcome = absl::StatusCodeToString(code);
+  const std::string version = name.empty() ? "" : absl::StrCat(model->version());
+  log({code == absl::StatusCode::kOk ? LogLine::Level::kInfo : LogLine::Level::kWarning,
+       "call",
+       absl::StrCat(method, name.empty() ? "" : absl::StrCat(" ", name, ":", version), ": ",
+                    outcome),
+       {{"method", std::string(method)},
+        {"model", name},
+        {"version", version},
+        {"code", outcome},
+        {"seconds", absl::StrFormat("%.6f", taken.count())},
+        {"request_id", caller.request_id},
+        {"traceparent", caller.traceparent}}});
+}
+
+}  // namespace understory

@@ -1,0 +1,42 @@
+// The parts of the server that calls use. All of them outlive every call.
+#pragma once
+
+#include <chrono>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "absl/status/status.h"
+#include "server/calls/admission.h"
+#include "server/options.h"
+#include "server/repository/repository.h"
+#include "server/telemetry/log.h"
+#include "server/telemetry/metrics.h"
+
+namespace understory {
+
+// How a call is known in the log.
+struct Caller {
+  std::string request_id;
+  std::string traceparent;
+};
+
+struct CallEnvironment {
+  // Counts a call that ends now, and logs it if it failed for a cause other than overload. `model`
+  // is null if it named none that is served. A message may quote a row, so none is logged.
+  void Record(std::string_view method, const Caller& caller, const v1::ModelVersion* model,
+              absl::StatusCode code, std::chrono::steady_clock::time_point start,
+              bool refused = false) const;
+
+  const ServerOptions& options;
+  const Repository& repository;
+  Admission& admission;
+  Resources resources;
+  Scheduler& preparing;  // For the backgrounds, pairs and states that come with a request.
+  Scheduler& fitting;
+  Metrics& metrics;
+  Log log = [](const LogLine&) {};
+  std::shared_ptr<Budget> fit_memory;
+};
+
+}  // namespace understory

@@ -1,0 +1,256 @@
+// The calls Predict, Explain and Summarize, which turn their requests into queries for the scorer.
+#include <optional>
+
+#include "absl/hash/hash.h"
+#include "google/protobuf/io/coded_stream.h"
+#include "google/protobuf/io/zero_copy_stream_impl_lite.h"
+#include "google/protobuf/util/message_differencer.h"
+#include "models/base/mutex.h"
+#include "models/base/status.h"
+#include "models/base/text.h"
+#include "models/batch/builder.h"
+#include "models/batch/extras.h"
+#include "models/batch/row_error.h"
+#include "server/calls/rows_call.h"
+
+namespace understory {
+namespace {
+
+constexpr uint32_t kUsualSummaryPairs = 10;
+
+uint64_t HashOf(const google::protobuf::Message& message) {
+  std::string bytes;
+  {
+    google::protobuf::io::StringOutputStream sink(&bytes);
+    google::protobuf::io::CodedOutputStream coded(&sink);
+    coded.SetSerializationDeterministic(true);
+    static_cast<void>(message.SerializeToCodedStream(&coded));
+  }
+  return absl::HashOf(bytes);
+}
+
+// Gives records the labels and weights that a batch would carry. The rows own the result.
+absl::Status AddExtras(const Values& labels, std::span<const double> weights, HeldQuery& query) {
+  if (labels.empty() && weights.empty()) return absl::OkStatus();
+  if (query.records == nullptr) return Invalid("a batch carries its own labels and weights");
+  const auto batch = std::make_shared<v1::Batch>();
+  batch->set_rows(query.rows.count);
+  if (!labels.empty() && labels.size() != query.rows.count) {
+    return Invalid("there are ", Count(labels.size(), "label"), " for ",
+                   Count(query.rows.count, "record"));
+  }
+  for (const google::protobuf::Value& label : labels) {
+    RETURN_IF_ERROR(At(AppendUntyped(label, *batch->mutable_labels()->mutable_text()), "labels"));
+  }
+  if (!weights.empty()) SetNumbers(*batch->mutable_weights(), weights);
+  ASSIGN_OR_RETURN(query.rows.extras,
+                   ViewExtras(*batch, query.model->scorer().outputs(), query.first_row));
+  query.rows.extras.owner = batch;
+  return absl::OkStatus();
+}
+
+absl::StatusOr<GroupOptions> GroupOptionsOf(const v1::SequenceOptions& options) {
+  if (!v1::SequenceOptions::Level_IsValid(options.totals())) {
+    return Invalid("sequences.totals is not a Level");
+  }
+  return GroupOptions{options.ranks(), static_cast<GroupOptions::Level>(options.totals()),
+                      options.mean()};
+}
+
+class PredictCall final : public RowsCall {
+ public:
+  explicit PredictCall(Setting setting)
+      : RowsCall(std::move(setting), v1::PredictRequest::default_instance()) {}
+
+ private:
+  void AcceptParsed(std::shared_ptr<const Request> request, Accepted accepted) override {
+    std::move(accepted)(UnlessOutOfMemory([&] {
+      const auto& message = request->as<v1::PredictRequest>();
+      RETURN_IF_ERROR(PinModelWithTrees(message.model()));
+      ASSIGN_OR_RETURN(HeldQuery query, BindRows(request, message, model_->scorer().schema()));
+      query.reproducible = message.reproducible();
+      ASSIGN_OR_RETURN(query.groups, GroupOptionsOf(message.sequences()));
+      RETURN_IF_ERROR(model_->scorer().Accept(query));
+      ASSIGN_OR_RETURN(query.capacity, CapacityFor(*model_, query));
+      return Enqueue(std::move(query));
+    }));
+  }
+};
+
+// A call whose first request says how all of its rows are explained.
+template <typename Message>
+class ExplainingCall : public RowsCall {
+ public:
+  explicit ExplainingCall(Setting setting)
+      : RowsCall(std::move(setting), Message::default_instance()) {}
+
+ protected:
+  using Settings = std::shared_ptr<const ExplainSettings>;
+
+  virtual absl::StatusOr<Settings> Resolve(const Message& message) const = 0;
+  // Adds what only this kind of request has, has the scorer accept the query, and sizes its
+  // replies.
+  virtual absl::Status Complete(const Message& message, HeldQuery& query) = 0;
+
+  Settings settings_;
+  std::shared_ptr<const Engines> engines_;
+
+ private:
+  void AcceptParsed(std::shared_ptr<const Request> request, Accepted accepted) final {
+    absl::StatusOr<HeldQuery> query = UnlessOutOfMemory([&] { return MakeQuery(request); });
+    if (!query.ok()) return std::move(accepted)(query.status());
+    engines_ = query->engines;
+    if (engines_ != nullptr) return std::move(accepted)(Enqueue(*std::move(query)));
+    absl::Status status = CheckSize(*query);
+    if (status.ok()) status = Classify(Admission::Kind::kBulk);
+    if (!status.ok()) return std::move(accepted)(status);
+    auto prepare = [this, query = *std::move(query)]() mutable {
+      const v1::Background& sent = query.request->template as<Message>().options().background();
+      RETURN_IF_ERROR(model_->scorer().Prepare(query, sent, !setting().unary));
+      engines_ = query.engines;
+      return Enqueue(std::move(query));
+    };
+    RunSlowly(env().preparing, std::move(prepare), std::move(accepted));
+  }
+
+  absl::StatusOr<HeldQuery> MakeQuery(const std::shared_ptr<const Request>& request) {
+    const Message& message = request->as<Message>();
+    RETURN_IF_ERROR(PinModelWithTrees(message.model()));
+    RETURN_IF_ERROR(PinSettings(message));
+    ASSIGN_OR_RETURN(HeldQuery query, BindRows(request, message, model_->scorer().schema()));
+    query.reproducible = message.reproducible();
+    query.explain = settings_;
+    query.engines = engines_;
+    RETURN_IF_ERROR(Complete(message, query));
+    return query;
+  }
+
+  // Takes the first request's settings. A later request must repeat them, or leave them out.
+  absl::Status PinSettings(const Message& message) {
+    if (settings_ == nullptr) {
+      ASSIGN_OR_RETURN(settings_, Resolve(message));
+      if (!setting().unary) first_ = OptionsOf(message);
+      return absl::OkStatus();
+    }
+    Message repeated = OptionsOf(message);
+    if (repeated.ByteSizeLong() == 0) return absl::OkStatus();
+    if (!message.has_options() && first_.has_options()) {
+      *repeated.mutable_options() = first_.options();
+    }
+    if (google::protobuf::util::MessageDifferencer::Equals(repeated, first_)) {
+      return absl::OkStatus();
+    }
+    return Invalid("a stream keeps its first request's options, pairs and reasons; open another");
+  }
+
+  static Message OptionsOf(const Message& message) {
+    Message options;
+    if (message.has_options()) *options.mutable_options() = message.options();
+    if (message.options().has_background()) {
+      // Its rows may be many, and a stream keeps this, so a hash stands for it.
+      options.mutable_options()->clear_background();
+      options.mutable_options()->mutable_background()->set_seed(
+          HashOf(message.options().background()));
+    }
+    if (message.has_pairs()) *options.mutable_pairs() = message.pairs();
+    if constexpr (requires { message.reasons(); }) {
+      if (message.has_reasons()) *options.mutable_reasons() = message.reasons();
+    }
+    return options;
+  }
+
+  Message first_;  // The first request's options.
+};
+
+class ExplainCall final : public ExplainingCall<v1::ExplainRequest> {
+ public:
+  using ExplainingCall::ExplainingCall;
+
+ private:
+  absl::StatusOr<Settings> Resolve(const v1::ExplainRequest& message) const override {
+    return model_->scorer().Resolve(message.options(),
+                                    message.has_pairs() ? &message.pairs() : nullptr,
+                                    message.has_reasons() ? &message.reasons() : nullptr);
+  }
+
+  absl::Status Complete(const v1::ExplainRequest& message, HeldQuery& query) override {
+    RETURN_IF_ERROR(AddExtras(message.labels(), {}, query));
+    ASSIGN_OR_RETURN(query.groups, GroupOptionsOf(message.sequences()));
+    RETURN_IF_ERROR(model_->scorer().Accept(query));
+    ASSIGN_OR_RETURN(query.capacity, CapacityFor(*model_, query));
+    return absl::OkStatus();
+  }
+};
+
+class SummarizeCall final : public ExplainingCall<v1::SummarizeRequest> {
+ public:
+  using ExplainingCall::ExplainingCall;
+
+  // With one piece at a time, the sums are added in the order of their rows.
+  size_t MostPiecesAtOnce() const override {
+    return reproducible_ ? 1 : RowsCall::MostPiecesAtOnce();
+  }
+
+  void Conclude(Done done) override {
+    std::move(done)([&]() -> absl::StatusOr<Replies> {
+      if (settings_ == nullptr) {
+        return Invalid("there was no request, so there is nothing to summarize");
+      }
+      const MutexLock lock(mutex_);
+      ASSIGN_OR_RETURN(Messages messages, WriteSummary(*model_, *settings_, *engines_, summary_));
+      return Replies{std::move(messages)};
+    }());
+  }
+
+ private:
+  absl::StatusOr<Settings> Resolve(const v1::SummarizeRequest& message) const override {
+    v1::PairOptions pairs = message.pairs();
+    if (pairs.top() == 0) pairs.set_top(kUsualSummaryPairs);
+    return model_->scorer().Resolve(message.options(), message.has_pairs() ? &pairs : nullptr);
+  }
+
+  absl::Status Complete(const v1::SummarizeRequest& message, HeldQuery& query) override {
+    const Scorer& scorer = model_->scorer();
+    reproducible_ = message.reproducible();
+    RETURN_IF_ERROR(AddExtras(
+        message.labels(),
+        {message.weights().data(), message.weights().data() + message.weights_size()}, query));
+    RETURN_IF_ERROR(ResolveLabels(scorer.classes(), scorer.outputs(), query.first_row, query.rows));
+    const bool labelled = query.rows.extras.targets.has_value();
+    if (query.rows.count > 0 && labelled != labelled_.value_or(labelled)) {
+      return AtRow(Invalid("either all of a summary's rows have labels, or none"), query.first_row,
+                   ErrorKind::kMissing);
+    }
+    if (query.rows.count > 0) labelled_ = labelled;
+    ASSIGN_OR_RETURN(query.capacity, CapacityForSummary(*model_, query));
+    return scorer.Accept(query);
+  }
+
+  absl::StatusOr<Messages> Answer(const HeldQuery& /*query*/, ScoredRows scored) override {
+    const Summary piece = Summary::Of(scored);
+    const MutexLock lock(mutex_);
+    summary_.Add(piece);
+    return Messages();
+  }
+
+  bool reproducible_ = false;
+  std::optional<bool> labelled_;
+  Mutex mutex_;
+  Summary summary_ ABSL_GUARDED_BY(mutex_);
+};
+
+}  // namespace
+
+std::unique_ptr<Call> MakePredictCall(Call::Setting setting) {
+  return std::make_unique<PredictCall>(std::move(setting));
+}
+
+std::unique_ptr<Call> MakeExplainCall(Call::Setting setting) {
+  return std::make_unique<ExplainCall>(std::move(setting));
+}
+
+std::unique_ptr<Call> MakeSummarizeCall(Call::Setting setting) {
+  return std::make_unique<SummarizeCall>(std::move(setting));
+}
+
+}  // namespace understory

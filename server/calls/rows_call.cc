@@ -1,0 +1,176 @@
+#include "server/calls/rows_call.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "models/base/status.h"
+#include "models/base/text.h"
+#include "server/scoring/groups.h"
+
+namespace understory {
+namespace {
+
+constexpr size_t kMostPieces = 4;
+constexpr double kQuickNanoseconds = 2e6;
+constexpr double kPieceNanoseconds = 25e6;  // For each thread.
+constexpr int64_t kFewestPieceRows = 64;
+constexpr double kCallNanoseconds = 100e3;  // Besides the kernels: mostly gRPC's.
+constexpr double kGpuSpeedup = 50;          // A cautious guess, for sizing queues and limits alone.
+constexpr int64_t kMostPieceBytes = 64 << 20;
+
+double DeviceNanoseconds(const Query& query) {
+  return query.row_nanoseconds / (query.on_gpu ? kGpuSpeedup : 1);
+}
+
+// How many rows' contributions a piece may hold. That matters where they are far larger than its
+// reply, as they are for reasons.
+int64_t RowsInMemory(const Query& query) {
+  if (query.task != Task::kExplain || query.engines == nullptr) return INT64_MAX;
+  const Shape shape = query.engines->cpu->shape();
+  return std::max<int64_t>(
+      1, kMostPieceBytes / (4 * (shape.outputs * shape.contributors + shape.pairs) + 1));
+}
+
+}  // namespace
+
+absl::Status RowsCall::PinModel(const std::string& name) {
+  if (model_ == nullptr) {
+    ASSIGN_OR_RETURN(model_, env().repository.Pin(name));
+    pinned_as_ = name;
+    return absl::OkStatus();
+  }
+  const v1::ModelVersion& id = model_->id();
+  if (name.empty() || name == pinned_as_ || name == id.name() ||
+      name == absl::StrCat(id.name(), ":", id.version())) {
+    return absl::OkStatus();
+  }
+  return Invalid("this stream is for ", Quote(id.name()), " version ", id.version(),
+                 "; open another for ", Quote(name));
+}
+
+absl::Status RowsCall::PinModelWithTrees(const std::string& name) {
+  RETURN_IF_ERROR(PinModel(name));
+  return model_->has_trees() ? absl::OkStatus()
+                             : Invalid("this is preprocessing alone, and has no trees");
+}
+
+void RowsCall::Restart() {
+  model_ = nullptr;
+  rows_accepted_ = 0;
+}
+
+absl::StatusOr<HeldQuery> RowsCall::BindRows(std::shared_ptr<const Request> request,
+                                             const Schema& schema, const Records& records,
+                                             const v1::Batch* batch, bool keep_going) {
+  if (!records.empty() && batch != nullptr) {
+    return Invalid("the request has both records and a batch; send one");
+  }
+  HeldQuery query{{.records = records.empty() ? nullptr : &records,
+                   .first_row = rows_accepted_,
+                   .keep_going = keep_going},
+                  model_,
+                  std::move(request)};
+  const BindOptions options = OptionsFor(rows_accepted_, keep_going);
+  if (batch == nullptr) batch = &v1::Batch::default_instance();
+  ASSIGN_OR_RETURN(
+      query.rows, records.empty() ? Bind(schema, *batch, options) : Bind(schema, records, options));
+  rows_accepted_ += query.rows.count;
+  return query;
+}
+
+absl::Status RowsCall::CheckReply(const HeldQuery& query) const {
+  const int64_t rows = query.rows.count;
+  if (query.capacity.outputs) {
+    return absl::OutOfRangeError("one row's reply would pass 4 MiB; use the streaming call");
+  }
+  const int64_t most = std::min(query.capacity.rows, RowsInMemory(query));
+  if (rows > most) {
+    return absl::OutOfRangeError(
+        absl::StrCat("the ", most < query.capacity.rows ? "contributions of " : "reply to ", rows,
+                     " rows would pass ", most < query.capacity.rows ? 64 : 4,
+                     " MiB; send at most ", most, " at a time, or use the streaming call"));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status RowsCall::CheckSize(const HeldQuery& query) const {
+  const int64_t rows = query.rows.count;
+  if (AnswersWhole()) RETURN_IF_ERROR(CheckReply(query));
+  const double row_seconds = DeviceNanoseconds(query) / 1e9;
+  const double limit = env().options.max_work_seconds;
+  if (row_seconds * (AnswersWhole() ? rows : 1) <= limit) return absl::OkStatus();
+  const bool has_background = query.explain != nullptr && query.explain->background_rows > 0;
+  if (row_seconds > limit) {
+    return absl::OutOfRangeError(absl::StrCat(
+        "one row would take about ", row_seconds, " s, and the limit is ", limit,
+        has_background ? "; lower the background's rows with sample" : "; ask for less"));
+  }
+  return absl::OutOfRangeError(
+      absl::StrCat(rows, " rows would take about ", row_seconds * rows, " s, and the limit is ",
+                   limit, "; send at most ", static_cast<int64_t>(limit / row_seconds),
+                   " at a time", has_background ? ", lower the background's rows with sample" : "",
+                   CanBeStreamed() ? ", or use the streaming call" : ""));
+}
+
+absl::Status RowsCall::Enqueue(HeldQuery query) {
+  RETURN_IF_ERROR(CheckSize(query));
+  const bool quick = query.rows.count * query.row_nanoseconds <= kQuickNanoseconds &&
+                     !is_large_request() && query.rows.count <= query.capacity.rows;
+  RETURN_IF_ERROR(Classify(quick ? Admission::Kind::kQuick : Admission::Kind::kBulk));
+  piece_rows_ =
+      AnswersWhole() ? query.rows.count : std::min(query.capacity.rows, RowsInMemory(query));
+  if (!query.on_gpu && !AnswersWhole()) {
+    const int threads = env().resources.devices.options().threads;
+    // Work without engines has no pauses, so its pieces are as short as a scheduler's turns.
+    const double time =
+        query.engines != nullptr ? kPieceNanoseconds * threads : kQuickNanoseconds / 2;
+    const double rows = time / (query.row_nanoseconds + 1);
+    piece_rows_ = std::min<int64_t>(
+        piece_rows_, (std::llround(rows / kFewestPieceRows) + int64_t{threads}) * kFewestPieceRows);
+  }
+  next_row_ = 0;
+  query_ = std::make_shared<const HeldQuery>(std::move(query));
+  return absl::OkStatus();
+}
+
+// A row that is cut by outputs is a piece of many replies, so only one is held at a time.
+size_t RowsCall::MostPiecesAtOnce() const { return query_->capacity.outputs ? 1 : kMostPieces; }
+
+void RowsCall::StartPiece(Done done) {
+  const std::shared_ptr<const HeldQuery> query = query_;
+  const Piece piece{next_row_, RowsInPiece(*query, next_row_, piece_rows_),
+                    kind() == Admission::Kind::kQuick, cancelled_flag()};
+  next_row_ += piece.count;
+  if (next_row_ == query->rows.count) query_ = nullptr;
+
+  const double work = kCallNanoseconds + piece.count * DeviceNanoseconds(*query);
+  const int64_t row_bytes =
+      std::max(kMaxReplyBytes / query->capacity.rows, kMostPieceBytes / RowsInMemory(*query));
+  Admission& admission = env().admission;
+  auto finish = [this, query, count = piece.count, done = std::move(done),
+                 queued = admission.Take(kind(), {std::llround(std::min(work, 1e18))}),
+                 held = admission.Take(kind(), {.bytes = row_bytes * piece.count})](
+                    absl::StatusOr<Messages> messages) mutable {
+    queued = {};
+    if (!messages.ok()) return std::move(done)(messages.status());
+    env().metrics.RecordRows(query->model->id().name(), setting().method, count);
+    std::move(done)(Replies{*std::move(messages), std::move(held)});
+  };
+  Compute(*query, piece, std::move(finish));
+}
+
+void RowsCall::Compute(const HeldQuery& query, const Piece& piece, OnMessages done) {
+  OnScored answer = [this, &query,
+                     done = std::move(done)](absl::StatusOr<ScoredRows> scored) mutable {
+    if (!scored.ok()) return std::move(done)(scored.status());
+    const auto [queue, transfer, compute, on_gpu] = scored->results.timing;
+    env().metrics.RecordStages(query.model->id().name(), on_gpu, queue, transfer, compute);
+    std::move(done)(UnlessOutOfMemory([&] { return Answer(query, *std::move(scored)); }));
+  };
+  if (query.task == Task::kTransform) {
+    return query.model->transformer().Start(query, piece, std::move(answer));
+  }
+  query.model->scorer().Start(query, piece, std::move(answer));
+}
+
+}  // namespace understory

@@ -1,0 +1,87 @@
+// The base of the calls that run a model over rows. It pins the model, binds each request's rows,
+// refuses what is too large, and cuts the rest into pieces.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "models/batch/bind.h"
+#include "server/calls/call.h"
+
+namespace understory {
+
+// A query that a call has in hand, with what keeps its rows and its model alive.
+struct HeldQuery : Query {
+  std::shared_ptr<const ServedModel> model;
+  std::shared_ptr<const Request> request;
+  ReplyCapacity capacity;
+  std::optional<Rows> labels;  // For a transform that gives targets.
+};
+
+class RowsCall : public Call {
+ public:
+  bool HasPiece() const override { return query_ != nullptr; }
+  size_t MostPiecesAtOnce() const override;
+  void StartPiece(Done done) override;
+
+ protected:
+  using Call::Call;
+
+  // The first request pins the model for those that follow.
+  absl::Status PinModel(const std::string& name);
+  // The same, for a call that needs the model's scorer.
+  absl::Status PinModelWithTrees(const std::string& name);
+  // Lets the next request name any model, and count its rows from the first.
+  void Restart();
+
+  BindOptions OptionsFor(int64_t first_row, bool keep_going) const {
+    return {first_row, model_->has_trees() ? model_->scorer().outputs() : 1, keep_going};
+  }
+  // Binds the records, or the batch if that is not null, to `schema`, and numbers their rows.
+  absl::StatusOr<HeldQuery> BindRows(std::shared_ptr<const Request> request, const Schema& schema,
+                                     const Records& records, const v1::Batch* batch,
+                                     bool keep_going);
+  template <typename Message>
+  absl::StatusOr<HeldQuery> BindRows(const std::shared_ptr<const Request>& request,
+                                     const Message& message, const Schema& schema) {
+    return BindRows(request, schema, message.records(),
+                    message.has_batch() ? &message.batch() : nullptr, message.keep_going());
+  }
+
+  // OUT_OF_RANGE if the query's replies or its estimated work are too much for this call.
+  absl::Status CheckSize(const HeldQuery& query) const;
+  // Checks the size of an accepted query, and makes it the one whose pieces are next.
+  absl::Status Enqueue(HeldQuery query);
+
+  // Whether each request must be one piece with one reply.
+  virtual bool AnswersWhole() const { return setting().unary; }
+  // For such a call, OUT_OF_RANGE if that reply would be too large.
+  virtual absl::Status CheckReply(const HeldQuery& query) const;
+  // Whether a streaming call would take what is too much for this one.
+  virtual bool CanBeStreamed() const { return true; }
+
+  // Computes a piece, and gives `done` its messages. By default it scores the rows, and passes them
+  // to Answer. Several threads may be in either at once.
+  using OnMessages = absl::AnyInvocable<void(absl::StatusOr<Messages>) &&>;
+  virtual void Compute(const HeldQuery& query, const Piece& piece, OnMessages done);
+  virtual absl::StatusOr<Messages> Answer(const HeldQuery& query, ScoredRows scored) {
+    return WriteReplies(*query.model, std::move(scored), query.capacity);
+  }
+
+  const v1::ModelVersion* model_id() const final {
+    return model_ == nullptr ? nullptr : &model_->id();
+  }
+
+  std::shared_ptr<const ServedModel> model_;
+
+ private:
+  std::string pinned_as_;
+  std::shared_ptr<const HeldQuery> query_;
+  int64_t piece_rows_ = 0;
+  int64_t next_row_ = 0;
+  int64_t rows_accepted_ = 0;
+};
+
+}  // namespace understory

@@ -1,0 +1,113 @@
+// The call Transform, which turns columns into features or, to decode, features into columns.
+#include <optional>
+
+#include "models/base/status.h"
+#include "models/batch/bind.h"
+#include "server/calls/rows_call.h"
+#include "understory/v1/training.pb.h"
+
+namespace understory {
+namespace {
+
+constexpr double kDecodeNanoseconds = 200;  // For each cell.
+
+class TransformCall final : public RowsCall {
+ public:
+  explicit TransformCall(Setting setting)
+      : RowsCall(std::move(setting), v1::TransformRequest::default_instance()) {}
+
+ private:
+  void AcceptParsed(std::shared_ptr<const Request> request, Accepted accepted) override {
+    const auto& message = request->as<v1::TransformRequest>();
+    if (!message.has_preprocessing()) {
+      return std::move(accepted)(UnlessOutOfMemory([&] {
+        RETURN_IF_ERROR(PinModel(message.model()));
+        return Take(request);
+      }));
+    }
+    const absl::Status status =
+        !is_first_request() ? Invalid("only a stream's first request may bring preprocessing")
+        : !message.model().empty()
+            ? Invalid("the request has both a model and preprocessing; send one")
+            : Classify(Admission::Kind::kBulk);
+    if (!status.ok()) return std::move(accepted)(status);
+    RunSlowly(
+        env().preparing,
+        [this, request] {
+          RETURN_IF_ERROR(LoadState(request->as<v1::TransformRequest>().preprocessing()));
+          return Take(request);
+        },
+        std::move(accepted));
+  }
+
+  absl::Status LoadState(const v1::Preprocessing& state) {
+    const ServedModel::Loaded model = ServedModel::Load(state, {}, env().resources);
+    RETURN_IF_ERROR(Retryable(At(model.status(), "preprocessing")));
+    model_ = *model;
+    return absl::OkStatus();
+  }
+
+  absl::Status Take(const std::shared_ptr<const Request>& request) {
+    const auto& message = request->as<v1::TransformRequest>();
+    const Transformer& transformer = model_->transformer();
+    if (message.targets() && !transformer.label()) {
+      return absl::FailedPreconditionError(
+          "there are no targets, since this state was fitted without a label");
+    }
+    if (message.decode()) return TakeToDecode(request);
+    ASSIGN_OR_RETURN(HeldQuery query, BindRows(request, message, transformer.schema()));
+    if (message.targets()) {
+      const Schema& schema = transformer.label()->schema();
+      const BindOptions options = OptionsFor(query.first_row, false);
+      ASSIGN_OR_RETURN(query.labels,
+                       At(query.records != nullptr ? Bind(schema, *query.records, options)
+                                                   : Bind(schema, message.batch(), options),
+                          "for the targets"));
+    }
+    transformer.Accept(query);
+    ASSIGN_OR_RETURN(query.capacity, CapacityForFeatures(*model_, query));
+    return Enqueue(std::move(query));
+  }
+
+  // Decoding runs on the host, so its query has no engines.
+  absl::Status TakeToDecode(const std::shared_ptr<const Request>& request) {
+    const auto& message = request->as<v1::TransformRequest>();
+    const Transformer& transformer = model_->transformer();
+    if (message.keep_going()) return Invalid("decoding cannot keep going");
+    if (transformer.state().columns().empty()) {
+      return absl::FailedPreconditionError("this model has no preprocessing.json to undo");
+    }
+    std::optional<Decoder>& decoder = decoders_[message.targets()];
+    if (!decoder) {
+      ASSIGN_OR_RETURN(
+          decoder, Decoder::Create(transformer.state(), transformer.schema(), message.targets()));
+    }
+    ASSIGN_OR_RETURN(HeldQuery query, BindRows(request, message, decoder->inputs()));
+    query.row_nanoseconds = kDecodeNanoseconds * transformer.schema().size();
+    ASSIGN_OR_RETURN(query.capacity, CapacityForDecoded(*model_, query, *decoder));
+    return Enqueue(std::move(query));
+  }
+
+  void Compute(const HeldQuery& query, const Piece& piece, OnMessages done) override {
+    if (query.engines != nullptr) return RowsCall::Compute(query, piece, std::move(done));
+    const Decoder& decoder = *decoders_[query.request->as<v1::TransformRequest>().targets()];
+    env().resources.devices.Post([&query, &decoder, piece, done = std::move(done)]() mutable {
+      std::move(done)(UnlessOutOfMemory(
+          [&] { return WriteDecoded(*query.model, query, decoder, piece.first, piece.count); }));
+    });
+  }
+
+  absl::StatusOr<Messages> Answer(const HeldQuery& query, ScoredRows scored) override {
+    return WriteFeatures(*query.model, scored, query.labels);
+  }
+
+  std::optional<Decoder> decoders_[2];  // Without the label, and with it.
+};
+
+}  // namespace
+
+std::unique_ptr<Call> MakeTransformCall(Call::Setting setting) {
+  return std::make_unique<TransformCall>(std::move(setting));
+}
+
+}  // namespace understory

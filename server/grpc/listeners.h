@@ -1,0 +1,68 @@
+// The server's gRPC ports, their limits and their health service.
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <span>
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/status.h"
+#include "absl/time/time.h"
+#include "models/base/mutex.h"
+#include "server/options.h"
+#include "server/telemetry/log.h"
+
+namespace grpc {
+class CallbackGenericService;
+class Channel;
+class Server;
+class ServerCredentials;
+class Service;
+}  // namespace grpc
+
+namespace understory {
+
+// Whether nothing but this machine can reach HOST:PORT.
+bool IsLoopback(std::string_view address);
+
+// Keeps a reference to the options. SetUnready and SetDead are safe to call concurrently.
+class Listeners {
+ public:
+  explicit Listeners(const ServerOptions& options);
+  ~Listeners();
+
+  // Reads the certificates, and opens the health-only port if there is one: live, and not ready.
+  absl::Status Prepare(const Log& log);
+  // Opens the main port, and becomes ready.
+  absl::Status Open(std::span<const std::unique_ptr<grpc::Service>> services);
+
+  void SetUnready();
+  void SetDead();
+  bool is_live() const { return live_; }
+  bool is_ready() const { return live_ && ready_; }
+
+  // Takes no more calls, and returns when all have ended or the drain's time is up. `await_idle`
+  // returns when those that do work have ended, or when the time that it is given has passed.
+  void Drain(absl::FunctionRef<void(absl::Duration)> await_idle);
+
+  std::shared_ptr<grpc::Channel> InProcessChannel() const;
+  int port() const { return port_; }
+  int health_port() const { return health_port_; }
+
+ private:
+  void Announce() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+
+  const ServerOptions& options_;
+  std::shared_ptr<grpc::ServerCredentials> credentials_;
+  // Orders announcements of health, and the opening of the ports that they go to.
+  Mutex mutex_;
+  std::atomic<bool> live_ = true;
+  std::atomic<bool> ready_ = false;
+  std::unique_ptr<grpc::CallbackGenericService> nothing_;
+  std::unique_ptr<grpc::Server> health_;
+  std::unique_ptr<grpc::Server> main_;
+  int port_ = 0;
+  int health_port_ = 0;
+};
+
+}  // namespace understory

@@ -1,0 +1,185 @@
+#include "server/grpc/reactors.h"
+
+#include <grpcpp/impl/proto_utils.h>
+
+#include "server/calls/stream.h"
+#include "server/grpc/metadata.h"
+
+namespace understory {
+namespace {
+
+using grpc::ByteBuffer;
+using Context = grpc::CallbackServerContext;
+
+// Hands the parser a little at a time, and nothing more once the message has grown too large.
+class BoundedReader final : public google::protobuf::io::ZeroCopyInputStream {
+ public:
+  BoundedReader(ByteBuffer& bytes, const google::protobuf::Arena& arena)
+      : reader_(&bytes), arena_(arena) {}
+
+  bool Next(const void** data, int* size) override {
+    constexpr int kStride = 1 << 18;
+    if (arena_.SpaceAllocated() > kMostParsedBytes) return false;
+    if (left_ == 0 && !reader_.Next(&next_, &left_)) return false;
+    *data = next_;
+    *size = std::min(left_, kStride);
+    BackUp(-*size);
+    return true;
+  }
+  void BackUp(int count) override {
+    next_ = static_cast<const char*>(next_) - count;
+    left_ += count;
+  }
+  bool Skip(int count) override {
+    const int near = std::min(count, left_);
+    BackUp(-near);
+    return count == near || reader_.Skip(count - near);
+  }
+  int64_t ByteCount() const override { return reader_.ByteCount() - left_; }
+
+ private:
+  grpc::ProtoBufferReader reader_;
+  const google::protobuf::Arena& arena_;
+  const void* next_ = nullptr;  // What is left of the reader's last slice.
+  int left_ = 0;
+};
+
+std::unique_ptr<Call> MakeCall(const Method& method, Context& context, bool unary) {
+  return method.make({method.env, method.name, unary, Identify(context)});
+}
+
+class UnaryReactor final : public grpc::ServerUnaryReactor {
+ public:
+  UnaryReactor(const Method& method, Context& context, ByteBuffer& request, ByteBuffer& reply)
+      : options_(method.env.options),
+        context_(context),
+        reply_(reply),
+        call_(MakeCall(method, context, true)) {
+    absl::Status status = method.authorizer.MayCall(AuthorizationOf(context));
+    if (status.ok()) status = call_->Admit();
+    if (!status.ok()) {
+      End(status);
+      return;
+    }
+    call_->Accept(
+        request.Length(), [&](auto& message) { return Deserialize(request, message); },
+        [this](const absl::Status& accepted) { accepted.ok() ? Compute() : End(accepted); });
+  }
+
+  void OnCancel() override { call_->Cancel(); }
+  void OnDone() override { delete this; }
+
+ private:
+  void Compute() {
+    call_->StartPiece([this](absl::StatusOr<Replies> replies) {
+      if (replies.ok()) {
+        Serialize(*replies->messages.front(), reply_);
+        held_ = std::move(replies->held);
+      }
+      End(replies.status());
+    });
+  }
+
+  void End(const absl::Status& status) {
+    call_->End(status);
+    if (call_->refused()) PushBack(options_, context_);
+    Finish(ToGrpc(status));
+  }
+
+  const ServerOptions& options_;
+  Context& context_;
+  ByteBuffer& reply_;
+  const std::unique_ptr<Call> call_;
+  Admission::Ticket held_;  // The reply's bytes, until the client has taken them.
+};
+
+// `Reactor` reads requests, and is a ServerBidiReactor unless `only_reply` is given.
+template <typename Reactor>
+class StreamReactor final : public Reactor, public Stream {
+ public:
+  StreamReactor(const Method& method, Context& context, ByteBuffer* only_reply)
+      : Stream(MakeCall(method, context, false)),
+        options_(method.env.options),
+        context_(context),
+        only_reply_(only_reply) {}
+
+  static Reactor* Open(const Method& method, Context& context, ByteBuffer* only_reply) {
+    const auto reactor = std::make_shared<StreamReactor>(method, context, only_reply);
+    reactor->self_ = reactor;
+    reactor->Begin(method.authorizer.MayCall(AuthorizationOf(context)));
+    return reactor.get();
+  }
+
+  void OnReadDone(bool ok) override {
+    // A broken stream ends its read as a finished one does, and may do so before OnCancel.
+    if (!ok) return context_.IsCancelled() ? Cancelled() : RequestsEnded();
+    RequestArrived(request_.Length(),
+                   [&](auto& message) { return Deserialize(request_, message); });
+  }
+  // Only a bidirectional reactor has this to override.
+  // NOLINTNEXTLINE(modernize-use-override,clang-diagnostic-inconsistent-missing-override)
+  void OnWriteDone(bool ok) {
+    reply_.Clear();
+    ReplyWritten(ok);
+  }
+  void OnCancel() override { Cancelled(); }
+  void OnDone() override { const auto last = std::move(self_); }
+
+ private:
+  void Read() override { this->StartRead(&request_); }
+
+  bool Write(const google::protobuf::Message& reply) override {
+    Serialize(reply, only_reply_ != nullptr ? *only_reply_ : reply_);
+    if constexpr (requires { this->StartWrite(&reply_); }) this->StartWrite(&reply_);
+    return only_reply_ != nullptr;
+  }
+
+  void Close(const absl::Status& status) override {
+    if (call().refused()) PushBack(options_, context_);
+    this->Finish(ToGrpc(status));
+  }
+
+  std::shared_ptr<StreamReactor> self_;  // gRPC's share; pieces in flight hold their own.
+  const ServerOptions& options_;
+  Context& context_;
+  ByteBuffer* const only_reply_;
+  ByteBuffer request_;
+  ByteBuffer reply_;
+};
+
+}  // namespace
+
+bool Deserialize(ByteBuffer& bytes, google::protobuf::Message& message) {
+  ByteBuffer taken;
+  taken.Swap(&bytes);
+  if (!taken.Valid()) return false;
+  BoundedReader reader(taken, *message.GetArena());
+  return message.ParseFromZeroCopyStream(&reader);
+}
+
+// Replies have no required fields and are kept under 2 GiB, so this cannot fail.
+void Serialize(const google::protobuf::Message& message, ByteBuffer& bytes) {
+  bool owned = false;
+  bytes.Clear();
+  static_cast<void>(
+      grpc::SerializationTraits<google::protobuf::Message>::Serialize(message, &bytes, &owned));
+}
+
+grpc::ServerUnaryReactor* ServeUnary(const Method& method, Context& context,
+                                     const ByteBuffer& request, ByteBuffer& reply) {
+  // gRPC would keep the bytes until the call ends, and does not read them again.
+  return new UnaryReactor(method, context, const_cast<ByteBuffer&>(request), reply);
+}
+
+grpc::ServerReadReactor<ByteBuffer>* ServeUpload(const Method& method, Context& context,
+                                                 ByteBuffer& reply) {
+  return StreamReactor<grpc::ServerReadReactor<ByteBuffer>>::Open(method, context, &reply);
+}
+
+grpc::ServerBidiReactor<ByteBuffer, ByteBuffer>* ServeStream(const Method& method,
+                                                             Context& context) {
+  return StreamReactor<grpc::ServerBidiReactor<ByteBuffer, ByteBuffer>>::Open(method, context,
+                                                                              nullptr);
+}
+
+}  // namespace understory

@@ -1,0 +1,8 @@
+load("//tools/bazel:rules.bzl", "library")
+
+package(default_visibility = ["//tools/bazel:may_use_calls"])
+
+library(
+    name = "replies",
+    deps = ["//server/model"],
+)

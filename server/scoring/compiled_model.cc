@@ -1,0 +1,156 @@
+#include "server/scoring/compiled_model.h"
+
+#include <algorithm>
+
+#include "models/base/status.h"
+#include "models/base/text.h"
+#include "server/scoring/explain_settings.h"
+
+namespace understory {
+namespace {
+
+template <typename Value>
+std::map<std::string, const Value*> ByName(const google::protobuf::Map<std::string, Value>& map) {
+  std::map<std::string, const Value*> sorted;
+  for (const auto& [name, value] : map) sorted[name] = &value;
+  return sorted;
+}
+
+class ModelCompiler {
+ public:
+  ModelCompiler(Bundle& bundle, const Resources& resources, CompiledModel& model)
+      : bundle_(bundle), resources_(resources), model_(model) {}
+
+  absl::Status Compile(const std::string& place) {
+    const std::string serving = place + "/serving.json";
+    ASSIGN_OR_RETURN(const std::shared_ptr<Engines> engines, At(LoadOnCpu(bundle_.model), place));
+    RETURN_IF_ERROR(At(AddGrouping("columns", engines, false), place));
+    RETURN_IF_ERROR(At(AddGrouping("features", engines, true), place));
+    RETURN_IF_ERROR(At(CheckProbes(bundle_.serving, model_), serving, ": probes"));
+    ASSIGN_OR_RETURN(examples_,
+                     At(CheckRecords(bundle_.serving.examples(), model_), serving, ": examples"));
+    RETURN_IF_ERROR(At(engines->Warm(examples_, model_.name, resources_.devices), place));
+    RETURN_IF_ERROR(FindCrossover(*engines, model_.name, resources_.devices));
+    model_.gpu_failure = engines->gpu_failure;
+    for (const auto& [name, grouping] : ByName(bundle_.serving.groupings())) {
+      RETURN_IF_ERROR(At(AddOwnersGrouping(name, *grouping), serving, ": grouping ", Quote(name)));
+    }
+    for (const auto& [name, background] : ByName(bundle_.serving.backgrounds())) {
+      RETURN_IF_ERROR(At(AddBackground(name, *background), serving, ": background ", Quote(name)));
+    }
+    const std::string& usual = model_.default_background;
+    if (!usual.empty() && !model_.backgrounds.contains(usual)) {
+      return Invalid(serving, ": default_background is ", Quote(usual),
+                     ", which is not in \"backgrounds\"");
+    }
+    if (!bundle_.serving.has_reasons()) return absl::OkStatus();
+    return At(CheckReasonPolicy(model_), serving, ": reasons");
+  }
+
+ private:
+  absl::Status Charge(int64_t bytes) { return model_.memory.Resize(model_.memory.bytes() + bytes); }
+
+  absl::StatusOr<std::shared_ptr<Engines>> LoadOnCpu(const Model& source) {
+    ASSIGN_OR_RETURN(const std::shared_ptr<const Plan> plan, Plan::Compile(source));
+    ASSIGN_OR_RETURN(Engines engines, Engines::Load(plan, resources_.devices));
+    RETURN_IF_ERROR(Charge(plan->Bytes() + engines.cpu->HostBytes()));
+    return std::make_shared<Engines>(std::move(engines));
+  }
+
+  absl::Status AddGrouping(const std::string& name, std::shared_ptr<const Engines> engines,
+                           bool by_player) {
+    Grouping grouping{.name = name, .engines = std::move(engines)};
+    const Plan& plan = grouping.plan();
+    if (by_player) grouping.players = plan.program.PlayerContributors();
+    // Without preprocessing the features are the columns.
+    if (by_player && std::ranges::equal(grouping.players, plan.program.contributors())) {
+      Grouping same = model_.groupings[0];
+      same.name = name;
+      model_.groupings.push_back(std::move(same));
+      return absl::OkStatus();
+    }
+    grouping.dense =
+        by_player ? std::make_shared<ContributionLayout>(ContributionLayout::Compile(plan, {true}))
+                  : plan.layout;
+    grouping.sparse =
+        std::make_shared<ContributionLayout>(ContributionLayout::Compile(plan, {by_player, true}));
+    for (const Contributor& contributor : grouping.contributors()) {
+      grouping.all_name_bytes += std::ssize(contributor.name);
+      grouping.longest_name = std::max(grouping.longest_name, std::ssize(contributor.name));
+    }
+    const CellSums& sums = grouping.sparse->sums;
+    const int64_t bytes = (by_player ? 2 : 1) * BytesOf(sums.cell_sums, sums.terms);
+    model_.groupings.push_back(std::move(grouping));
+    return Charge(bytes);
+  }
+
+  // Its groups are the players, which changes the trees' arithmetic, so it has a plan of its own.
+  absl::Status AddOwnersGrouping(const std::string& name, const v1::Grouping& grouping) {
+    if (name.empty() || name == "columns" || name == "features") {
+      return Invalid("that name is taken; choose another");
+    }
+    std::vector<Group> groups;
+    for (const v1::Grouping::Group& group : grouping.groups()) {
+      groups.push_back({group.name(), {group.columns().begin(), group.columns().end()}});
+    }
+    ASSIGN_OR_RETURN(bundle_.model.program, model_.plan().program.Regroup(groups));
+    ASSIGN_OR_RETURN(const std::shared_ptr<Engines> engines, LoadOnCpu(bundle_.model));
+    engines->gpu_from = model_.engines()->gpu_from;
+    RETURN_IF_ERROR(engines->Warm(examples_, model_.name, resources_.devices));
+    model_.gpu_failure.Update(At(engines->gpu_failure, "grouping ", Quote(name)));
+    return AddGrouping(name, engines, false);
+  }
+
+  absl::Status AddBackground(const std::string& name, const v1::Background& message) {
+    if (name.empty() || !message.name().empty()) return Invalid("it is named by its key alone");
+    if (!model_.plan().unexplainable.empty()) {
+      return Invalid("this model cannot be explained: ", model_.plan().unexplainable);
+    }
+    BinnedRows& rows = model_.backgrounds[name];
+    ASSIGN_OR_RETURN(rows, BinBackground(message, model_));
+    RETURN_IF_ERROR(Charge(BytesOf(rows.bins, rows.margins, rows.weights)));
+    for (Grouping& grouping : model_.groupings) {
+      auto& background = grouping.backgrounds[name];
+      if (grouping.name == "features") {
+        background = model_.groupings[0].backgrounds[name];
+        continue;
+      }
+      background = std::make_shared<Background>(
+          Background::Prepare(grouping.plan(), rows, resources_.table_bytes));
+      RETURN_IF_ERROR(Charge(background->Bytes()));
+    }
+    return absl::OkStatus();
+  }
+
+  Bundle& bundle_;
+  const Resources& resources_;
+  CompiledModel& model_;
+  Rows examples_;
+};
+
+}  // namespace
+
+absl::StatusOr<CompiledModel> CompiledModel::Compile(Bundle& bundle, std::string name,
+                                                     const std::string& place,
+                                                     const Resources& resources) {
+  const v1::Serving& serving = bundle.serving;
+  CompiledModel model{.name = std::move(name),
+                      .facts = bundle.model.facts,
+                      .output = bundle.output,
+                      .gives_probabilities = GivesProbabilities(bundle.model) ||
+                                             !serving.output().calibrators().empty(),
+                      .reason_policy = serving.reasons(),
+                      .default_background = serving.default_background(),
+                      .memory = Reservation(resources.memory)};
+  RETURN_IF_ERROR(ModelCompiler(bundle, resources, model).Compile(place));
+  return model;
+}
+
+std::vector<double> CompiledModel::PredictionsFor(std::span<const double> margins) const {
+  std::vector<double> predictions(margins.size());
+  ApplyLink(plan().link, margins.size(), margins.data(), predictions.data());
+  output.Apply(margins, predictions);
+  return predictions;
+}
+
+}  // namespace understory

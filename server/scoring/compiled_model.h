@@ -1,0 +1,81 @@
+// One ensemble of trees, compiled, loaded on the devices and checked. A Scorer answers from it.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "models/batch/records.h"
+#include "models/bundle/bundle.h"
+#include "server/devices/devices.h"
+
+namespace understory {
+
+// Where models are loaded, and what they may take.
+struct Resources {
+  Devices& devices;
+  std::shared_ptr<Budget> memory;  // For models in host memory; null for no limit.
+  int64_t table_bytes = 0;         // For the lookup tables of each background.
+};
+
+// One way of dividing a margin among contributors. See ExplainOptions.grouping.
+struct Grouping {
+  const Plan& plan() const { return *engines->plan; }
+  const std::vector<Contributor>& contributors() const {
+    return dense->options.by_player ? players : plan().program.contributors();
+  }
+
+  std::string name;
+  std::shared_ptr<const Engines> engines;  // They explain in the plan's own layout.
+  std::shared_ptr<const ContributionLayout> dense;
+  std::shared_ptr<const ContributionLayout> sparse;
+  std::vector<Contributor> players;  // The contributors, if the layouts are by player.
+  std::map<std::string, std::shared_ptr<const Background>> backgrounds;
+  // Of the contributors' names, for working out the size of a reply.
+  int64_t all_name_bytes = 0;
+  int64_t longest_name = 0;
+};
+
+// Immutable once compiled.
+struct CompiledModel {
+  // `name` is the model's. Errors start with `place`, the bundle's path. The bundle is left with
+  // the program of its last grouping, which spares a copy of the forest for each.
+  static absl::StatusOr<CompiledModel> Compile(Bundle& bundle, std::string name,
+                                               const std::string& place,
+                                               const Resources& resources);
+
+  const std::shared_ptr<const Engines>& engines() const { return groupings[0].engines; }
+  const Plan& plan() const { return groupings[0].plan(); }
+  const Schema& schema() const { return plan().program.schema(); }
+
+  // The final predictions for one row's margins: after the link and the output stage.
+  std::vector<double> PredictionsFor(std::span<const double> margins) const;
+
+  std::string name;
+  ModelFacts facts;
+  OutputStage output;
+  bool gives_probabilities = false;  // After the output stage.
+  v1::ReasonPolicy reason_policy;
+  std::string default_background;
+  std::vector<Grouping> groupings;  // "columns" is the first.
+  std::map<std::string, BinnedRows> backgrounds;
+  absl::Status gpu_failure;  // Why the first of the groupings that is not on the GPU is not.
+  Reservation memory;
+};
+
+// Fails unless each probe gets its recorded prediction.
+absl::Status CheckProbes(const v1::Serving& serving, const CompiledModel& model);
+
+// Returns the records as rows, if all can be scored.
+absl::StatusOr<Rows> CheckRecords(const Records& records, const CompiledModel& model);
+
+// Bins the message's rows, or the sample that it asks for. The result suits every grouping.
+absl::StatusOr<BinnedRows> BinBackground(const v1::Background& message, const CompiledModel& model);
+
+// Draws `count` of the rows by the seed, and keeps their order. A count of 0 takes them all.
+absl::StatusOr<BinnedRows> Sample(const BinnedRows& rows, uint32_t count, uint64_t seed);
+
+}  // namespace understory

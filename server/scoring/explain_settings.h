@@ -1,0 +1,56 @@
+// How rows are to be explained: a caller's options, checked against the model and merged with the
+// defaults and with the owner's policy for reasons.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "server/scoring/compiled_model.h"
+
+namespace understory {
+
+// It points into its model, which must outlive it.
+struct ExplainSettings {
+  struct Pairs {
+    bool taylor = false;
+    int64_t top = 0;  // 0 for the whole matrix.
+    std::vector<uint32_t> outputs;
+  };
+
+  struct Reasons {
+    int64_t count = 0;
+    // A class, or a regression's output. If it is unset, each row's predicted class.
+    std::optional<uint32_t> outcome;
+    bool away = false;
+    double min_size = 0;
+    std::vector<bool> excluded;  // By contributor.
+  };
+
+  // `pairs` and `reasons` are null unless they were asked for. It is quick, and looks at no rows.
+  static absl::StatusOr<ExplainSettings> Resolve(const CompiledModel& model,
+                                                 const v1::ExplainOptions& options,
+                                                 const v1::PairOptions* pairs,
+                                                 const v1::ReasonOptions* reasons);
+
+  const Contributor& ContributorAt(uint32_t place) const {
+    return grouping->contributors()[layout->ContributorAt(place)];
+  }
+
+  v1::ExplainOptions options;  // With the defaults filled in, and without rows.
+  const Grouping* grouping = nullptr;
+  std::shared_ptr<const ContributionLayout> layout;
+  int64_t background_rows = 0;                 // After sampling; 0 for the path method.
+  std::shared_ptr<const Background> resident;  // Set if the background is a bundle's, unsampled.
+  Unit unit = Unit::kMargin;
+  OutputStage::PointScale scale = {0, 1};  // From the kernels' unit to the reply's.
+  std::optional<Pairs> pairs;
+  std::optional<Reasons> reasons;
+};
+
+// Fails if no request could meet the model's policy for reasons.
+absl::Status CheckReasonPolicy(const CompiledModel& model);
+
+}  // namespace understory

@@ -1,0 +1,80 @@
+// Checks a model on the rows in its serving.json. A *probe* is a row with the prediction that the
+// trained model gave it.
+#include <algorithm>
+#include <cmath>
+
+#include "kernels/self_check.h"
+#include "models/base/status.h"
+#include "models/base/text.h"
+#include "models/batch/bind.h"
+#include "server/scoring/compiled_model.h"
+#include "server/scoring/faults.h"
+
+namespace understory {
+namespace {
+
+// Libraries give predictions in float32.
+constexpr double kRounding = 1e-6;
+
+absl::StatusOr<Results> Predict(const CompiledModel& model, const Rows& rows) {
+  ASSIGN_OR_RETURN(Results results, model.engines()->cpu->Run({Task::kPredict}, rows));
+  RETURN_IF_ERROR(CheckFaults(model.plan().program, {&rows, 0, rows.count, &results}, 0));
+  return results;
+}
+
+// One output's final prediction, with its margin moved by `own` and the others by `others`.
+double Nudged(const CompiledModel& model, std::span<const double> margins, size_t output,
+              double own, double others) {
+  std::vector<double> moved(margins.begin(), margins.end());
+  for (size_t i = 0; i < moved.size(); ++i) moved[i] += i == output ? own : others;
+  return model.PredictionsFor(moved)[output];
+}
+
+absl::Status CheckProbe(const v1::Probe& probe, std::span<const double> margins,
+                        const CompiledModel& model) {
+  if (probe.prediction_size() != std::ssize(margins)) {
+    return Invalid("it has ", Count(probe.prediction_size(), "prediction"), ", and the model ",
+                   Count(margins.size(), "output"));
+  }
+  const double slack = kTolerance * model.plan().scale;
+  for (size_t i = 0; i < margins.size(); ++i) {
+    const double ours = Nudged(model, margins, i, 0, 0);
+    const auto [low, high] = std::minmax(
+        {ours, Nudged(model, margins, i, slack, -slack), Nudged(model, margins, i, -slack, slack),
+         Nudged(model, margins, i, slack, slack), Nudged(model, margins, i, -slack, -slack)});
+    const double theirs = probe.prediction(i);
+    const double rounding =
+        kRounding * (model.gives_probabilities ? 0.2 + std::abs(ours) : std::abs(ours));
+    if (theirs == ours || (theirs >= low - rounding && theirs <= high + rounding)) continue;
+    return Invalid("output ", i + 1, " would be ", FormatNumber(ours),
+                   ", but the trained model gave ", FormatNumber(theirs),
+                   "; export it again, with all of its files");
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::Status CheckProbes(const v1::Serving& serving, const CompiledModel& model) {
+  if (serving.probes().empty()) return absl::OkStatus();
+  Records records;
+  for (const v1::Probe& probe : serving.probes()) *records.Add() = probe.record();
+  ASSIGN_OR_RETURN(const Rows rows, Bind(model.schema(), records));
+  ASSIGN_OR_RETURN(const Results results, Predict(model, rows));
+  const int64_t outputs = model.plan().outputs();
+  for (int row = 0; row < rows.count; ++row) {
+    RETURN_IF_ERROR(At(CheckProbe(serving.probes(row),
+                                  results.margins.span().subspan(row * outputs, outputs), model),
+                       "row ", row + 1));
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Rows> CheckRecords(const Records& records, const CompiledModel& model) {
+  if (records.empty()) return Rows();
+  ASSIGN_OR_RETURN(Rows rows, Bind(model.schema(), records));
+  RETURN_IF_ERROR(Predict(model, rows).status());
+  return rows;
+}
+
+}  // namespace understory

@@ -26,8 +26,8 @@ std::string Version() {
                       kCudaArchitectures, ")");
 }
 
-absl::StatusOr<Device> OpenGpu(std::shared_ptr<Budget> budget) {
-  return cuda::OpenDevice({.budget = std::move(budget)});
+absl::StatusOr<Device> OpenGpu(std::shared_ptr<Budget> budget, std::shared_ptr<Budget> pinned) {
+  return cuda::OpenDevice({.budget = std::move(budget), .pinned_budget = std::move(pinned)});
 }
 
 // Catches SIGHUP, SIGINT and SIGTERM from its making on.
@@ -118,7 +118,6 @@ absl::Status RunClient(const cli::Command& command) {
   ServerOptions options = command.serve;
   options.models = command.model;
   options.listen = options.metrics = "";
-  options.max_request_mib = INT32_MAX >> 20;
   using enum ServerSetup::Source;
   std::error_code error;
   const bool is_state =

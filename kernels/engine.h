@@ -30,6 +30,10 @@ struct Plan;
 // callback may run other work on the same thread before it returns.
 using Pause = absl::FunctionRef<bool()>;
 
+// A thread keeps this much working memory for good. It keeps more only until it calls
+// Device::release_memory.
+inline constexpr int64_t kKeptWorkingBytes = 2 << 20;
+
 // A zeroed array whose storage can be moved into a reply without a copy.
 template <typename T>
 class WireArray {
@@ -123,6 +127,9 @@ class Engine {
   // The host memory that the engine holds besides its plan's. Engines made by With share it.
   virtual int64_t HostBytes() const { return 0; }
 
+  // The host memory that a thread needs to run this work.
+  virtual int64_t WorkingBytes(Work /*work*/) const { return 0; }
+
   // The most rows in one pass.
   virtual int64_t Capacity(Work work) const = 0;
 
@@ -154,6 +161,8 @@ struct Device {
   int streams = 0;  // How many passes it can have in flight, or 0 for one on each thread.
   std::function<absl::StatusOr<std::unique_ptr<Engine>>(const std::shared_ptr<const Plan>&)> load;
   std::function<absl::StatusOr<std::unique_ptr<Counter>>()> open_counter;  // For one fit.
+  // Frees what is kept between runs: the calling thread's working memory, or a GPU's buffers.
+  std::function<void()> release_memory = [] {};
 };
 
 }  // namespace understory

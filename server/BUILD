@@ -12,7 +12,19 @@ library(
 )
 
 library(
+    name = "memory_plan",
+    files = ["memory_plan"],
+    deps = [
+        ":options",
+        "//models/base",
+    ],
+)
+
+library(
     name = "server",
-    files = ["server"],
+    files = [
+        "housekeeping",
+        "server",
+    ],
     deps = ["//server/triton"],
 )

@@ -21,16 +21,19 @@ struct ServerOptions {
   int threads = 0;           // 0 sizes the pool from the CPU quota.
   int64_t gpu_min_rows = 0;  // 0 measures it for each model.
 
-  int64_t model_memory_mib = 0;  // 0 for half of what the container or the machine has.
-  int64_t fit_memory_mib = 0;    // 0 for a quarter of that.
-  int64_t gpu_memory_mib = 0;    // 0 for all of the card.
+  int64_t memory_mib = 0;  // 0 for what the container or the machine has.
+  // For these four, 0 takes a share of that. See MemoryPlan.
+  int64_t model_memory_mib = 0;
+  int64_t fit_memory_mib = 0;
+  int64_t max_request_mib = 0;
+  int64_t max_queue_mib = 0;
+
+  int64_t gpu_memory_mib = 0;  // 0 for all of the card.
   int64_t background_table_mib = 256;
 
-  int max_request_mib = 64;
   int max_connections = 1000;
   int max_calls = 4096;
   int max_queue_ms = 20;
-  int64_t max_queue_mib = 1024;
   double max_work_seconds = 60;
   double max_connection_age_seconds = 0;  // 0 for no limit.
 
@@ -46,6 +49,7 @@ struct ServerOptions {
 
   bool log_calls = false;
   int watch_columns = 64;
+  int64_t watch_series = 10'000;
 };
 
 }  // namespace understory

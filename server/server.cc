@@ -10,6 +10,7 @@
 #include "models/base/text.h"
 #include "models/batch/row_error.h"
 #include "server/grpc/listeners.h"
+#include "server/housekeeping.h"
 #include "server/scheduler/cpu_quota.h"
 #include "server/triton/tensor_service.h"
 
@@ -21,21 +22,18 @@ using Source = ServerSetup::Source;
 
 constexpr int64_t kSecondsBetweenMemoryWarnings = 60;
 
-// `otherwise` is in bytes, and is used if `mib` is 0. Null, for no limit, if both are.
-std::shared_ptr<Budget> MakeBudget(int64_t mib, int64_t otherwise, const char* flag) {
-  const int64_t bytes = mib > 0 ? mib << 20 : otherwise;
-  return bytes == 0 ? nullptr : std::make_shared<Budget>(bytes, absl::StrCat("raise ", flag));
-}
-
-absl::StatusOr<Devices::Options> FindDevices(const ServerOptions& options,
-                                             const ServerSetup& setup) {
+absl::StatusOr<Devices::Options> FindDevices(const ServerOptions& options, const ServerSetup& setup,
+                                             int threads, const MemoryBudgets& budgets) {
   Devices::Options devices{.cpu = cpu::OpenDevice(),
                            .gpu_required = options.device == DeviceChoice::kCuda,
                            .gpu_min_rows = options.gpu_min_rows,
-                           .threads = options.threads > 0 ? options.threads : UsableCores()};
+                           .working_memory = budgets.working,
+                           .threads = threads};
   if (options.device == DeviceChoice::kCpu) return devices;
-  devices.gpu_memory = MakeBudget(options.gpu_memory_mib, INT64_MAX, "--gpu-memory-mib");
-  absl::StatusOr<Device> gpu = setup.open_gpu(devices.gpu_memory);
+  devices.gpu_memory = std::make_shared<Budget>(
+      options.gpu_memory_mib > 0 ? options.gpu_memory_mib << 20 : INT64_MAX,
+      "raise --gpu-memory-mib");
+  absl::StatusOr<Device> gpu = setup.open_gpu(devices.gpu_memory, budgets.working);
   if (gpu.ok()) {
     devices.gpu = *std::move(gpu);
   } else if (devices.gpu_required) {
@@ -50,13 +48,15 @@ absl::StatusOr<Devices::Options> FindDevices(const ServerOptions& options,
 
 // Each member uses only those declared before it, but for the callbacks to this.
 struct Server::Parts {
-  Parts(ServerOptions flags, ServerSetup given, Devices::Options found)
+  Parts(ServerOptions flags, ServerSetup given, MemoryBudgets divided, Devices::Options found)
       : options(std::move(flags)),
         setup(std::move(given)),
+        budgets(std::move(divided)),
         threads(found.threads),
         devices(WithReports(std::move(found))) {}
 
   ~Parts() {
+    env.draining = true;
     loader.Stop();
     poller.request_stop();
     listeners.Drain([&](absl::Duration time) { admission.AwaitNoCalls(time); });
@@ -95,6 +95,30 @@ struct Server::Parts {
       log(Level::kWarning, "gpu_memory",
           required ? "such work fails" : "such work goes to the CPU");
     }
+  }
+
+  void OnStalledCallEnded(const Caller& caller) {
+    metrics.RecordEviction(false);
+    setup.log({Level::kWarning,
+               "stalled_call_ended",
+               "ended the call that had stalled longest, to make room",
+               {{"request_id", caller.request_id}, {"peer", caller.connection}}});
+  }
+
+  void OnConnectionClosed() {
+    metrics.RecordEviction(true);
+    setup.log({Level::kWarning, "connection_closed",
+               "closed a connection that was uploading more than the server can hold"});
+  }
+
+  void CheckReadiness() {
+    if (phase == Phase::kLoading) return;
+    const absl::Status status = repository.CheckReady(phase == Phase::kNeverReady);
+    if (status.ok()) phase = Phase::kHasBeenReady;
+    if (!listeners.SetAble(status.ok())) return;
+    setup.log(status.ok() ? LogLine{Level::kInfo, "ready", "ready"}
+                          : LogLine{Level::kError, "not_ready",
+                                    absl::StrCat("not ready: ", status.message())});
   }
 
   void Report(const LoadEvent& event) {
@@ -140,9 +164,14 @@ struct Server::Parts {
     ServerState state{.build = setup.build,
                       .cpu = devices.cpu().name,
                       .gpu = devices.gpu() != nullptr ? devices.gpu()->name : "",
+                      .ready = listeners.is_ready(),
                       .gpu_lost = devices.gpu_lost(),
-                      .model_bytes = resources.memory == nullptr ? 0 : resources.memory->used(),
-                      .gpu_bytes = devices.gpu_bytes()};
+                      .model_bytes = budgets.models->used(),
+                      .working_bytes = budgets.working->used(),
+                      .prepared_bytes = budgets.prepared->used(),
+                      .limit_bytes = budgets.plan.total,
+                      .gpu_bytes = devices.gpu_bytes(),
+                      .most_drift_series = options.watch_series};
     for (const v1::ModelStatus& status : repository.Statuses()) {
       ServerState::Version& version =
           state.versions.emplace_back(status.model().name(), status.model().version());
@@ -152,6 +181,7 @@ struct Server::Parts {
         version.device = (*model)->transformer().engines().gpu && devices.gpu() ? "gpu" : "cpu";
         version.resident_bytes = (*model)->resident_bytes();
         version.drift = (*model)->drift();
+        version.is_current = !status.labels().empty() || repository.Pin(version.name) == model;
       }
     }
     for (const auto kind : {Admission::Kind::kQuick, Admission::Kind::kBulk}) {
@@ -191,6 +221,8 @@ struct Server::Parts {
       return Invalid(Printable(options.models),
                      ": no model could be loaded; each belongs in a folder NAME/VERSION/");
     }
+    phase = Phase::kNeverReady;
+    CheckReadiness();
     if (options.poll_seconds > 0) {
       poller = Repeat(std::chrono::duration<double>(options.poll_seconds),
                       [this, last = absl::Status()]() mutable {
@@ -226,45 +258,62 @@ struct Server::Parts {
   const ServerSetup setup;
   // A server that is shared leaves room for others, and logs its calls. One in a command does not.
   const bool shared = setup.source == Source::kRepository;
+  const MemoryBudgets budgets;
   const int threads;
   std::atomic<int64_t> last_memory_warning = 0;
   Metrics metrics;
   Authorizer authorizer;
-  Admission admission{{int64_t{1'000'000} * options.max_queue_ms * threads,
-                       options.max_queue_mib << 20, options.max_calls}};
+  Admission admission{{.limit = {int64_t{1'000'000} * options.max_queue_ms * threads,
+                                 budgets.plan.queue, budgets.plan.calls},
+                       .bulk_overshoot = budgets.plan.Overshoot(),
+                       .threads = threads,
+                       .patience = shared ? absl::Seconds(1) : absl::Hours(24 * 365),
+                       .on_stalled_call_ended = std::bind_front(&Parts::OnStalledCallEnded, this)}};
+  // gRPC needs the last third of its buffers for what the meter does not see.
+  const std::shared_ptr<UploadMeter> uploads = std::make_shared<UploadMeter>(
+      budgets.plan.Uploads() / 3 * 2,
+      std::clamp<int64_t>(budgets.plan.Uploads() / budgets.plan.calls, 64 << 10, 4 << 20),
+      std::bind_front(&Parts::OnConnectionClosed, this));
   Repository repository;
   std::vector<std::unique_ptr<grpc::Service>> services;
-  Listeners listeners{options};
+  Listeners listeners{options, budgets.plan};
   Devices devices;
-  const Resources resources{
-      devices,
-      MakeBudget(options.model_memory_mib, shared ? UsableMemory() / 2 : 0, "--model-memory-mib"),
-      options.background_table_mib << 20};
+  const Resources resources{devices, budgets.models, options.background_table_mib << 20,
+                            budgets.prepared};
+  // Until it has first been ready, every label must be honoured too. A label that breaks later does
+  // so on every replica at once, and must not take them all out of service.
+  enum class Phase : uint8_t { kLoading, kNeverReady, kHasBeenReady };
+  std::atomic<Phase> phase = Phase::kLoading;
   Loader loader{options.models,
                 repository,
-                {resources, options.watch_columns, std::bind_front(&Parts::Report, this)}};
-  Scheduler preparing{1};
-  Scheduler fitting{1, shared};
-  Scheduler managing{1};
-  const CallEnvironment env{options,
-                            repository,
-                            admission,
-                            resources,
-                            preparing,
-                            fitting,
-                            metrics,
-                            shared ? setup.log : [](const LogLine&) {},
-                            MakeBudget(options.fit_memory_mib, UsableMemory() / (shared ? 4 : 1),
-                                       "--fit-memory-mib, or leave out columns of ids")};
-  const AdminHandler admin{env, authorizer, shared ? &loader : nullptr, managing};
+                {resources, options.watch_columns, std::bind_front(&Parts::Report, this),
+                 std::bind_front(&Parts::CheckReadiness, this)}};
+  TaskThread preparing;
+  TaskThread fitting{shared};
+  TaskThread managing;
+  CallEnvironment env{
+      options,     repository, admission, resources,
+      preparing,   fitting,    metrics,   shared ? setup.log : [](const LogLine&) {},
+      budgets.fits};
+  const AdminHandler admin{env, authorizer, *uploads, shared ? &loader : nullptr, managing};
+  const std::jthread housekeeping = shared ? StartHousekeeping(env, *uploads) : std::jthread();
   std::jthread poller;
   std::unique_ptr<Metrics::Endpoint> endpoint;
 };
 
 absl::StatusOr<std::unique_ptr<Server>> Server::Start(const ServerOptions& options,
                                                       const ServerSetup& setup) {
-  ASSIGN_OR_RETURN(Devices::Options devices, FindDevices(options, setup));
-  auto parts = std::make_unique<Parts>(options, setup, std::move(devices));
+  const int threads = options.threads > 0 ? options.threads : UsableCores();
+  const int64_t memory = options.memory_mib > 0 ? options.memory_mib << 20 : UsableMemory();
+  MemoryPlan plan = MemoryPlan::Unshared(memory, options);
+  if (setup.source == Source::kRepository) {
+    ASSIGN_OR_RETURN(plan, MemoryPlan::Divide(memory, threads, options));
+    setup.log({Level::kInfo, "memory", plan.ToString()});
+    TuneAllocator();
+  }
+  const MemoryBudgets budgets{plan};
+  ASSIGN_OR_RETURN(Devices::Options devices, FindDevices(options, setup, threads, budgets));
+  auto parts = std::make_unique<Parts>(options, setup, budgets, std::move(devices));
   RETURN_IF_ERROR(parts->OpenTokens());
   RETURN_IF_ERROR(parts->listeners.Prepare(setup.log));
   RETURN_IF_ERROR(parts->LoadModels());
@@ -280,7 +329,7 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(const ServerOptions& optio
         MakeTensorService(parts->admin, {setup.build.version, [&] { return listeners.is_live(); },
                                          [&] { return listeners.is_ready(); }}));
   }
-  RETURN_IF_ERROR(parts->listeners.Open(parts->services));
+  RETURN_IF_ERROR(parts->listeners.Open(parts->services, *parts->uploads));
   return std::unique_ptr<Server>(new Server(std::move(parts)));
 }
 

@@ -31,18 +31,17 @@ class ServerTest : public ::testing::TestWithParam<bool> {
   absl::Status Start(DeviceChoice device) {
     server_ = nullptr;
     log_.clear();
-    auto server = Server::Start({.models = "models/demo/repository",
-                                 .poll_seconds = 0,
-                                 .listen = "127.0.0.1:0",
-                                 .metrics = "127.0.0.1:0",
-                                 .device = device,
-                                 .threads = 2,
-                                 .gpu_min_rows = 2},
-                                {.open_gpu =
-                                     [](const std::shared_ptr<Budget>&) {
-                                       return cuda::OpenDevice({.streams = 1, .most_rows = 64});
-                                     },
-                                 .log = [this](const LogLine& line) { log_ += line.message; }});
+    auto server = Server::Start(
+        {.models = "models/demo/repository",
+         .poll_seconds = 0,
+         .listen = "127.0.0.1:0",
+         .metrics = "127.0.0.1:0",
+         .device = device,
+         .threads = 2,
+         .gpu_min_rows = 2},
+        {.open_gpu =
+             [](const auto&...) { return cuda::OpenDevice({.streams = 1, .most_rows = 64}); },
+         .log = [this](const LogLine& line) { log_ += line.message; }});
     if (!server.ok()) return server.status();
     server_ = *std::move(server);
     return absl::OkStatus();

@@ -163,3 +163,18 @@ def test_the_health_command():
         assert "is not ready" in refusal("health", "--server", server.health_address)
         assert output("health", "--server", server.address, "--check", "liveness") == "live\n"
     assert "cannot reach a server at" in refusal("health", "--server", server.address)
+
+
+def test_the_series_of_many_models_are_bounded_and_the_busiest_are_watched(tmp_path, people):
+    names = [f"m{i:03}" for i in range(100)]
+    for name in names:
+        (tmp_path / name).symlink_to(DEMO / "census")
+    with serve(tmp_path, "--watch-series", 1000) as server, connect(server.address) as calls:
+        for name in names:
+            calls.Predict(model=name, batch=batch_of(people[: 9 if name == "m077" else 1]))
+        assert len(server.metrics()) < 1000 + 33 * 4 * 20 + 100 * 8 + 100
+        watched = set(series(server, "understory_watched_rows_total")["model"])
+        assert "m077" in watched
+        assert total(server, "unwatched_versions") == 100 - len(watched)
+        assert by(server, "request_duration_seconds_count", "model")[":other"] == 100 - 32
+        assert set(series(server, "understory_requests_total")["model"]) == set(names)

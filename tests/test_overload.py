@@ -94,16 +94,19 @@ def test_a_full_queue_refuses_bulk_calls_with_a_pushback_and_then_recovers(api, 
         connect(server.address) as calls,
     ):
         accepted = []
-        while server.metrics()[BULK_WORK] < 0.2:
+        while server.metrics()[BULK_WORK] < 0.149:
             accepted.append(calls.raw["Explain"].future(heavy))
             eventually(lambda: server.metrics()[BULK_WORK] >= 0.0249 * len(accepted))
         with fails("UNAVAILABLE", "overloaded") as refused:
             calls.raw["Explain"](bulk)
-        assert 4 <= int(dict(refused.value.trailing_metadata())["grpc-retry-pushback-ms"]) < 12
+        assert 100 <= int(dict(refused.value.trailing_metadata())["grpc-retry-pushback-ms"]) < 300
+        with fails("UNAVAILABLE", "overloaded") as refused:
+            calls.raw["Explain"](bulk, metadata=[("grpc-previous-rpc-attempts", "3")])
+        assert 800 <= int(dict(refused.value.trailing_metadata())["grpc-retry-pushback-ms"]) < 2400
         with fails("UNAVAILABLE", "overloaded"):
             list(calls.ExplainStream(iter([bulk])))
         calls.Explain(model="census", records=[RECORD])
-        assert server.metrics()["understory_refusals_total"] == 2
+        assert server.metrics()["understory_refusals_total"] == 3
         assert all(call.cancel() for call in accepted)
         eventually(lambda: server.metrics()[BULK_WORK] == 0)
         assert calls.raw["Explain"](bulk).rows.count == 6000
@@ -176,29 +179,19 @@ def test_a_unary_reply_that_is_not_taken_is_counted(api, people):
         eventually(lambda: server.metrics()[held] == 0)
 
 
-def test_calls_connections_and_messages_have_limits(api):
-    requests = queue.Queue()
-    with (
-        serve(DEMO, "--max-calls", 1, "--max-connections", 2) as server,
-        connect(server.address) as calls,
-    ):
-        stream = calls.PredictStream(iter(requests.get, None))
-        eventually(lambda: server.metrics()["understory_open_calls"] == 1)
-        with fails("UNAVAILABLE", "overloaded"):
-            calls.Predict(model="census", records=[RECORD])
+def test_connections_have_a_limit():
+    with serve(DEMO, "--max-connections", 2) as server, connect(server.address) as first:
+        first.ListModels()
         with connect(server.address) as second, connect(server.address) as third:
             second.ListModels()
             with fails("UNAVAILABLE"):
                 third.ListModels()
-        requests.put(None)
-        assert list(stream) == []
-        eventually(lambda: server.metrics()["understory_open_calls"] == 0)
 
 
 def test_a_request_that_would_swell_in_memory_is_refused_for_good(api):
     with serve(DEMO) as server, grpc.insecure_channel(server.address) as channel:
         predict = channel.unary_unary("/understory.v1.InferenceService/Predict")
-        with fails("RESOURCE_EXHAUSTED", "256 MiB once parsed"):
+        with fails("RESOURCE_EXHAUSTED", "send fewer r"):
             predict(b"\x12\x00" * 30_000_000)
         request = api.PredictRequest(model="census", records=[RECORD] * 100).SerializeToString()
         with fails("UNIMPLEMENTED"):

@@ -11,7 +11,7 @@ import pytest
 import xgboost
 
 from tests.support.api import connect, fails
-from tests.support.binary import BINARIES, CENSUS, EXAMPLES, eventually, output, serve
+from tests.support.binary import BINARIES, CENSUS, EXAMPLES, eventually, output, run, serve
 
 RECORD = json.loads(EXAMPLES.read_text().splitlines()[0])
 
@@ -223,3 +223,48 @@ def test_a_name_never_reaches_outside_the_repository(models):
                 with fails("NOT_FOUND"):
                     method(model=name)
         assert len(calls.ListModels().models) == 1
+
+
+def is_ready(server):
+    return run("health", "--server", server.address).returncode == 0
+
+
+def test_a_server_with_nothing_to_serve_is_not_ready(models):
+    with serve(models) as server, connect(server.address) as calls:
+        calls.UnloadModel(model="m")
+        assert (is_ready(server), server.metrics()["understory_ready"]) == (False, 0)
+        calls.LoadModel(model="m")
+        assert is_ready(server)
+
+
+@pytest.mark.parametrize("labels", ['{"format_version": 1, "labels": {"stable": 2}}', "{"])
+def test_a_label_that_cannot_be_honoured_keeps_a_new_replica_unready(models, labels):
+    with serve(models, "--poll", 0.02) as running:
+        (models / "m/labels.json").write_text(labels)
+        eventually(lambda: running.events("model_failed"))
+        with serve(models, "--poll", 0.02) as new:
+            assert (is_ready(running), is_ready(new)) == (True, False)
+            assert "labels.json" in new.events("not_ready")[0]["message"]
+            (models / "m/labels.json").unlink()
+            eventually(lambda: is_ready(new))
+
+
+def test_a_lost_mount_drops_no_model(models):
+    with serve(models, "--poll", 0.02) as server, connect(server.address) as calls:
+        models.rename(models.with_name("away"))
+        models.mkdir()
+        eventually(lambda: "holds no version" in server.log)
+        assert (served(calls), is_ready(server)) == ("one", True)
+
+
+def test_superseded_versions_never_take_the_room_of_another_models_default(tmp_path):
+    for name, count in (("churn", 60), ("fraud", 1)):
+        (tmp_path / name).mkdir()
+        for version in range(1, count + 1):
+            (tmp_path / f"{name}/{version}").symlink_to(CENSUS)
+    with serve(tmp_path, "--model-memory-mib", 4) as server, connect(server.address) as calls:
+        assert server.events("model_failed")
+        assert [calls.GetModel(model=name).model.id.version for name in ("churn", "fraud")] == [
+            60,
+            1,
+        ]

@@ -106,6 +106,8 @@ void AddServe(CLI::App& app, Command& command) {
   app.add_flag("--log-calls", flags.log_calls, "Log every call, and not only those that fail");
   AddNumber(app, "--watch-columns", flags.watch_columns, 0, 1000,
             "Columns of each model whose drift is in the metrics; 0 watches nothing");
+  AddNumber(app, "--watch-series", flags.watch_series, 0, 1e7,
+            "Series of drift in one scrape, for all models together");
 
   Heading(app, "Security");
   CLI::Option* certificate =
@@ -121,13 +123,16 @@ void AddServe(CLI::App& app, Command& command) {
           "The same for LoadModel and UnloadModel");
 
   Heading(app, "Limits");
-  AddNumber(app, "--max-request-mib", flags.max_request_mib, 1, 2047, "The largest request");
+  AddNumber(app, "--memory-mib", flags.memory_mib, 1, kMostMebibytes,
+            "All host memory; by default, the container's or the machine's");
+  AddNumber(app, "--max-request-mib", flags.max_request_mib, 1, 2047,
+            "The largest request; by default 64, if memory allows");
   AddNumber(app, "--max-connections", flags.max_connections, 1, 1e6, "Open connections");
   AddNumber(app, "--max-calls", flags.max_calls, 1, 1e6, "Open calls, streams included");
   AddNumber(app, "--max-queue-ms", flags.max_queue_ms, 1, 1e5,
             "Quick work that may wait for each thread");
   AddNumber(app, "--max-queue-mib", flags.max_queue_mib, 1, kMostMebibytes,
-            "Requests and replies that may be held");
+            "Requests and replies that may be held; by default, 1/32 of all");
   AddNumber(app, "--max-work-seconds", flags.max_work_seconds, 1e-6, kDay,
             "Estimated work in a unary call, or in one row of a stream");
   AddNumber(app, "--max-connection-age", flags.max_connection_age_seconds, 1, kDay,
@@ -135,7 +140,7 @@ void AddServe(CLI::App& app, Command& command) {
   AddNumber(app, "--model-memory-mib", flags.model_memory_mib, 1, kMostMebibytes,
             "Host memory for models; by default, half of all");
   AddNumber(app, "--fit-memory-mib", flags.fit_memory_mib, 1, kMostMebibytes,
-            "Host memory for fits; by default, a quarter of all");
+            "Host memory for fits; by default, about a tenth of all");
   AddNumber(app, "--gpu-memory-mib", flags.gpu_memory_mib, 1, kMostMebibytes,
             "GPU memory; by default, all of it");
   AddNumber(app, "--background-table-mib", flags.background_table_mib, 0, 16384,

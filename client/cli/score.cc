@@ -4,6 +4,7 @@
 
 #include "client/cli/answers.h"
 #include "client/cli/input.h"
+#include "client/cli/resumable_stream.h"
 #include "client/cli/run.h"
 #include "client/cli/verbs.h"
 #include "models/base/status.h"
@@ -100,8 +101,12 @@ absl::Status Score(const Command& command, const Client& client, const v1::Model
     RETURN_IF_ERROR(answers.Read(reply, out));
     return Flush(out);
   };
-  const absl::Status status = command.verb == Verb::kExplain ? client.ExplainStream(source, sink)
-                                                             : client.PredictStream(source, sink);
+  const absl::Status status =
+      command.verb == Verb::kExplain
+          ? ResumableStream<v1::ExplainRequest, v1::ExplainResponse>::Run(
+                command, client, &Client::ExplainStream, model, source, sink)
+          : ResumableStream<v1::PredictRequest, v1::PredictResponse>::Run(
+                command, client, &Client::PredictStream, model, source, sink);
   input.NoteUnseen(answers.unseen());
   if (answers.rejected() > 0) {
     Say(absl::StrCat(answers.rejected(), " of ", answers.rows(), " rows were rejected"));

@@ -7,6 +7,7 @@
 #include "client/cli/data_text.h"
 #include "client/cli/input.h"
 #include "client/cli/printer.h"
+#include "client/cli/resumable_stream.h"
 #include "client/cli/run.h"
 #include "client/cli/verbs.h"
 #include "models/base/status.h"
@@ -136,6 +137,18 @@ bool Fits(const Summary& summary, const v1::Model& model) {
          });
 }
 
+// During a rollout, the version that answers need not be the one that was described.
+absl::StatusOr<v1::Model> DescribeAnswering(const Client& client, v1::Model model,
+                                            const v1::ModelVersion& answering) {
+  if (model.id().version() == answering.version()) return model;
+  *model.mutable_id() = answering;
+  for (Retries retries;;) {
+    const absl::StatusOr<v1::GetModelResponse> reply = client.GetModel(PinnedName(model));
+    if (reply.ok()) return reply->model();
+    if (!retries.WaitAfter(reply.status())) return reply.status();
+  }
+}
+
 }  // namespace
 
 absl::Status Summarize(const Command& command, const Client& client, const v1::Model& model) {
@@ -147,7 +160,7 @@ absl::Status Summarize(const Command& command, const Client& client, const v1::M
   const absl::StatusOr<Summary> summary =
       client.Summarize([&](v1::SummarizeRequest& request) -> absl::StatusOr<bool> {
         if (is_first) request = std::move(first);
-        request.set_model(PinnedName(model));
+        request.set_model(command.server.empty() ? PinnedName(model) : command.model);
         request.set_reproducible(command.reproducible);
         request.set_keep_going(command.files.keep_going);
         ASSIGN_OR_RETURN(const bool more, input.Next(*request.mutable_batch()));
@@ -155,7 +168,8 @@ absl::Status Summarize(const Command& command, const Client& client, const v1::M
         return std::exchange(is_first, false) || more;
       });
   RETURN_IF_ERROR(input.Locate(summary.status()));
-  if (!Fits(*summary, model)) {
+  ASSIGN_OR_RETURN(const v1::Model answering, DescribeAnswering(client, model, summary->model()));
+  if (!Fits(*summary, answering)) {
     return absl::DataLossError("the server's reply does not fit its model");
   }
   std::map<std::string, uint64_t> unseen;
@@ -170,7 +184,7 @@ absl::Status Summarize(const Command& command, const Client& client, const v1::M
   std::string out = command.format == Format::kJsonl ? AsJson(*summary)
                     : command.format == Format::kCsv
                         ? AsCsv(*summary)
-                        : AsChart(*summary, model, command.explain.top.value_or(kUsualTop));
+                        : AsChart(*summary, answering, command.explain.top.value_or(kUsualTop));
   return Flush(out);
 }
 

@@ -7,6 +7,7 @@
 #include "client/cli/data_text.h"
 #include "client/cli/input.h"
 #include "client/cli/printer.h"
+#include "client/cli/resumable_stream.h"
 #include "client/cli/run.h"
 #include "client/cli/verbs.h"
 #include "models/base/status.h"
@@ -188,7 +189,8 @@ absl::Status Transform(const Command& command, const Client& client, const v1::M
   std::map<std::string, uint64_t> unseen;
   std::string out;
   printer.PrintHeader(out);
-  const absl::Status status = client.TransformStream(
+  const absl::Status status = ResumableStream<v1::TransformRequest, v1::TransformResponse>::Run(
+      command, client, &Client::TransformStream, model,
       [&](v1::TransformRequest& request) {
         request.set_model(PinnedName(model));
         request.set_targets(command.targets);

@@ -25,7 +25,7 @@ absl::Status FromGrpc(const grpc::Status& status) {
 }
 
 void Prepare(const Connection& connection, absl::Duration timeout, grpc::ClientContext& context) {
-  connection.Authorize(context);
+  connection.AddHeaders(context);
   if (timeout != absl::InfiniteDuration()) {
     context.set_deadline(absl::ToChronoTime(absl::Now() + timeout));
   }
@@ -111,6 +111,12 @@ absl::StatusOr<Client> Client::Connect(const std::string& address, const Connect
 Client Client::WithTimeout(absl::Duration timeout) const {
   Client client = *this;
   client.timeout_ = timeout;
+  return client;
+}
+
+Client Client::Resuming(int64_t first_row, int64_t resume_row) const {
+  Client client = *this;
+  client.connection_.resume = absl::StrCat(first_row, ",", resume_row);
   return client;
 }
 

@@ -44,6 +44,10 @@ class Client {
   // A client whose calls fail with DEADLINE_EXCEEDED after this long.
   Client WithTimeout(absl::Duration timeout) const;
 
+  // A client whose streams take over from a broken one. Their first request starts at row
+  // `first_row` of the whole, and is answered from row `resume_row` on.
+  Client Resuming(int64_t first_row, int64_t resume_row) const;
+
   // Asks gRPC's health service about "liveness" or "readiness".
   absl::StatusOr<bool> IsServing(std::string_view service) const;
 

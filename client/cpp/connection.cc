@@ -71,8 +71,9 @@ absl::StatusOr<Connection> Connection::Open(const std::string& address,
   return Connection{grpc::CreateCustomChannel(address, credentials, arguments), options.token};
 }
 
-void Connection::Authorize(grpc::ClientContext& context) const {
+void Connection::AddHeaders(grpc::ClientContext& context) const {
   if (!token.empty()) context.AddMetadata("authorization", "Bearer " + token);
+  if (!resume.empty()) context.AddMetadata("understory-resume", resume);
 }
 
 absl::StatusOr<std::string> ReadToken(const std::filesystem::path& path) {

@@ -30,11 +30,12 @@ struct Connection {
   static absl::StatusOr<Connection> Open(const std::string& address,
                                          const ConnectOptions& options = {});
 
-  // Gives a call the token.
-  void Authorize(grpc::ClientContext& context) const;
+  // Gives a call the token, and any point at which to resume.
+  void AddHeaders(grpc::ClientContext& context) const;
 
   std::shared_ptr<grpc::Channel> channel;
   std::string token;
+  std::string resume;
 };
 
 // Reads the first line that is not empty and does not start with #, as in a server's file of

@@ -73,7 +73,7 @@ class Generator {
     call->due = due;
     call->context.set_deadline(std::chrono::system_clock::now() +
                                absl::ToChronoMicroseconds(plan_.timeout));
-    connection_.Authorize(call->context);
+    connection_.AddHeaders(call->context);
     const std::string& request = requests_[sent_++ % requests_.size()];
     const grpc::Slice slice(request.data(), request.size(), grpc::Slice::STATIC_SLICE);
     call->reader =

@@ -25,7 +25,7 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} has restarted {{ $value }} times in 30 minutes."
 
-      # A caller's bad rows do not count. To the server, a deadline that passes is a cancellation.
+      # A caller's bad rows are for the next alert. To the server, a deadline that passes is a cancellation.
       - alert: UnderstoryFailingCalls
         expr: |
           sum by (namespace, model) (
@@ -37,6 +37,29 @@ groups:
           severity: critical
         annotations:
           summary: "{{ $value | humanizePercentage }} of calls to {{ $labels.model }} fail or time out."
+
+      # Callers' mistakes page only when they are most of a model's calls. Calls that reach no model,
+      # as with a wrong name or token, are compared with all calls.
+      - alert: UnderstoryRejectingCalls
+        expr: |
+          (
+            model:understory_rejected:increase30m{model!=""} / model:understory_judged:increase30m > 0.5
+            or model:understory_rejected:increase30m{model=""}
+            / ignoring (model) sum without (model) (model:understory_judged:increase30m) > 0.05
+          ) and model:understory_rejected:increase30m >= 3
+        for: 15m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of calls {{ with $labels.model }}to {{ . }} are rejected{{ else }}reach no model{{ end }}."
+
+      - alert: UnderstoryNotReady
+        expr: max by (namespace) (understory_ready) == 0
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: No replica is ready.
 
       - alert: UnderstoryOverloaded
         expr: |

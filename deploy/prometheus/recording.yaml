@@ -42,3 +42,19 @@ groups:
             * ln(clamp_min(bin:understory_rows:ratio30m, 0.0001) / clamp_min(bin:understory_training_rows:ratio, 0.0001))
           )
           and ignoring (column) version:understory_watched_rows:increase30m >= 1000
+
+  - name: understory-service
+    rules:
+      - record: model:understory_rejected:increase30m
+        expr: |
+          sum by (namespace, model) (increase(understory_requests_total{
+            code=~"NOT_FOUND|INVALID_ARGUMENT|UNAUTHENTICATED|PERMISSION_DENIED|FAILED_PRECONDITION|OUT_OF_RANGE|RESOURCE_EXHAUSTED"
+          }[30m]))
+
+      # Calls that failed, or that brought rows. A client may describe a model before each try.
+      - record: model:understory_judged:increase30m
+        expr: |
+          sum by (namespace, model) (
+            increase(understory_requests_total{code!="OK"}[30m])
+            or increase(understory_requests_total{method=~"(Predict|Explain|Transform)(Stream)?|Summarize|Fit|ModelInfer"}[30m])
+          )

@@ -18,14 +18,33 @@ constexpr int kFewestTileRows = 3;
 // A column with more categories gets no ShortTexts, because most look-ups would miss.
 constexpr int kMostKnownCodes = 400;
 
-// Calls `use` with one of this thread's tiles. Work that runs inside a Pause gets another tile.
+// This thread's tiles for work that needs up to kKeptWorkingBytes, and for work that needs more.
+thread_local std::deque<Tile> small_tiles;
+thread_local std::deque<Tile> large_tiles;
+thread_local size_t tiles_lent = 0;
+
+// Calls `use` with a tile that suits the work. Work that runs inside a Pause gets another tile.
 template <typename Use>
-auto WithTile(const Use& use) {
-  thread_local std::deque<Tile> tiles;
-  thread_local size_t lent = 0;
-  if (lent == tiles.size()) tiles.emplace_back();
-  const absl::Cleanup give_back = [] { --lent; };
-  return use(tiles[lent++]);
+auto WithTile(const Plan& plan, Task task, int64_t partials, const Use& use) {
+  const bool is_small = Tile::BytesFor(plan, task, partials) <= kKeptWorkingBytes;
+  std::deque<Tile>& tiles = is_small ? small_tiles : large_tiles;
+  if (tiles.size() <= tiles_lent) tiles.resize(tiles_lent + 1);
+  Tile& tile = tiles[tiles_lent++];
+  const absl::Cleanup give_back = [] { --tiles_lent; };
+  tile.Reserve(plan, task, partials);
+  return use(tile);
+}
+
+// Calls `visit` with each of a tile's large arrays, and the elements that the work needs in it.
+template <typename Visit>
+void ForEachArray(const Plan& plan, Task task, int64_t partials, const Visit& visit) {
+  const size_t explained_rows = task == Task::kExplain ? kTileRows : 0;
+  visit(&Tile::registers, std::max<size_t>(plan.StepsFor(task).steps.size(), 1) * kTileRows);
+  visit(&Tile::bins, std::max<size_t>(plan.binning.slots.size(), 1) * kTileRows);
+  visit(&Tile::margins, plan.outputs() * size_t{kTileRows});
+  visit(&Tile::targets, plan.outputs() * explained_rows);
+  visit(&Tile::partials, partials * explained_rows);
+  visit(&Tile::stack, explained_rows * 2 * (plan.depth + 1) * kPassPoints);
 }
 
 KnownCodes KnownCodesFor(const Schema& schema) {
@@ -80,6 +99,9 @@ class CpuEngine final : public Engine {
     const auto& [plan, known_codes, sweeps, levels] = *shared_;
     return BytesOf(sweeps.sweeps, sweeps.steps, levels.groups, levels.levels, levels.blocks,
                    levels.values);
+  }
+  int64_t WorkingBytes(Work work) const override {
+    return Tile::BytesFor(plan_, work.task, explainer_.PartialsFor(plan_));
   }
   int64_t Capacity(Work /*work*/) const override { return kTileRows; }
 
@@ -208,8 +230,7 @@ class CpuEngine final : public Engine {
   };
 
   absl::Status WithStages(Work work, absl::FunctionRef<absl::Status(Stages&)> use) const override {
-    return WithTile([&](Tile& tile) {
-      tile.Reserve(plan_, work.task, explainer_.PartialsFor(plan_));
+    return WithTile(plan_, work.task, explainer_.PartialsFor(plan_), [&](Tile& tile) {
       TileStages stages(*this, work, tile);
       return use(stages);
     });
@@ -231,19 +252,29 @@ void AddBinnedRow(const Plan& plan, const Tile& tile, int at, BinnedRows& binned
 
 }  // namespace
 
+int64_t Tile::BytesFor(const Plan& plan, Task task, int64_t partial_count) {
+  int64_t bytes = 0;
+  ForEachArray(plan, task, partial_count,
+               [&]<typename T>(AlignedVector<T> Tile::* /*array*/, size_t size) {
+                 bytes += size * sizeof(T);
+               });
+  return bytes;
+}
+
 void Tile::Reserve(const Plan& plan, Task task, int64_t partial_count) {
-  Grow(registers, std::max<size_t>(plan.StepsFor(task).steps.size(), 1) * kTileRows);
-  Grow(bins, std::max<size_t>(plan.binning.slots.size(), 1) * kTileRows);
-  Grow(margins, plan.outputs() * kTileRows);
-  if (task != Task::kExplain) return;
-  Grow(targets, plan.outputs() * kTileRows);
-  Grow(partials, partial_count * kTileRows);
-  Grow(stack, 2 * (plan.depth + 1) * kPassPoints * kTileRows);
+  most_bytes = std::max(most_bytes, BytesFor(plan, task, partial_count));
+  int64_t grown = 0;
+  ForEachArray(plan, task, partial_count,
+               [&]<typename T>(AlignedVector<T> Tile::* array, size_t size) {
+                 grown += std::max(size, (this->*array).size()) * sizeof(T);
+               });
+  if (grown > most_bytes) *this = {.most_bytes = most_bytes};
+  ForEachArray(plan, task, partial_count,
+               [&](auto array, size_t size) { Grow(this->*array, size); });
 }
 
 BinnedRows BinRows(const Plan& plan, const Part& part) {
-  return WithTile([&](Tile& tile) {
-    tile.Reserve(plan, Task::kPredict, 0);
+  return WithTile(plan, Task::kPredict, 0, [&](Tile& tile) {
     BinnedRows binned;
     for (int64_t first = 0; first < part.count; first += kTileRows) {
       const Part piece = part.Subpart(first, std::min<int64_t>(kTileRows, part.count - first));
@@ -268,7 +299,11 @@ Device OpenDevice() {
                 return std::make_unique<CpuEngine>(std::make_shared<CpuPlan>(plan),
                                                    Explainer{plan->layout});
               },
-          .open_counter = MakeCounter};
+          .open_counter = MakeCounter,
+          .release_memory =
+              [] {
+                if (tiles_lent == 0) large_tiles.clear();
+              }};
 }
 
 }  // namespace understory::cpu

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <map>
+#include <new>
 #include <vector>
 
 #include "hwy/aligned_allocator.h"
@@ -22,14 +23,34 @@ inline constexpr int kTileRows = 64;
 // For each column of text categories, a cache from some of its texts to their codes.
 using KnownCodes = std::map<uint32_t, ShortTexts>;
 
+// Highway's own allocator returns null when memory runs out, and a vector would write there.
+template <typename T>
+struct AlignedAllocator : hwy::AlignedAllocator<T> {
+  T* allocate(size_t count) {  // NOLINT(readability-identifier-naming)
+    T* memory = hwy::AlignedAllocator<T>::allocate(count);
+    if (memory == nullptr) throw std::bad_alloc();
+    return memory;
+  }
+};
+
+template <typename T>
+using AlignedVector = std::vector<T, AlignedAllocator<T>>;
+
+// Growing loses the contents.
 template <typename Array>
 void Grow(Array& array, size_t size) {
-  if (array.size() < size) array.resize(size);
+  if (array.size() >= size) return;
+  array = Array();
+  array.resize(size);
 }
 
 // For one thread. Entries past `rows` hold stale values, which are computed on but never returned.
 struct Tile {
-  // Grows the arrays to suit the work. They never shrink, so requests allocate nothing.
+  // What a new tile would take after Reserve.
+  static int64_t BytesFor(const Plan& plan, Task task, int64_t partial_count);
+
+  // Grows the arrays to suit the work. It starts afresh if they would then take more than the
+  // largest work that it has had, or than kKeptWorkingBytes if that is more.
   void Reserve(const Plan& plan, Task task, int64_t partial_count);
 
   // Zeroes a slice's accumulators and returns them. `partial_pitch` must be kTileRows.
@@ -39,17 +60,18 @@ struct Tile {
     return sums;
   }
 
+  int64_t most_bytes = kKeptWorkingBytes;
   int rows = 0;
-  hwy::AlignedVector<double> registers;  // [step][kTileRows]
-  hwy::AlignedVector<int8_t> bins;       // [slot][kTileRows]
-  hwy::AlignedVector<double> margins;    // [output][kTileRows]
-  hwy::AlignedVector<double> targets;    // [output][kTileRows]
-  hwy::AlignedVector<float> partials;    // [partial][partial_pitch]
+  AlignedVector<double> registers;  // [step][kTileRows]
+  AlignedVector<int8_t> bins;       // [slot][kTileRows]
+  AlignedVector<double> margins;    // [output][kTileRows]
+  AlignedVector<double> targets;    // [output][kTileRows]
+  AlignedVector<float> partials;    // [partial][partial_pitch]
   int partial_pitch = kTileRows;
-  hwy::AlignedVector<float> stack;
-  hwy::AlignedVector<int32_t> row_bins;  // [row][slot], for ExplainEachRow.
-  hwy::AlignedVector<int32_t> ways;      // One row's way at each place of a TreeGroup.
-  std::vector<double> walked;            // One row's accumulators during a HybridWalk.
+  AlignedVector<float> stack;
+  AlignedVector<int32_t> row_bins;  // [row][slot], for ExplainEachRow.
+  AlignedVector<int32_t> ways;      // One row's way at each place of a TreeGroup.
+  std::vector<double> walked;       // One row's accumulators during a HybridWalk.
   Fault faults[kTileRows];
 };
 

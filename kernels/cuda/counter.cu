@@ -42,8 +42,8 @@ struct SameText : TextOrder {
 
 class ThrustCounter final : public Counter {
  public:
-  ThrustCounter(Stream stream, const std::shared_ptr<Budget>& budget)
-      : stream_(std::move(stream)), input_(budget), output_(budget), scratch_(budget) {}
+  ThrustCounter(Stream stream, const Budgets& budgets)
+      : stream_(std::move(stream)), input_(budgets), output_(budgets), scratch_(budgets) {}
   ~ThrustCounter() override { stream_.Abandon(); }
 
   absl::StatusOr<std::vector<KeyCount>> CountKeys(std::span<int64_t> keys) override {
@@ -128,9 +128,9 @@ class ThrustCounter final : public Counter {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Counter>> MakeCounter(const std::shared_ptr<Budget>& budget) {
+absl::StatusOr<std::unique_ptr<Counter>> MakeCounter(const Budgets& budgets) {
   ASSIGN_OR_RETURN(Stream stream, Stream::Create());
-  return std::make_unique<ThrustCounter>(std::move(stream), budget);
+  return std::make_unique<ThrustCounter>(std::move(stream), budgets);
 }
 
 }  // namespace understory::cuda

@@ -103,10 +103,16 @@ class CudaEngine final : public Engine {
   Shape shape() const override { return explainer_.ShapeFor(plan_); }
 
   int64_t Capacity(Work work) const override {
-    int64_t bytes = InputBytes(work.task, 1) + OutputBytes(work, 1);
+    const int64_t pinned = InputBytes(work.task, 1) + OutputBytes(work, 1);
+    int64_t bytes = pinned;
     for (const auto& [buffer, each] : RowBytes(work.task)) bytes += each;
     const Options& options = resident_->options;
-    const int64_t rows = std::clamp<int64_t>(options.pass_bytes / bytes, 1, options.most_rows);
+    int64_t rows = options.pass_bytes / bytes;
+    if (options.pinned_budget != nullptr) {
+      // A workspace's input and its output may each have been sized by a different model.
+      rows = std::min(rows, options.pinned_budget->limit() / 4 / 2 / options.streams / pinned);
+    }
+    rows = std::clamp<int64_t>(rows, 1, options.most_rows);
     return rows < kPitchMultiple ? rows : rows / kPitchMultiple * kPitchMultiple;
   }
 
@@ -269,10 +275,7 @@ absl::StatusOr<std::unique_ptr<Engine>> Load(const std::shared_ptr<const Plan>& 
   ASSIGN_OR_RETURN(std::unique_ptr<CudaEngine> engine,
                    CudaEngine::Create(resident, {plan->layout}));
   if (absl::Status status = engine->GrowWorkspaces(); !status.ok()) {
-    RETURN_IF_ERROR(workspaces->WithEach([](Workspace& workspace) {
-      workspace.Shrink();
-      return absl::OkStatus();
-    }));
+    workspaces->Shrink();
     return status;
   }
   return engine;
@@ -282,8 +285,9 @@ absl::StatusOr<std::unique_ptr<Engine>> Load(const std::shared_ptr<const Plan>& 
 
 absl::StatusOr<Device> OpenDevice(const Options& options) {
   ASSIGN_OR_RETURN(const std::string name, FindGpu());
+  const Budgets budgets{options.budget, options.pinned_budget};
   ASSIGN_OR_RETURN(const std::shared_ptr<WorkspacePool> workspaces,
-                   WorkspacePool::Create(options.streams, options.budget));
+                   WorkspacePool::Create(options.streams, budgets));
   RETURN_IF_ERROR(workspaces->WithAny([](Workspace& workspace) {
     RETURN_IF_ERROR(LaunchNothing(workspace.stream));
     return workspace.stream.Wait();
@@ -293,7 +297,8 @@ absl::StatusOr<Device> OpenDevice(const Options& options) {
       .streams = options.streams,
       .load =
           [=](const std::shared_ptr<const Plan>& plan) { return Load(plan, workspaces, options); },
-      .open_counter = [=] { return MakeCounter(options.budget); }};
+      .open_counter = [=] { return MakeCounter(budgets); },
+      .release_memory = [=] { workspaces->Shrink(); }};
 }
 
 }  // namespace understory::cuda

@@ -17,6 +17,8 @@ struct Options {
   int64_t pass_bytes = 256 << 20;  // A pass takes fewer rows if it would need more GPU memory.
   int explain_warps = 2;  // Warps per block of the SHAP kernel; fewer if stacks do not fit.
   std::shared_ptr<Budget> budget;  // For all GPU memory; null for as much as the card has.
+  // For pinned host memory; null for no limit. Passes are sized to take a quarter of it at most.
+  std::shared_ptr<Budget> pinned_budget;
 };
 
 // UNAVAILABLE, with the reason, if there is no GPU or no driver.

@@ -144,6 +144,6 @@ absl::Status LaunchIntervene(Stream& stream, const DevicePlan& plan, const Devic
 absl::Status LaunchPairs(Stream& stream, const DevicePlan& plan, const DevicePass& pass);
 
 // The counter has its own stream and buffers, so a fit never takes a Workspace from requests.
-absl::StatusOr<std::unique_ptr<Counter>> MakeCounter(const std::shared_ptr<Budget>& budget);
+absl::StatusOr<std::unique_ptr<Counter>> MakeCounter(const Budgets& budgets);
 
 }  // namespace understory::cuda

@@ -14,7 +14,7 @@ namespace understory::cuda {
 // A pinned host buffer and a device buffer with the same layout, to copy between.
 class Transfer {
  public:
-  explicit Transfer(std::shared_ptr<Budget> budget) : device_(std::move(budget)) {}
+  explicit Transfer(const Budgets& budgets) : pinned_(Memory::kPinned, budgets), device_(budgets) {}
 
   absl::Status Reserve(size_t bytes) {
     RETURN_IF_ERROR(pinned_.Reserve(bytes));
@@ -34,7 +34,7 @@ class Transfer {
   Buffer KeepDevice() && { return std::move(device_); }
 
  private:
-  Buffer pinned_{Memory::kPinned};
+  Buffer pinned_;
   Buffer device_;
 };
 

@@ -51,11 +51,12 @@ void Buffer::Free::operator()(void* data) const {
 
 absl::Status Buffer::Reserve(size_t bytes) {
   if (bytes <= size_) return absl::OkStatus();
-  RETURN_IF_ERROR(At(counted_.Resize(bytes), "allocating GPU memory"));
+  const bool on_device = data_.get_deleter().memory == Memory::kDevice;
+  const char* action = on_device ? "allocating GPU memory" : "allocating pinned memory";
+  RETURN_IF_ERROR(At(counted_.Resize(bytes), action));
   void* data = nullptr;
-  absl::Status status = data_.get_deleter().memory == Memory::kDevice
-                            ? Check(cudaMalloc(&data, bytes), "allocating GPU memory")
-                            : Check(cudaMallocHost(&data, bytes), "allocating pinned memory");
+  absl::Status status =
+      Check(on_device ? cudaMalloc(&data, bytes) : cudaMallocHost(&data, bytes), action);
   if (!status.ok()) {
     counted_.Resize(size_).IgnoreError();  // Shrinking cannot fail.
     return status;

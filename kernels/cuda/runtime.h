@@ -36,14 +36,20 @@ absl::StatusOr<std::string> FindGpu();
 
 enum class Memory : uint8_t { kDevice, kPinned };
 
+// What each kind of memory counts against. Either may be null.
+struct Budgets {
+  std::shared_ptr<Budget> device;
+  std::shared_ptr<Budget> pinned;
+};
+
 // Uninitialised memory that only grows.
 class Buffer {
  public:
   Buffer() : Buffer(Memory::kDevice) {}
-  explicit Buffer(Memory memory) : data_(nullptr, Free{memory}) {}
-  // Device memory that counts against a budget, which may be null.
-  explicit Buffer(std::shared_ptr<Budget> budget)
-      : counted_(std::move(budget)), data_(nullptr, Free{Memory::kDevice}) {}
+  explicit Buffer(Memory memory, const Budgets& budgets = {})
+      : counted_(memory == Memory::kDevice ? budgets.device : budgets.pinned),
+        data_(nullptr, Free{memory}) {}
+  explicit Buffer(const Budgets& budgets) : Buffer(Memory::kDevice, budgets) {}
 
   // Growing loses the contents, and no queued work may still be using them.
   absl::Status Reserve(size_t bytes);

@@ -6,12 +6,12 @@
 
 namespace understory::cuda {
 
-absl::StatusOr<std::shared_ptr<WorkspacePool>> WorkspacePool::Create(
-    int workspaces, const std::shared_ptr<Budget>& budget) {
+absl::StatusOr<std::shared_ptr<WorkspacePool>> WorkspacePool::Create(int workspaces,
+                                                                     const Budgets& budgets) {
   constexpr size_t kScratchBytes = 64 << 10;
   auto pool = std::make_shared<WorkspacePool>();
   for (int i = 0; i < workspaces; ++i) {
-    Workspace& workspace = pool->workspaces_.emplace_back(Workspace{budget});
+    Workspace& workspace = pool->workspaces_.emplace_back(Workspace{budgets});
     ASSIGN_OR_RETURN(workspace.stream, Stream::Create());
     RETURN_IF_ERROR(workspace.scratch.Reserve(kScratchBytes));
     pool->GiveBack(i);
@@ -20,7 +20,7 @@ absl::StatusOr<std::shared_ptr<WorkspacePool>> WorkspacePool::Create(
 }
 
 absl::StatusOr<Buffer> WorkspacePool::Upload(absl::FunctionRef<void(Packer&)> pack) {
-  Transfer transfer(workspaces_[0].budget);
+  Transfer transfer(workspaces_[0].budgets);
   ASSIGN_OR_RETURN(const size_t bytes, PackInto(transfer, pack));
   RETURN_IF_ERROR(WithAny([&](Workspace& workspace) {
     if (bytes == 0) return absl::OkStatus();
@@ -33,6 +33,18 @@ absl::StatusOr<Buffer> WorkspacePool::Upload(absl::FunctionRef<void(Packer&)> pa
 absl::Status WorkspacePool::WithEach(Use use) {
   for (int i = 0; i < std::ssize(workspaces_); ++i) RETURN_IF_ERROR(With(i, use));
   return absl::OkStatus();
+}
+
+void WorkspacePool::Shrink() {
+  const auto shrink = [](Workspace& own) {
+    for (Transfer* each : {&own.input, &own.output}) *each = Transfer(own.budgets);
+    for (Buffer* each :
+         {&own.registers, &own.bins, &own.slice_sums, &own.partials, &own.walked, &own.stacks}) {
+      *each = Buffer(own.budgets);
+    }
+    return absl::OkStatus();
+  };
+  WithEach(shrink).IgnoreError();
 }
 
 int WorkspacePool::Borrow(int wanted) {

@@ -16,27 +16,19 @@
 namespace understory::cuda {
 
 struct Workspace {
-  // Frees the buffers of passes. The next pass allocates what it needs again.
-  void Shrink() {
-    for (Transfer* each : {&input, &output}) *each = Transfer(budget);
-    for (Buffer* each : {&registers, &bins, &slice_sums, &partials, &walked, &stacks}) {
-      *each = Buffer(budget);
-    }
-  }
-
-  std::shared_ptr<Budget> budget;
+  Budgets budgets;
   Stream stream;
   PartPacker part_packer;
-  Transfer input{budget};
-  Transfer output{budget};
+  Transfer input{budgets};
+  Transfer output{budgets};
   // The working arrays of DevicePass.
-  Buffer registers{budget};
-  Buffer bins{budget};
-  Buffer slice_sums{budget};
-  Buffer partials{budget};
-  Buffer walked{budget};
-  Buffer stacks{budget};
-  Buffer scratch{budget};  // For Thrust.
+  Buffer registers{budgets};
+  Buffer bins{budgets};
+  Buffer slice_sums{budgets};
+  Buffer partials{budgets};
+  Buffer walked{budgets};
+  Buffer stacks{budgets};
+  Buffer scratch{budgets};  // For Thrust.
 };
 
 // Safe to use concurrently.
@@ -44,8 +36,8 @@ class WorkspacePool {
  public:
   using Use = absl::FunctionRef<absl::Status(Workspace&)>;
 
-  static absl::StatusOr<std::shared_ptr<WorkspacePool>> Create(
-      int workspaces, const std::shared_ptr<Budget>& budget);
+  static absl::StatusOr<std::shared_ptr<WorkspacePool>> Create(int workspaces,
+                                                               const Budgets& budgets);
 
   // Copies the arrays that `pack` adds to a new GPU buffer. It calls `pack` twice; see PackInto.
   absl::StatusOr<Buffer> Upload(absl::FunctionRef<void(Packer&)> pack);
@@ -55,6 +47,8 @@ class WorkspacePool {
   absl::Status WithAny(Use use) { return With(kAny, use); }
   // Calls `use` with each workspace in turn, and stops at the first failure.
   absl::Status WithEach(Use use);
+  // Frees the buffers of passes. The next pass allocates what it needs again.
+  void Shrink();
 
  private:
   static constexpr int kAny = -1;

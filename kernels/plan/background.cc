@@ -16,13 +16,17 @@ namespace {
 // Against fewer rows than this, a walk is as quick as a table.
 constexpr int64_t kFewestTableRows = 3;
 constexpr int kRowsTogether = 128;
+constexpr int64_t kMergingRowBytes = 100;  // For a row's entry in the hash table, as that grows.
 
-void MergeEqualRows(const Plan& plan, const BinnedRows& rows, Background& background) {
+// This and FillTables return false if `go_on` told them to stop.
+bool MergeEqualRows(const Plan& plan, const BinnedRows& rows, Background& background,
+                    absl::FunctionRef<bool()> go_on) {
   const size_t slots = plan.binning.slots.size();
   const double total = std::accumulate(rows.weights.begin(), rows.weights.end(), 0.0);
   absl::flat_hash_map<std::string_view, size_t> seen;
   std::vector<size_t> kept;
   for (size_t row = 0; row < rows.weights.size(); ++row) {
+    if (row % kRowsTogether == 0 && !go_on()) return false;
     if (rows.weights[row] == 0) continue;
     const std::string_view key(reinterpret_cast<const char*>(rows.bins.data()) + row * slots,
                                slots);
@@ -33,7 +37,10 @@ void MergeEqualRows(const Plan& plan, const BinnedRows& rows, Background& backgr
     }
     background.weights[entry->second] += rows.weights[row] / total;
   }
+  background.bins.reserve(slots * kept.size());
+  background.margins.reserve(plan.outputs() * kept.size());
   for (size_t slot = 0; slot < slots; ++slot) {
+    if (!go_on()) return false;
     for (const size_t row : kept) background.bins.push_back(rows.bins[row * slots + slot]);
   }
   for (int64_t output = 0; output < plan.outputs(); ++output) {
@@ -41,6 +48,7 @@ void MergeEqualRows(const Plan& plan, const BinnedRows& rows, Background& backgr
       background.margins.push_back(rows.margins[row * plan.outputs() + output]);
     }
   }
+  return true;
 }
 
 void FillBeta(int depth, Background& background) {
@@ -130,11 +138,13 @@ void FillTable(int players, double* weights, float* table) {
   }
 }
 
-void FillTables(const Plan& plan, const FlatTree& tree, Background& background) {
+bool FillTables(const Plan& plan, const FlatTree& tree, Background& background,
+                absl::FunctionRef<bool()> go_on) {
   const Split* splits = &plan.splits[tree.first_split];
   const TableSplit* own = &background.table_splits[tree.first_split];
   std::vector<std::vector<double>> weights(tree.leaves());  // [leaf][misses]
   for (int64_t first = 0; first < background.rows(); first += kRowsTogether) {
+    if (!go_on()) return false;
     const int count = std::min<int64_t>(kRowsTogether, background.rows() - first);
     const auto add = [&](const LeafVisit& at) {
       std::vector<double>& leaf = weights[at.leaf];
@@ -149,13 +159,18 @@ void FillTables(const Plan& plan, const FlatTree& tree, Background& background) 
     ForEachLeaf<kRowsTogether>(splits, own, tree.splits, &background.bins[first], background.rows(),
                                count, add);
   }
+  return true;
 }
 
 }  // namespace
 
-Background Background::Prepare(const Plan& plan, const BinnedRows& rows, int64_t table_bytes) {
+Background Background::Prepare(const Plan& plan, const BinnedRows& rows, int64_t table_bytes,
+                               Checkpoint checkpoint) {
   Background background{.has_tables = std::vector<uint8_t>(plan.trees.size())};
-  MergeEqualRows(plan, rows, background);
+  int64_t bytes =
+      rows.Bytes() + kMergingRowBytes * std::ssize(rows.weights) + BytesOf(plan.splits) / 2;
+  const auto go_on = [&] { return checkpoint(bytes); };
+  if (!MergeEqualRows(plan, rows, background, go_on)) return {};
   for (int64_t output = 0; output < plan.outputs(); ++output) {
     background.mean_margins.push_back(background.Baseline(Unit::kMargin, {}, output, 0));
   }
@@ -172,10 +187,12 @@ Background Background::Prepare(const Plan& plan, const BinnedRows& rows, int64_t
       background.has_tables[i] = end && *end <= most_cells;
       if (background.has_tables[i]) cells = end.value_or(cells);
     }
+    bytes = background.Bytes() + 4 * cells;
+    if (!go_on()) return {};
     background.tables.resize(cells == 0 ? 0 : cells + kTablePadding);
   }
   for (size_t i = 0; i < plan.trees.size(); ++i) {
-    if (background.has_tables[i]) FillTables(plan, plan.trees[i], background);
+    if (background.has_tables[i] && !FillTables(plan, plan.trees[i], background, go_on)) return {};
   }
   background.walked_trees = std::ranges::count(background.has_tables, 0);
   return background;

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "kernels/plan/checkpoint.h"
 #include "kernels/plan/leaf_tables.h"
 #include "kernels/plan/plan.h"
 #include "kernels/plan/unit.h"
@@ -12,6 +13,8 @@ namespace understory {
 
 // Rows after preprocessing, binning and prediction.
 struct BinnedRows {
+  int64_t Bytes() const { return BytesOf(bins, margins, weights); }
+
   std::vector<int8_t> bins;     // [row][slot]
   std::vector<double> margins;  // [row][output]
   std::vector<double> weights;  // [row]. Not negative, and with a finite sum above zero.
@@ -20,7 +23,8 @@ struct BinnedRows {
 // Immutable once prepared. Rows with equal bins are merged, and their weights added.
 struct Background {
   // Gives leaf tables to each tree in turn whose tables fit in what is left of `table_bytes`.
-  static Background Prepare(const Plan& plan, const BinnedRows& rows, int64_t table_bytes);
+  static Background Prepare(const Plan& plan, const BinnedRows& rows, int64_t table_bytes,
+                            Checkpoint checkpoint = NeverStop);
 
   int64_t rows() const { return std::ssize(weights); }
   int64_t Bytes() const;

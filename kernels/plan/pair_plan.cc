@@ -135,7 +135,7 @@ auto CellsOf(const PairPlan& pairs, uint32_t output) {
 }  // namespace
 
 PairPlan PairPlan::Compile(const Plan& plan, const ContributionLayout& layout,
-                           std::span<const uint32_t> outputs, bool taylor) {
+                           std::span<const uint32_t> outputs, bool taylor, Checkpoint checkpoint) {
   PairPlan pairs{.taylor = taylor, .factors = std::vector<PairFactors>(plan.weights.size())};
   StepCompiler compiler(plan, pairs);
   std::vector<PlayerPair> players;
@@ -154,6 +154,12 @@ PairPlan PairPlan::Compile(const Plan& plan, const ContributionLayout& layout,
     for (uint32_t i = 0; i < slice.accumulators; ++i) {
       places[i] = layout.PlacesOf(plan, plan.partial_players[slice.first_partial + i]);
     }
+    int64_t all_terms = std::ssize(terms);
+    for (const auto& [first, second] : players) {
+      all_terms += places[first].size() * places[second].size();
+    }
+    // The arrays double as they grow, and the terms are copied twice as their cells are numbered.
+    if (!checkpoint(2 * pairs.Bytes() + 3 * all_terms * sizeof(CellTerms::value_type))) return {};
     for (uint32_t i = 0; i < own.accumulators; ++i) {
       AddTerms(places[players[i].first], places[players[i].second], slice.output,
                own.first_partial + i, terms);

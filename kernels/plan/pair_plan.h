@@ -7,6 +7,7 @@
 #include <span>
 #include <vector>
 
+#include "kernels/plan/checkpoint.h"
 #include "kernels/plan/contribution_layout.h"
 #include "kernels/plan/pair_steps.h"
 
@@ -25,7 +26,8 @@ struct PairPlan {
 
   // `outputs` must be in ascending order. `taylor` picks the Shapley-Taylor index.
   static PairPlan Compile(const Plan& plan, const ContributionLayout& layout,
-                          std::span<const uint32_t> outputs, bool taylor);
+                          std::span<const uint32_t> outputs, bool taylor,
+                          Checkpoint checkpoint = NeverStop);
 
   // `place` gives the address at which the kernels will find an array.
   template <typename Place>

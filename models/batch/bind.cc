@@ -22,6 +22,12 @@ constexpr uint32_t kUnplaced = UINT32_MAX;
 // A small request must not be able to ask for a great deal of memory or time.
 constexpr int64_t kMaxConvertedBytes = 1 << 29;  // Eight for each cell, plus its text.
 constexpr size_t kMaxUnreadableCells = 1 << 16;
+constexpr int64_t kNoteBytes = 400;  // For an entry in Rows::unreadable.
+
+// A string that grows may take twice its size.
+absl::Status Claim(const BindOptions& options, int64_t bytes) {
+  return options.claim ? options.claim(2 * bytes) : absl::OkStatus();
+}
 
 absl::Status ViewSources(const Schema& schema, const v1::Batch& batch, int64_t first_row,
                          Rows& rows) {
@@ -129,6 +135,7 @@ absl::Status HandleCell(const absl::Status& added, const Schema& schema, Rows::C
   if (rows.unreadable.size() == kMaxUnreadableCells) {
     return At(error, "the request has more than ", kMaxUnreadableCells, " unreadable cells");
   }
+  if (rows.unreadable.size() % 64 == 0) RETURN_IF_ERROR(Claim(options, 32 * kNoteBytes));
   rows.unreadable[cell] = added.message();
   writer.AddMissing();
   return absl::OkStatus();
@@ -149,14 +156,14 @@ absl::Status Convert(const Schema& schema, uint32_t index, const BindOptions& op
         Invalid("column ", Quote(column.name), ": CatBoost has no codes; send the categories"),
         column.name, ErrorKind::kUnreadable);
   }
-  converted_bytes += 8 * rows.count;
-  for (int64_t row = 0; is_text && row < rows.count; ++row) {
-    converted_bytes += ReadText(cells, row).size;
-  }
+  int64_t bytes = 8 * rows.count;
+  for (int64_t row = 0; is_text && row < rows.count; ++row) bytes += ReadText(cells, row).size;
+  converted_bytes += bytes;
   if (converted_bytes > kMaxConvertedBytes) {
     return Invalid(
         "more than 512 MiB of cells need converting between text and numbers; send fewer rows");
   }
+  RETURN_IF_ERROR(Claim(options, bytes));
   ColumnWriter writer(schema, index, rows);
   for (int64_t row = 0; row < rows.count; ++row) {
     const Bytes text = is_text ? ReadText(cells, row) : Bytes{};
@@ -240,6 +247,7 @@ absl::StatusOr<Rows> Bind(const Schema& schema, const Records& records,
                           const BindOptions& options) {
   Rows rows;
   rows.count = records.size();
+  RETURN_IF_ERROR(Claim(options, 8 * rows.count * schema.size()));
   std::vector<ColumnWriter> writers;
   writers.reserve(schema.size());
   for (uint32_t i = 0; i < schema.size(); ++i) writers.emplace_back(schema, i, rows);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 
 #include "absl/status/statusor.h"
 #include "models/batch/records.h"
@@ -15,6 +16,8 @@ struct BindOptions {
   int64_t first_row = 0;    // How many rows came before, for error messages.
   int64_t outputs = 1;      // The model's outputs, which size base margins and labels.
   bool keep_going = false;  // List bad cells in Rows::unreadable instead of failing.
+  // If set, it hears of bytes that are about to be allocated. Its error ends the binding.
+  std::function<absl::Status(int64_t more)> claim;
 };
 
 // The result points into `batch`, except for columns that had to be converted. Unless columns are

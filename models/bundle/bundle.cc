@@ -143,7 +143,8 @@ ReadOptions OptionsOf(const v1::Serving& serving) {
 
 }  // namespace
 
-absl::StatusOr<Bundle> ReadBundle(const fs::path& path, std::shared_ptr<const FilConfig> fil) {
+absl::StatusOr<Bundle> ReadBundle(const fs::path& path, std::shared_ptr<const FilConfig> fil,
+                                  int64_t feature_memory) {
   ASSIGN_OR_RETURN(const BundleFiles files, BundleFiles::Read(path, fil.get()));
   const std::string serving_path = files.PlaceOf(kServing);
   v1::Serving serving;
@@ -153,6 +154,7 @@ absl::StatusOr<Bundle> ReadBundle(const fs::path& path, std::shared_ptr<const Fi
   RETURN_IF_ERROR(files.CheckWhole(serving));
   ReadOptions options = OptionsOf(serving);
   options.all_rounds = fil != nullptr;
+  options.feature_memory = feature_memory;
   ASSIGN_OR_RETURN(Model model,
                    At(ReadModel(files.model, options), files.PlaceOf(files.model_name)));
   v1::Preprocessing state;

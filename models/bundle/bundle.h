@@ -26,9 +26,10 @@ struct Bundle {
 };
 
 // `path` is the model file or its folder. `fil` is the model's parsed config.pbtxt, if it has one.
-// Errors start with the name of the file at fault.
+// For `feature_memory`, see ReadOptions. Errors start with the name of the file at fault.
 absl::StatusOr<Bundle> ReadBundle(const std::filesystem::path& path,
-                                  std::shared_ptr<const FilConfig> fil = nullptr);
+                                  std::shared_ptr<const FilConfig> fil = nullptr,
+                                  int64_t feature_memory = INT64_MAX);
 
 // Reads a preprocessing.json by itself, under any name.
 absl::StatusOr<v1::Preprocessing> ReadPreprocessing(const std::filesystem::path& path);

@@ -261,7 +261,7 @@ absl::StatusOr<Model> ReadLightgbm(std::string_view text, const ReadOptions& opt
     }
     spec.trees.push_back(std::move(tree));
   }
-  ASSIGN_OR_RETURN(Forest forest, Forest::Create(std::move(spec)));
+  ASSIGN_OR_RETURN(Forest forest, CreateForest(std::move(spec), options));
   ASSIGN_OR_RETURN(Schema schema, ReadLightgbmSchema(file, forest, options));
   return Model{Program::Direct(std::move(schema)), std::move(forest), std::move(facts)};
 }

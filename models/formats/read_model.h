@@ -12,6 +12,8 @@
 
 namespace understory {
 
+inline constexpr int64_t kFeatureBytes = 1024;
+
 // Settings that a model file does not record; see the Serving message. It is an error to set one
 // that does not apply to the file's library.
 struct ReadOptions {
@@ -19,6 +21,9 @@ struct ReadOptions {
   std::optional<bool> float32_features;
   std::vector<std::string> category_columns;
   bool all_rounds = false;  // Unless `rounds` is set, ignore best_iteration, as FIL does.
+  // A file can declare millions of features in a few bytes. Each takes up to kFeatureBytes, and a
+  // model whose features would take more than this is refused as RESOURCE_EXHAUSTED.
+  int64_t feature_memory = INT64_MAX;
 };
 
 // Safe on untrusted bytes. Refuses a model that cannot be scored exactly as its library would.

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "models/base/status.h"
 #include "models/forest/forest.h"
 #include "models/formats/json.h"
 #include "models/formats/read_model.h"
@@ -24,6 +25,14 @@ absl::StatusOr<Model> ReadXgboost(const Json& document, const ReadOptions& optio
 absl::StatusOr<Model> ReadLightgbm(std::string_view text, const ReadOptions& options);
 absl::StatusOr<Model> ReadCatboost(const Json& document);
 absl::StatusOr<Model> ReadTreelite(std::string_view bytes, const ReadOptions& options);
+
+inline absl::StatusOr<Forest> CreateForest(ForestSpec spec, const ReadOptions& options) {
+  ASSIGN_OR_RETURN(Forest forest, Forest::Create(std::move(spec)));
+  if (forest.features() * kFeatureBytes <= options.feature_memory) return forest;
+  return absl::ResourceExhaustedError(absl::StrCat(
+      "its ", forest.features(), " features need ", (forest.features() * kFeatureBytes >> 20) + 1,
+      " MiB, and ", options.feature_memory >> 20, " MiB are free for models"));
+}
 
 // Returns "0", "1" and so on, for a classifier whose file does not name its classes.
 inline std::vector<std::string> NumberedClasses(int outputs) {

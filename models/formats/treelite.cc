@@ -306,7 +306,7 @@ absl::StatusOr<Model> ReadTreelite(std::string_view bytes, const ReadOptions& op
         "rejects missing values, since Treelite before 4.8 does not keep the way that they go; "
         "export it from Python");
   }
-  ASSIGN_OR_RETURN(Forest forest, Forest::Create(std::move(spec)));
+  ASSIGN_OR_RETURN(Forest forest, CreateForest(std::move(spec), options));
 
   SchemaSpec columns{.columns = std::vector<Column>(forest.features()),
                      .positional = true,

@@ -321,7 +321,7 @@ absl::StatusOr<Model> ReadXgboost(const Json& document, const ReadOptions& optio
   CheckXgboostKeys(learner, model);
   ReadTrees(learner, model, options, spec, facts);
   RETURN_IF_ERROR(status);
-  ASSIGN_OR_RETURN(Forest forest, Forest::Create(std::move(spec)));
+  ASSIGN_OR_RETURN(Forest forest, CreateForest(std::move(spec), options));
   absl::StatusOr<Schema> schema = ReadXgboostSchema(learner, model, forest, version, facts);
   RETURN_IF_ERROR(status);
   RETURN_IF_ERROR(schema.status());

@@ -11,10 +11,10 @@ struct BareEnvironment {
 
   const ServerOptions options;
   Metrics metrics;
-  Admission admission{{1'000'000'000, 1 << 30, 100}};
+  Admission admission{{.limit = {1'000'000'000, 1 << 30, 100}, .patience = absl::ZeroDuration()}};
   Repository repository;
   Devices devices;
-  Scheduler slow{1};
+  TaskThread slow;
   const CallEnvironment env{options, repository, admission, {devices}, slow, slow, metrics};
 };
 

@@ -46,9 +46,10 @@ struct Request {
 // until each callback that it was given has run, which may be at once or on another thread.
 class Call {
  public:
-  // Fills in a request, and returns false if it is malformed. It should stop once the message's
-  // arena passes kMostParsedBytes.
-  using Parse = absl::FunctionRef<bool(google::protobuf::Message&)>;
+  // Fills in a request, and returns false if it is malformed. At short intervals it should ask
+  // whether the message's arena may go on growing, and stop if not.
+  using MayGrow = absl::FunctionRef<bool()>;
+  using Parse = absl::FunctionRef<bool(google::protobuf::Message&, MayGrow)>;
   using Accepted = absl::AnyInvocable<void(absl::Status) &&>;
   using Done = absl::AnyInvocable<void(absl::StatusOr<Replies>) &&>;
 
@@ -56,7 +57,7 @@ class Call {
     const CallEnvironment& env;
     std::string_view method;  // A literal.
     bool unary = false;       // Its one request must be one piece of one reply.
-    Caller caller;
+    Caller caller;            // The call moves it to its holder.
   };
 
   virtual ~Call() = default;
@@ -71,50 +72,62 @@ class Call {
   virtual void StartPiece(Done done) = 0;
   virtual void Conclude(Done done) { std::move(done)(Replies()); }
 
-  // Whether the server is too busy for this call's next request. If so, `wake` is called later, on
-  // a compute thread, with room for a request like the last.
+  // Whether the server is too busy for more than one of this call's pieces at a time.
+  bool IsCrowded() const { return env().admission.IsFull(*holder_, kind_); }
+  // Whether it is too busy for this call's next request. If so, `wake` is called later, on a
+  // compute thread, with room for a request like the last.
   bool MustWait(Admission::Wake wake) const;
+
+  // Says whether the call is waiting for its client. See Admission.
+  void SetStalled(bool stalled) const { holder_->SetStalled(stalled); }
+  // Counts bytes that are held for the call until the ticket ends.
+  Admission::Ticket Hold(int64_t bytes) const { return Take({.bytes = bytes}); }
 
   void Cancel() { cancelled_ = true; }
   bool cancelled() const { return cancelled_; }
-  // Whether it was turned away because the server was full.
-  bool refused() const { return refused_; }
-  const Caller& caller() const { return setting_.caller; }
+  const Caller& caller() const { return holder_->caller; }
+  // Null if the call names no model that is served.
+  virtual const v1::ModelVersion* model_id() const { return nullptr; }
 
   // Records the call in the metrics and the log.
   void End(const absl::Status& status) const;
 
  protected:
   Call(Setting setting, const google::protobuf::Message& prototype)
-      : setting_(std::move(setting)), prototype_(prototype) {}
+      : holder_(std::make_shared<Admission::Holder>(std::move(setting.caller), !setting.unary)),
+        setting_(std::move(setting)),
+        prototype_(prototype) {}
 
   virtual void AcceptParsed(std::shared_ptr<const Request> request, Accepted accepted) = 0;
-  // Null if the call names no model that is served.
-  virtual const v1::ModelVersion* model_id() const { return nullptr; }
 
-  // Says what kind the request in hand is. A call's first is refused if that kind is full.
-  absl::Status Classify(Admission::Kind kind);
+  // Counts `more` bytes for the request in hand, before they are allocated, and says what kind it
+  // is. One that holds many bytes is bulk regardless. See Admission::Resize for the errors.
+  absl::Status Claim(Admission::Kind kind, int64_t more = 0);
+  Admission::Ticket Take(Admission::Load load) const {
+    return env().admission.Take(holder_, kind_, load);
+  }
+  void NotePreparedMemory() const { holder_->has_prepared_memory = true; }
 
   // Runs `task` and then `then` on one of the environment's slow threads, as bulk work.
-  void RunSlowly(Scheduler& scheduler, absl::AnyInvocable<absl::Status() &&> task, Accepted then);
+  // `nanoseconds` is a guess at its length.
+  void RunSlowly(TaskThread& thread, double nanoseconds, absl::AnyInvocable<absl::Status() &&> task,
+                 Accepted then);
+  // The same on the preparing thread. If memory is short, it frees what it can and tries again.
+  void Prepare(double nanoseconds, absl::AnyInvocable<absl::Status(GoOn)> task, Accepted then);
 
   const CallEnvironment& env() const { return setting_.env; }
   const Setting& setting() const { return setting_; }
   Admission::Kind kind() const { return kind_; }
   bool is_first_request() const { return requests_ == 1; }
-  bool is_large_request() const { return is_large_; }
   const std::atomic<bool>* cancelled_flag() const { return &cancelled_; }
 
  private:
-  absl::Status Refuse();
-
+  const Admission::HolderPtr holder_;
   const Setting setting_;
   const google::protobuf::Message& prototype_;
   const std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
   Admission::Ticket open_;
   std::atomic<bool> cancelled_ = false;
-  bool refused_ = false;
-  bool is_large_ = false;
   int64_t requests_ = 0;
   std::weak_ptr<Request> request_;  // The latest one.
   int64_t request_bytes_ = 0;       // The memory that it holds.

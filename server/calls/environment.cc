@@ -1,12 +1,15 @@
 #include "server/calls/environment.h"
 
 #include "absl/strings/str_format.h"
+#include "server/scheduler/overload.h"
 
 namespace understory {
 
 void CallEnvironment::Record(std::string_view method, const Caller& caller,
-                             const v1::ModelVersion* model, absl::StatusCode code,
-                             std::chrono::steady_clock::time_point start, bool refused) const {
+                             const v1::ModelVersion* model, const absl::Status& status,
+                             std::chrono::steady_clock::time_point start) const {
+  const absl::StatusCode code = status.code();
+  const bool refused = RetryDelay(status).has_value();
   const std::string name = model == nullptr ? "" : model->name();
   const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
   metrics.RecordCall(name, method, code, taken.count());
@@ -25,6 +28,13 @@ void CallEnvironment::Record(std::string_view method, const Caller& caller,
         {"seconds", absl::StrFormat("%.6f", taken.count())},
         {"request_id", caller.request_id},
         {"traceparent", caller.traceparent}}});
+}
+
+void CallEnvironment::FreePreparedMemory() const {
+  for (const auto& model : repository.PinAll(std::nullopt)) {
+    if (model->has_trees()) model->scorer().ForgetExplainers(absl::ZeroDuration());
+  }
+  admission.FreePreparedMemory();
 }
 
 }  // namespace understory

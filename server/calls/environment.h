@@ -1,42 +1,40 @@
 // The parts of the server that calls use. All of them outlive every call.
 #pragma once
 
+#include <atomic>
 #include <chrono>
 #include <memory>
-#include <string>
 #include <string_view>
 
 #include "absl/status/status.h"
 #include "server/calls/admission.h"
 #include "server/options.h"
 #include "server/repository/repository.h"
+#include "server/scheduler/task_thread.h"
 #include "server/telemetry/log.h"
 #include "server/telemetry/metrics.h"
 
 namespace understory {
 
-// How a call is known in the log.
-struct Caller {
-  std::string request_id;
-  std::string traceparent;
-};
-
 struct CallEnvironment {
   // Counts a call that ends now, and logs it if it failed for a cause other than overload. `model`
   // is null if it named none that is served. A message may quote a row, so none is logged.
   void Record(std::string_view method, const Caller& caller, const v1::ModelVersion* model,
-              absl::StatusCode code, std::chrono::steady_clock::time_point start,
-              bool refused = false) const;
+              const absl::Status& status, std::chrono::steady_clock::time_point start) const;
+
+  // For when Resources::prepared is short: drops every cached explainer, and ends a stalled call.
+  void FreePreparedMemory() const;
 
   const ServerOptions& options;
   const Repository& repository;
   Admission& admission;
   Resources resources;
-  Scheduler& preparing;  // For the backgrounds, pairs and states that come with a request.
-  Scheduler& fitting;
+  TaskThread& preparing;  // For the backgrounds, pairs and states that come with a request.
+  TaskThread& fitting;
   Metrics& metrics;
   Log log = [](const LogLine&) {};
   std::shared_ptr<Budget> fit_memory;
+  std::atomic<bool> draining = false;
 };
 
 }  // namespace understory

@@ -18,7 +18,7 @@ class FitCall final : public Call {
 
   void StartPiece(Done done) override {
     RunSlowly(
-        env().fitting,
+        env().fitting, 0,
         [this, request = std::move(waiting_)] { return Add(request->as<v1::FitRequest>()); },
         [done = std::move(done)](const absl::Status& status) mutable {
           std::move(done)(status.ok() ? absl::StatusOr<Replies>(Replies()) : status);
@@ -27,7 +27,7 @@ class FitCall final : public Call {
 
   void Conclude(Done done) override {
     RunSlowly(
-        env().fitting, [this] { return Finish(); },
+        env().fitting, 0, [this] { return Finish(); },
         [this, done = std::move(done)](const absl::Status& status) mutable {
           std::move(done)(status.ok() ? absl::StatusOr<Replies>(std::move(replies_)) : status);
         });
@@ -35,7 +35,7 @@ class FitCall final : public Call {
 
  private:
   void AcceptParsed(std::shared_ptr<const Request> request, Accepted accepted) override {
-    const absl::Status status = Classify(Admission::Kind::kBulk);
+    const absl::Status status = Claim(Admission::Kind::kBulk);
     if (status.ok()) waiting_ = std::move(request);
     std::move(accepted)(status);
   }
@@ -47,7 +47,10 @@ class FitCall final : public Call {
       counter_ = counter.get();
       fitter_ = std::make_unique<Fitter>(std::move(counter), Reservation(env().fit_memory));
     }
-    RETURN_IF_ERROR(fitter_->Add(request));
+    NotePreparedMemory();
+    const absl::Status added = fitter_->Add(request);
+    if (absl::IsResourceExhausted(added)) env().FreePreparedMemory();  // For its next try.
+    RETURN_IF_ERROR(added);
     env().metrics.RecordRows("", setting().method,
                              int64_t{request.records_size()} + request.batch().rows());
     return absl::OkStatus();

@@ -100,17 +100,23 @@ class ExplainingCall : public RowsCall {
     absl::StatusOr<HeldQuery> query = UnlessOutOfMemory([&] { return MakeQuery(request); });
     if (!query.ok()) return std::move(accepted)(query.status());
     engines_ = query->engines;
+    if (engines_ != nullptr && engines_->memory != nullptr) NotePreparedMemory();
     if (engines_ != nullptr) return std::move(accepted)(Enqueue(*std::move(query)));
     absl::Status status = CheckSize(*query);
-    if (status.ok()) status = Classify(Admission::Kind::kBulk);
+    if (status.ok()) status = Claim(Admission::Kind::kBulk);
     if (!status.ok()) return std::move(accepted)(status);
-    auto prepare = [this, query = *std::move(query)]() mutable {
-      const v1::Background& sent = query.request->template as<Message>().options().background();
-      RETURN_IF_ERROR(model_->scorer().Prepare(query, sent, !setting().unary));
-      engines_ = query.engines;
-      return Enqueue(std::move(query));
+    const auto held = std::make_shared<HeldQuery>(*std::move(query));
+    const auto prepare = [this, held](GoOn go_on) {
+      const v1::Background& sent = held->request->template as<Message>().options().background();
+      return model_->scorer().Prepare(*held, sent, !setting().unary, go_on);
     };
-    RunSlowly(env().preparing, std::move(prepare), std::move(accepted));
+    auto enqueue = [this, held,
+                    accepted = std::move(accepted)](const absl::Status& prepared) mutable {
+      engines_ = held->engines;
+      NotePreparedMemory();
+      std::move(accepted)(prepared.ok() ? Enqueue(std::move(*held)) : prepared);
+    };
+    Prepare(PreparingNanoseconds(*settings_), prepare, std::move(enqueue));
   }
 
   absl::StatusOr<HeldQuery> MakeQuery(const std::shared_ptr<const Request>& request) {
@@ -226,6 +232,13 @@ class SummarizeCall final : public ExplainingCall<v1::SummarizeRequest> {
     return scorer.Accept(query);
   }
 
+  void Compute(const HeldQuery& query, const Piece& piece, OnMessages done) override {
+    // Two sums for each cell, in the total and in the piece that is being added to it.
+    const Shape shape = query.engines->cpu->shape();
+    if (!sums_) sums_ = Hold(32 * (shape.outputs * shape.contributors + shape.pairs));
+    RowsCall::Compute(query, piece, std::move(done));
+  }
+
   absl::StatusOr<Messages> Answer(const HeldQuery& /*query*/, ScoredRows scored) override {
     const Summary piece = Summary::Of(scored);
     const MutexLock lock(mutex_);
@@ -235,6 +248,7 @@ class SummarizeCall final : public ExplainingCall<v1::SummarizeRequest> {
 
   bool reproducible_ = false;
   std::optional<bool> labelled_;
+  std::optional<Admission::Ticket> sums_;
   Mutex mutex_;
   Summary summary_ ABSL_GUARDED_BY(mutex_);
 };

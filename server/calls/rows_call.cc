@@ -17,18 +17,22 @@ constexpr int64_t kFewestPieceRows = 64;
 constexpr double kCallNanoseconds = 100e3;  // Besides the kernels: mostly gRPC's.
 constexpr double kGpuSpeedup = 50;          // A cautious guess, for sizing queues and limits alone.
 constexpr int64_t kMostPieceBytes = 64 << 20;
+constexpr int64_t kMessageBytesPerWireByte = 4;
 
 double DeviceNanoseconds(const Query& query) {
   return query.row_nanoseconds / (query.on_gpu ? kGpuSpeedup : 1);
 }
 
+int64_t ContributionBytesPerRow(const Query& query) {
+  if (query.task != Task::kExplain || query.engines == nullptr) return 0;
+  const Shape shape = query.engines->cpu->shape();
+  return 4 * (shape.outputs * shape.contributors + shape.pairs);
+}
+
 // How many rows' contributions a piece may hold. That matters where they are far larger than its
 // reply, as they are for reasons.
 int64_t RowsInMemory(const Query& query) {
-  if (query.task != Task::kExplain || query.engines == nullptr) return INT64_MAX;
-  const Shape shape = query.engines->cpu->shape();
-  return std::max<int64_t>(
-      1, kMostPieceBytes / (4 * (shape.outputs * shape.contributors + shape.pairs) + 1));
+  return std::max<int64_t>(1, kMostPieceBytes / (ContributionBytesPerRow(query) + 1));
 }
 
 }  // namespace
@@ -112,13 +116,24 @@ absl::Status RowsCall::CheckSize(const HeldQuery& query) const {
                    CanBeStreamed() ? ", or use the streaming call" : ""));
 }
 
+int64_t RowsCall::RowBytes(const HeldQuery& query) const {
+  int64_t wire = kMaxReplyBytes / query.capacity.rows;
+  if (query.capacity.outputs) wire *= query.model->scorer().outputs() / *query.capacity.outputs + 1;
+  const int64_t results = std::max(wire, ContributionBytesPerRow(query));
+  // A batch's reply takes over the results' arrays. Records and reasons are many small messages.
+  const bool has_messages =
+      query.records != nullptr || (query.explain != nullptr && query.explain->reasons);
+  return results + (has_messages ? kMessageBytesPerWireByte * wire : 0) + wire;
+}
+
 absl::Status RowsCall::Enqueue(HeldQuery query) {
   RETURN_IF_ERROR(CheckSize(query));
-  const bool quick = query.rows.count * query.row_nanoseconds <= kQuickNanoseconds &&
-                     !is_large_request() && query.rows.count <= query.capacity.rows;
-  RETURN_IF_ERROR(Classify(quick ? Admission::Kind::kQuick : Admission::Kind::kBulk));
-  piece_rows_ =
-      AnswersWhole() ? query.rows.count : std::min(query.capacity.rows, RowsInMemory(query));
+  const int64_t row_bytes = RowBytes(query);
+  const int64_t piece_bytes =
+      std::clamp(env().admission.limit().bytes / 8, 2 * kMaxReplyBytes, kMostPieceBytes);
+  piece_rows_ = AnswersWhole()
+                    ? query.rows.count
+                    : std::clamp<int64_t>(piece_bytes / row_bytes, 1, query.capacity.rows);
   if (!query.on_gpu && !AnswersWhole()) {
     const int threads = env().resources.devices.options().threads;
     // Work without engines has no pauses, so its pieces are as short as a scheduler's turns.
@@ -128,7 +143,18 @@ absl::Status RowsCall::Enqueue(HeldQuery query) {
     piece_rows_ = std::min<int64_t>(
         piece_rows_, (std::llround(rows / kFewestPieceRows) + int64_t{threads}) * kFewestPieceRows);
   }
-  next_row_ = 0;
+  next_row_ = is_first_request() && !AnswersWhole() ? caller().resume_row - query.first_row : 0;
+  if (next_row_ != 0 &&
+      (next_row_ < 0 || next_row_ >= query.rows.count || !WholeGroups(query).empty())) {
+    return Invalid("a stream resumes within its first request, and not with ranks or totals");
+  }
+  const bool quick = query.rows.count * query.row_nanoseconds <= kQuickNanoseconds &&
+                     query.rows.count <= query.capacity.rows;
+  // A piece is stretched to the end of a group, which fits in one reply.
+  const int64_t most_rows =
+      std::max(piece_rows_, WholeGroups(query).empty() ? 0 : query.capacity.rows);
+  RETURN_IF_ERROR(Claim(quick ? Admission::Kind::kQuick : Admission::Kind::kBulk,
+                        row_bytes * std::min(most_rows, query.rows.count)));
   query_ = std::make_shared<const HeldQuery>(std::move(query));
   return absl::OkStatus();
 }
@@ -144,18 +170,15 @@ void RowsCall::StartPiece(Done done) {
   if (next_row_ == query->rows.count) query_ = nullptr;
 
   const double work = kCallNanoseconds + piece.count * DeviceNanoseconds(*query);
-  const int64_t row_bytes =
-      std::max(kMaxReplyBytes / query->capacity.rows, kMostPieceBytes / RowsInMemory(*query));
-  Admission& admission = env().admission;
-  auto finish = [this, query, count = piece.count, done = std::move(done),
-                 queued = admission.Take(kind(), {std::llround(std::min(work, 1e18))}),
-                 held = admission.Take(kind(), {.bytes = row_bytes * piece.count})](
-                    absl::StatusOr<Messages> messages) mutable {
-    queued = {};
-    if (!messages.ok()) return std::move(done)(messages.status());
-    env().metrics.RecordRows(query->model->id().name(), setting().method, count);
-    std::move(done)(Replies{*std::move(messages), std::move(held)});
-  };
+  auto finish =
+      [this, query, count = piece.count, done = std::move(done),
+       queued = Take({std::llround(std::min(work, 1e18))}),
+       held = Hold(RowBytes(*query) * piece.count)](absl::StatusOr<Messages> messages) mutable {
+        queued = {};
+        if (!messages.ok()) return std::move(done)(messages.status());
+        env().metrics.RecordRows(query->model->id().name(), setting().method, count);
+        std::move(done)(Replies{*std::move(messages), std::move(held)});
+      };
   Compute(*query, piece, std::move(finish));
 }
 

@@ -25,6 +25,9 @@ class RowsCall : public Call {
   bool HasPiece() const override { return query_ != nullptr; }
   size_t MostPiecesAtOnce() const override;
   void StartPiece(Done done) override;
+  const v1::ModelVersion* model_id() const final {
+    return model_ == nullptr ? nullptr : &model_->id();
+  }
 
  protected:
   using Call::Call;
@@ -36,8 +39,9 @@ class RowsCall : public Call {
   // Lets the next request name any model, and count its rows from the first.
   void Restart();
 
-  BindOptions OptionsFor(int64_t first_row, bool keep_going) const {
-    return {first_row, model_->has_trees() ? model_->scorer().outputs() : 1, keep_going};
+  BindOptions OptionsFor(int64_t first_row, bool keep_going) {
+    return {first_row, model_->has_trees() ? model_->scorer().outputs() : 1, keep_going,
+            [this](int64_t more) { return Claim(kind(), more); }};
   }
   // Binds the records, or the batch if that is not null, to `schema`, and numbers their rows.
   absl::StatusOr<HeldQuery> BindRows(std::shared_ptr<const Request> request, const Schema& schema,
@@ -59,6 +63,8 @@ class RowsCall : public Call {
   virtual bool AnswersWhole() const { return setting().unary; }
   // For such a call, OUT_OF_RANGE if that reply would be too large.
   virtual absl::Status CheckReply(const HeldQuery& query) const;
+  // The most memory that answering one row takes, from its results to its bytes on the wire.
+  virtual int64_t RowBytes(const HeldQuery& query) const;
   // Whether a streaming call would take what is too much for this one.
   virtual bool CanBeStreamed() const { return true; }
 
@@ -70,10 +76,6 @@ class RowsCall : public Call {
     return WriteReplies(*query.model, std::move(scored), query.capacity);
   }
 
-  const v1::ModelVersion* model_id() const final {
-    return model_ == nullptr ? nullptr : &model_->id();
-  }
-
   std::shared_ptr<const ServedModel> model_;
 
  private:
@@ -81,7 +83,7 @@ class RowsCall : public Call {
   std::shared_ptr<const HeldQuery> query_;
   int64_t piece_rows_ = 0;
   int64_t next_row_ = 0;
-  int64_t rows_accepted_ = 0;
+  int64_t rows_accepted_ = setting().unary ? 0 : caller().first_row;
 };
 
 }  // namespace understory

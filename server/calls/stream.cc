@@ -13,6 +13,8 @@ void Stream::RequestArrived(int64_t bytes, Call::Parse parse) {
     const MutexLock lock(mutex_);
     if (state_ == State::kClosed) return;
     state_ = State::kAccepting;
+    room_ = {};  // The request claims its own.
+    call_->SetStalled(false);
   }
   call_->Accept(bytes, parse, [self = shared_from_this()](const absl::Status& status) {
     self->EndInput(State::kIdle, status);
@@ -26,6 +28,7 @@ void Stream::ReplyWritten(bool ok) {
   {
     const MutexLock lock(mutex_);
     writing_ = nullptr;
+    call_->SetStalled(false);
   }
   Advance();
 }
@@ -55,6 +58,9 @@ void Stream::Advance() {
     mutex_.Lock();
   }
   advancing_ = false;
+  // Once it is closed, it lasts only until the client has taken its status.
+  call_->SetStalled(writing_ != nullptr || state_ == State::kClosed ||
+                    (state_ == State::kReading && pieces_.empty()));
 }
 
 Stream::Action Stream::NextAction() {
@@ -63,7 +69,10 @@ Stream::Action Stream::NextAction() {
   if (writing_ == nullptr && !pieces_.empty() && pieces_.front()->replies) return WriteNext();
   if (state_ == State::kAccepting) return nullptr;  // Another thread is using the call.
   if (call_->HasPiece()) {
-    return pieces_.size() < call_->MostPiecesAtOnce() ? StartComputing(&Call::StartPiece) : nullptr;
+    // Its request has claimed the room for one piece.
+    const bool has_room = (pieces_.empty() && writing_ == nullptr) ||
+                          (pieces_.size() < call_->MostPiecesAtOnce() && !call_->IsCrowded());
+    return has_room ? StartComputing(&Call::StartPiece) : nullptr;
   }
   if (state_ == State::kIdle || state_ == State::kResumed) return ReadNext();
   if (state_ == State::kPaused || state_ == State::kReading || !pieces_.empty()) return nullptr;

@@ -2,7 +2,7 @@
 //
 // A few pieces are computed at once and written in order. No more start until one has been written,
 // and nothing more is read until all of a request's pieces have started and the server has room. So
-// a client that stops reading holds bounded memory.
+// a client that stops reading holds bounded memory, which Admission may take back by ending it.
 //
 // Writing goes on beside reading in every state but kClosed. The state changes as follows.
 //

@@ -70,7 +70,7 @@ class StreamTest : public ::testing::Test {
   // Waits for read number `read`, and answers it with one row.
   void Send(int read) {
     wire_->Await([&](const Wire::Asked& asked) { return asked.reads == read; });
-    wire_->RequestArrived(100, [&](google::protobuf::Message& request) {
+    wire_->RequestArrived(100, [&](google::protobuf::Message& request, Call::MayGrow /*may_grow*/) {
       request.CopyFrom(Must(server_.repository.Pin("census"))->description().example_request());
       if (wants_pairs_) dynamic_cast<v1::ExplainRequest&>(request).mutable_pairs();
       return true;
@@ -114,17 +114,24 @@ TEST_F(StreamTest, APeerThatStopsReadingIsNotReadFrom) {
 }
 
 TEST_F(StreamTest, AFullServerPausesOpenStreamsAndRefusesNewCalls) {
-  Admission::Ticket others = server_.admission.Take(Admission::Kind::kQuick, {.bytes = 1 << 30});
   Send(1);
-  AwaitWrites(1);
-  wire_->ReplyWritten(true);
-  EXPECT_EQ(wire_->Await([](const Wire::Asked&) { return true; }).reads, 1);
+  wire_->Await([](const Wire::Asked& asked) { return asked.reads == 2; });
+  Admission::Ticket others =
+      server_.admission.Take(std::make_shared<Admission::Holder>(Caller{}, true),
+                             Admission::Kind::kQuick, {.bytes = 1 << 29});
+  Send(2);
+  for (size_t count = 1; count <= 2; ++count) {
+    AwaitWrites(count);
+    wire_->ReplyWritten(true);
+  }
+  EXPECT_EQ(wire_->Await([](const Wire::Asked&) { return true; }).reads, 2);
   const std::shared_ptr<Wire> late = Open();
   late->Begin();
+  late->RequestArrived(100, [](auto&&...) { return true; });
   EXPECT_REFUSED(*late->Await([](const Wire::Asked&) { return true; }).closed, "UNAVAILABLE");
   others = {};
-  Send(2);
-  AwaitWrites(2);
+  Send(3);
+  AwaitWrites(3);
 }
 
 TEST_F(StreamTest, ARequestThatNeedsPreparingKeepsItsPlace) {

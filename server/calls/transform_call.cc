@@ -4,12 +4,16 @@
 #include "models/base/status.h"
 #include "models/batch/bind.h"
 #include "server/calls/rows_call.h"
+#include "server/scheduler/overload.h"
 #include "understory/v1/training.pb.h"
 
 namespace understory {
 namespace {
 
 constexpr double kDecodeNanoseconds = 200;  // For each cell.
+constexpr double kLoadByteNanoseconds = 20;
+constexpr int64_t kLoadingFactor =
+    4;  // Loading a state takes this many times its size, for a moment.
 
 class TransformCall final : public RowsCall {
  public:
@@ -22,39 +26,47 @@ class TransformCall final : public RowsCall {
     if (!message.has_preprocessing()) {
       return std::move(accepted)(UnlessOutOfMemory([&] {
         RETURN_IF_ERROR(PinModel(message.model()));
-        return Take(request);
+        return AcceptRows(request);
       }));
     }
     const absl::Status status =
         !is_first_request() ? Invalid("only a stream's first request may bring preprocessing")
         : !message.model().empty()
             ? Invalid("the request has both a model and preprocessing; send one")
-            : Classify(Admission::Kind::kBulk);
+            : Claim(Admission::Kind::kBulk);
     if (!status.ok()) return std::move(accepted)(status);
-    RunSlowly(
-        env().preparing,
-        [this, request] {
-          RETURN_IF_ERROR(LoadState(request->as<v1::TransformRequest>().preprocessing()));
-          return Take(request);
-        },
-        std::move(accepted));
+    const int64_t bytes = message.preprocessing().SpaceUsedLong();
+    const auto load = [this, &message, bytes](GoOn /*go_on*/) {
+      return LoadState(message.preprocessing(), bytes);
+    };
+    auto accept = [this, request,
+                   accepted = std::move(accepted)](const absl::Status& loaded) mutable {
+      std::move(accepted)(loaded.ok() ? UnlessOutOfMemory([&] { return AcceptRows(request); })
+                                      : loaded);
+    };
+    Prepare(kLoadByteNanoseconds * bytes, load, std::move(accept));
   }
 
-  absl::Status LoadState(const v1::Preprocessing& state) {
-    const ServedModel::Loaded model = ServedModel::Load(state, {}, env().resources);
+  absl::Status LoadState(const v1::Preprocessing& state, int64_t bytes) {
+    Resources resources = env().resources;
+    resources.memory = resources.prepared;  // The models' own room is never lent to a caller.
+    Reservation loading(resources.memory);
+    RETURN_IF_ERROR(At(understory::Claim(loading, kLoadingFactor * bytes), "preprocessing"));
+    const ServedModel::Loaded model = ServedModel::Load(state, {}, resources);
     RETURN_IF_ERROR(Retryable(At(model.status(), "preprocessing")));
     model_ = *model;
+    NotePreparedMemory();
     return absl::OkStatus();
   }
 
-  absl::Status Take(const std::shared_ptr<const Request>& request) {
+  absl::Status AcceptRows(const std::shared_ptr<const Request>& request) {
     const auto& message = request->as<v1::TransformRequest>();
     const Transformer& transformer = model_->transformer();
     if (message.targets() && !transformer.label()) {
       return absl::FailedPreconditionError(
           "there are no targets, since this state was fitted without a label");
     }
-    if (message.decode()) return TakeToDecode(request);
+    if (message.decode()) return AcceptToDecode(request);
     ASSIGN_OR_RETURN(HeldQuery query, BindRows(request, message, transformer.schema()));
     if (message.targets()) {
       const Schema& schema = transformer.label()->schema();
@@ -70,7 +82,7 @@ class TransformCall final : public RowsCall {
   }
 
   // Decoding runs on the host, so its query has no engines.
-  absl::Status TakeToDecode(const std::shared_ptr<const Request>& request) {
+  absl::Status AcceptToDecode(const std::shared_ptr<const Request>& request) {
     const auto& message = request->as<v1::TransformRequest>();
     const Transformer& transformer = model_->transformer();
     if (message.keep_going()) return Invalid("decoding cannot keep going");

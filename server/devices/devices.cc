@@ -15,10 +15,14 @@ constexpr double kMostPassesInTurn = 16;
 
 Devices::Devices(Options options)
     : options_(std::move(options)),
-      cpu_threads_(options_.threads, false,
-                   [this](int64_t rows) { options_.on_batch(rows, false); }),
-      gpu_threads_(options_.gpu ? options_.gpu->streams : 0, false,
-                   [this](int64_t rows) { options_.on_batch(rows, true); }) {}
+      cpu_threads_(options_.threads, {[this](int64_t rows) { options_.on_batch(rows, false); },
+                                      options_.working_memory, options_.cpu.release_memory}),
+      gpu_threads_(options_.gpu ? options_.gpu->streams : 0,
+                   {[this](int64_t rows) { options_.on_batch(rows, true); }}) {}
+
+void Devices::ReleaseIdleGpu() {
+  if (++gpu_idle_periods_ == 2 && options_.gpu && !gpu_lost_) options_.gpu->release_memory();
+}
 
 const Device* Devices::gpu() const {
   return options_.gpu && (!gpu_lost_ || options_.gpu_required) ? &*options_.gpu : nullptr;
@@ -47,6 +51,7 @@ void Devices::Run(Job job, const Engines& engines, double row_nanoseconds, bool 
   if (gpu_lost_ && options_.gpu_required) {
     return std::move(job.done)(absl::UnavailableError("this server's GPU has failed"));
   }
+  gpu_idle_periods_ = 0;
   job.part.results->timing.on_gpu = true;
   // It is never quick: a GPU's thread holds a workspace while it pauses, so nothing may run then.
   Job attempt{.engine = engines.gpu.get(),

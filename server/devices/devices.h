@@ -21,9 +21,10 @@ class Devices {
     Device cpu;
     std::optional<Device> gpu;
     bool gpu_required = false;
-    int64_t gpu_min_rows = 0;            // If set, it replaces the crossover that is measured.
-    std::shared_ptr<Budget> gpu_memory;  // What the GPU allocates from, if that is counted.
-    int threads = 1;                     // For the CPU. A GPU has one for each of its streams.
+    int64_t gpu_min_rows = 0;                // If set, it replaces the crossover that is measured.
+    std::shared_ptr<Budget> gpu_memory;      // What the GPU allocates from, if that is counted.
+    std::shared_ptr<Budget> working_memory;  // For the CPU's threads; null for no limit.
+    int threads = 1;                         // For the CPU. A GPU has one for each of its streams.
 
     // Hears of each failure that FallBack is given, but of only the first fatal one.
     std::function<void(const absl::Status&, std::string_view model)> on_gpu_failure =
@@ -55,9 +56,13 @@ class Devices {
   // Runs a short task on one of the CPU's threads.
   void Post(absl::AnyInvocable<void() &&> task) { cpu_threads_.Post(std::move(task)); }
 
+  // Frees the GPU's buffers if it has run jobs since the call before last, but none since the last.
+  void ReleaseIdleGpu();
+
  private:
   const Options options_;
   std::atomic<bool> gpu_lost_ = false;
+  std::atomic<int> gpu_idle_periods_ = 2;
   Scheduler cpu_threads_;
   Scheduler gpu_threads_;  // It hands failed jobs to the CPU's threads, and so must end first.
 };

@@ -5,6 +5,7 @@ package(default_visibility = ["//tools/bazel:may_use_calls"])
 library(
     name = "grpc",
     deps = [
+        "//server:memory_plan",
         "//server/calls",
         "//server/security",
     ],

@@ -7,18 +7,49 @@
 namespace understory {
 namespace {
 
-absl::Status AnswerBytes(const AdminMethod& method, AdminCall& call, grpc::ByteBuffer request,
-                         grpc::ByteBuffer& reply) {
-  google::protobuf::Arena arena;
-  google::protobuf::Message& asked = *method.request_type.New(&arena);
-  google::protobuf::Message& answer = *method.reply_type.New(&arena);
-  if (!Deserialize(request, asked)) {
-    return Invalid("the message is not a valid ", asked.GetDescriptor()->name());
+constexpr uint64_t kMostAdminRequestBytes = 1 << 20;
+constexpr size_t kMostUncountedReplyBytes = 16 << 10;
+
+// Counts the call as open if it waits for the managing thread, or if its reply is large.
+struct AdminReactor final : grpc::ServerUnaryReactor {
+  AdminReactor(Admission& given, Caller caller)
+      : admission(given), holder(std::make_shared<Admission::Holder>(std::move(caller), false)) {}
+
+  absl::Status Open() {
+    if (!open) {
+      ASSIGN_OR_RETURN(open, admission.Open(holder));
+    }
+    return absl::OkStatus();
   }
-  RETURN_IF_ERROR(method.answer(call, asked, answer));
-  Serialize(answer, reply);
-  return absl::OkStatus();
-}
+
+  absl::Status Answer(const AdminMethod& method, AdminCall& call, grpc::ByteBuffer request,
+                      grpc::ByteBuffer& reply) {
+    google::protobuf::Arena arena;
+    google::protobuf::Message& asked = *method.request_type.New(&arena);
+    google::protobuf::Message& answer = *method.reply_type.New(&arena);
+    if (request.Length() > kMostAdminRequestBytes) {
+      return absl::ResourceExhaustedError("this method takes 1 MiB at most");
+    }
+    if (!Deserialize(request, asked, [] { return true; })) {
+      return Invalid("the message is not a valid ", asked.GetDescriptor()->name());
+    }
+    RETURN_IF_ERROR(method.answer(call, asked, answer));
+    if (const size_t bytes = answer.ByteSizeLong(); bytes > kMostUncountedReplyBytes) {
+      RETURN_IF_ERROR(Open());
+      RETURN_IF_ERROR(admission.Resize(reply_bytes, holder, Admission::Kind::kBulk, bytes, false));
+    }
+    Serialize(answer, reply);
+    holder->SetStalled(true);
+    return absl::OkStatus();
+  }
+
+  void OnDone() override { delete this; }
+
+  Admission& admission;
+  const Admission::HolderPtr holder;
+  std::optional<Admission::Ticket> open;
+  Admission::Ticket reply_bytes;
+};
 
 }  // namespace
 
@@ -42,31 +73,24 @@ grpc::ServerUnaryReactor* AdminHandler::Handle(const AdminMethod& method,
   const std::string_view authorization = AuthorizationOf(context);
   absl::Status allowed = is_probe ? absl::OkStatus() : authorizer.MayCall(authorization);
   if (manages) allowed = authorizer.MayManage(authorization);
-  const bool refused = manages && allowed.ok() && env.admission.HasTooManyCalls();
-  if (refused) {
-    PushBack(env.options, context);
-    allowed = absl::UnavailableError("the server is overloaded");
-  }
+  auto* reactor = new AdminReactor(env.admission, is_probe ? Caller() : Identify(context));
+  if (manages && allowed.ok()) allowed = reactor->Open();
 
-  grpc::ServerUnaryReactor* reactor = context.DefaultReactor();
   auto run = [=, this, &method, &context, &request, &reply,
-              caller = is_probe ? Caller() : Identify(context),
               start = std::chrono::steady_clock::now()] {
     AdminCall call(env, loader);
     absl::Status status = allowed;
     if (manages && context.IsCancelled()) status.Update(absl::CancelledError("it was cancelled"));
     if (status.ok()) {
-      status = UnlessOutOfMemory([&] { return AnswerBytes(method, call, request, reply); });
+      status = UnlessOutOfMemory([&] { return reactor->Answer(method, call, request, reply); });
     }
-    if (!is_probe) env.Record(method.name, caller, call.pinned_id(), status.code(), start, refused);
+    if (!is_probe) {
+      env.Record(method.name, reactor->holder->caller, call.pinned_id(), status, start);
+    }
+    AddTrailers(status, nullptr, context);
     reactor->Finish(ToGrpc(status));
   };
-  if (manages && allowed.ok()) {
-    managing.Post(
-        [run, open = env.admission.Take(Admission::Kind::kQuick, {.calls = 1})] { run(); });
-  } else {
-    run();
-  }
+  manages&& allowed.ok() ? managing.Post(run) : run();
   return reactor;
 }
 

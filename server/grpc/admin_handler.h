@@ -9,6 +9,7 @@
 #include <string_view>
 
 #include "server/calls/environment.h"
+#include "server/grpc/upload_meter.h"
 #include "server/repository/loader.h"
 #include "server/security/authorizer.h"
 
@@ -57,8 +58,9 @@ struct AdminHandler {
 
   const CallEnvironment& env;
   const Authorizer& authorizer;
+  UploadMeter& uploads;
   Loader* loader;  // Null if the server has no folder of models.
-  Scheduler& managing;
+  TaskThread& managing;
 };
 
 }  // namespace understory

@@ -19,7 +19,7 @@ namespace {
 constexpr int kStreamsPerConnection = 1024;
 constexpr int kKeepaliveMs = 60'000;
 constexpr int kMostHealthConnections = 100;
-constexpr size_t kHealthBufferBytes = 64 << 20;
+constexpr size_t kHealthBufferBytes = 16 << 20;
 constexpr int kMostReflectionThreads = 16;  // It alone takes a thread for each call.
 
 class WithoutReflection final : public grpc::ServerBuilderOption {
@@ -60,7 +60,8 @@ bool IsLoopback(std::string_view address) {
          (inet_pton(AF_INET, host.c_str(), &parsed) == 1 && ntohl(parsed.s_addr) >> 24 == 127);
 }
 
-Listeners::Listeners(const ServerOptions& options) : options_(options) {}
+Listeners::Listeners(const ServerOptions& options, const MemoryPlan& memory)
+    : options_(options), memory_(memory) {}
 Listeners::~Listeners() {
   if (health_ != nullptr) health_->Shutdown(std::chrono::system_clock::now());
 }
@@ -93,23 +94,29 @@ absl::Status Listeners::Prepare(const Log& log) {
   return absl::OkStatus();
 }
 
-absl::Status Listeners::Open(std::span<const std::unique_ptr<grpc::Service>> services) {
+absl::Status Listeners::Open(std::span<const std::unique_ptr<grpc::Service>> services,
+                             UploadMeter& uploads) {
   grpc::ServerBuilder builder;
-  Configure(builder, (2 * options_.max_queue_mib + int64_t{4} * options_.max_request_mib) << 20);
+  Configure(builder, memory_.Transport());
+  // Left to itself, gRPC lets a client send 4 MiB ahead on every stream that is not being read.
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_BDP_PROBE, 0);
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES,
+                             static_cast<int>(uploads.window()));
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_FRAME_SIZE, 1 << 20);
   builder.AddChannelArgument(GRPC_ARG_MAX_ALLOWED_INCOMING_CONNECTIONS, options_.max_connections);
   if (options_.max_connection_age_seconds > 0) {
     builder.AddChannelArgument(GRPC_ARG_MAX_CONNECTION_AGE_MS,
                                static_cast<int>(1000 * options_.max_connection_age_seconds));
   }
-  builder.SetMaxReceiveMessageSize(options_.max_request_mib << 20);
+  builder.SetMaxReceiveMessageSize(static_cast<int>(memory_.request));
   if (!options_.listen.empty()) builder.AddListeningPort(options_.listen, credentials_, &port_);
   for (const std::unique_ptr<grpc::Service>& service : services) {
     builder.RegisterService(service.get());
   }
   const MutexLock lock(mutex_);
-  main_ = builder.BuildAndStart();
+  main_ = options_.listen.empty() ? builder.BuildAndStart() : uploads.BuildAndStart(builder);
   if (main_ == nullptr) return CannotListen(options_.listen, "--listen");
-  ready_ = true;
+  open_ = true;
   Announce();
   return absl::OkStatus();
 }
@@ -127,9 +134,16 @@ void Listeners::Announce() {
   }
 }
 
+bool Listeners::SetAble(bool able) {
+  const MutexLock lock(mutex_);
+  if (able_.exchange(able) == able) return false;
+  Announce();
+  return true;
+}
+
 void Listeners::SetUnready() {
   const MutexLock lock(mutex_);
-  ready_ = false;
+  open_ = false;
   Announce();
 }
 

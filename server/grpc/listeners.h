@@ -9,7 +9,8 @@
 #include "absl/status/status.h"
 #include "absl/time/time.h"
 #include "models/base/mutex.h"
-#include "server/options.h"
+#include "server/grpc/upload_meter.h"
+#include "server/memory_plan.h"
 #include "server/telemetry/log.h"
 
 namespace grpc {
@@ -25,21 +26,23 @@ namespace understory {
 // Whether nothing but this machine can reach HOST:PORT.
 bool IsLoopback(std::string_view address);
 
-// Keeps a reference to the options. SetUnready and SetDead are safe to call concurrently.
+// Keeps a reference to the options. The setters are safe to call concurrently.
 class Listeners {
  public:
-  explicit Listeners(const ServerOptions& options);
+  Listeners(const ServerOptions& options, const MemoryPlan& memory);
   ~Listeners();
 
   // Reads the certificates, and opens the health-only port if there is one: live, and not ready.
   absl::Status Prepare(const Log& log);
-  // Opens the main port, and becomes ready.
-  absl::Status Open(std::span<const std::unique_ptr<grpc::Service>> services);
+  // Opens the main port, and becomes ready if it is able.
+  absl::Status Open(std::span<const std::unique_ptr<grpc::Service>> services, UploadMeter& uploads);
 
-  void SetUnready();
+  // Whether it has models with which to answer. Returns whether that is news.
+  bool SetAble(bool able);
+  void SetUnready();  // For good.
   void SetDead();
   bool is_live() const { return live_; }
-  bool is_ready() const { return live_ && ready_; }
+  bool is_ready() const { return live_ && open_ && able_; }
 
   // Takes no more calls, and returns when all have ended or the drain's time is up. `await_idle`
   // returns when those that do work have ended, or when the time that it is given has passed.
@@ -53,11 +56,13 @@ class Listeners {
   void Announce() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const ServerOptions& options_;
+  const MemoryPlan memory_;
   std::shared_ptr<grpc::ServerCredentials> credentials_;
   // Orders announcements of health, and the opening of the ports that they go to.
   Mutex mutex_;
   std::atomic<bool> live_ = true;
-  std::atomic<bool> ready_ = false;
+  std::atomic<bool> open_ = false;
+  std::atomic<bool> able_ = true;
   std::unique_ptr<grpc::CallbackGenericService> nothing_;
   std::unique_ptr<grpc::Server> health_;
   std::unique_ptr<grpc::Server> main_;

@@ -1,16 +1,22 @@
 #include "server/grpc/metadata.h"
 
+#include <grpc/grpc.h>
+
 #include <algorithm>
 #include <random>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
 #include "models/batch/row_error.h"
+#include "server/scheduler/overload.h"
 
 namespace understory {
 namespace {
 
 constexpr size_t kLongestId = 128;
+constexpr int64_t kMostRows = int64_t{1} << 53;
+constexpr int64_t kLongestPushbackMs = 4000;
 
 std::string_view Header(const grpc::CallbackServerContext& context, const char* name) {
   const auto found = context.client_metadata().find(name);
@@ -27,6 +33,12 @@ bool IsTraceparent(std::string_view text) {
     }
   }
   return true;
+}
+
+// 0 unless the text is a whole number up to `most`.
+int64_t CountIn(std::string_view text, int64_t most) {
+  int64_t count = 0;
+  return absl::SimpleAtoi(text, &count) && count >= 0 && count <= most ? count : 0;
 }
 
 uint64_t RandomBits() {
@@ -47,6 +59,18 @@ Caller Identify(grpc::CallbackServerContext& context) {
       !id.empty() && id.size() <= kLongestId && std::ranges::all_of(id, absl::ascii_isprint);
   Caller caller{usable ? std::string(id) : absl::StrCat(absl::Hex(RandomBits(), absl::kZeroPad16)),
                 IsTraceparent(traceparent) ? std::string(traceparent) : ""};
+  caller.connection = context.peer();
+  const std::pair<std::string_view, std::string_view> rows =
+      absl::StrSplit(Header(context, "understory-resume"), ',');
+  caller.first_row = CountIn(rows.first, kMostRows);
+  caller.resume_row = CountIn(rows.second, kMostRows);
+  // A status from Finish would wait behind the replies that the client is not reading.
+  grpc_call_ref(context.c_call());
+  caller.abort = [call = std::shared_ptr<grpc_call>(context.c_call(), grpc_call_unref)](
+                     const absl::Status& status) {
+    grpc_call_cancel_with_status(call.get(), static_cast<grpc_status_code>(status.code()),
+                                 std::string(status.message()).c_str(), nullptr);
+  };
   // It goes in the trailer, since clients do not retry a call once a header has come back.
   context.AddTrailingMetadata("x-request-id", caller.request_id);
   return caller;
@@ -56,9 +80,19 @@ std::string_view AuthorizationOf(const grpc::CallbackServerContext& context) {
   return Header(context, "authorization");
 }
 
-void PushBack(const ServerOptions& options, grpc::CallbackServerContext& context) {
+void AddTrailers(const absl::Status& status, const v1::ModelVersion* model,
+                 grpc::CallbackServerContext& context) {
+  if (status.ok()) return;
+  if (model != nullptr) {
+    context.AddTrailingMetadata("understory-version", absl::StrCat(model->version()));
+  }
+  const std::optional<absl::Duration> delay = RetryDelay(status);
+  if (!delay) return;
+  // A pushback replaces the client's own backoff, so it must double as that would have.
+  const int64_t tries = CountIn(Header(context, "grpc-previous-rpc-attempts"), 10);
+  const int64_t mean =
+      std::clamp<int64_t>(absl::ToInt64Milliseconds(*delay) << tries, 1, kLongestPushbackMs);
   // The delays are spread out, so that those who were refused together do not return together.
-  const int64_t mean = int64_t{2} * options.max_queue_ms;
   context.AddTrailingMetadata("grpc-retry-pushback-ms",
                               absl::StrCat(mean / 2 + RandomBits() % mean));
 }

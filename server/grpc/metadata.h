@@ -15,8 +15,10 @@ Caller Identify(grpc::CallbackServerContext& context);
 
 std::string_view AuthorizationOf(const grpc::CallbackServerContext& context);
 
-// Tells a caller that was turned away for overload when to come back.
-void PushBack(const ServerOptions& options, grpc::CallbackServerContext& context);
+// Tells a caller whose call has failed which version it reached, unless `model` is null, and when
+// to come back if it was turned away for overload.
+void AddTrailers(const absl::Status& status, const v1::ModelVersion* model,
+                 grpc::CallbackServerContext& context);
 
 // An error about rows gets details; see errors.proto.
 grpc::Status ToGrpc(const absl::Status& status);

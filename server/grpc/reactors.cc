@@ -14,12 +14,11 @@ using Context = grpc::CallbackServerContext;
 // Hands the parser a little at a time, and nothing more once the message has grown too large.
 class BoundedReader final : public google::protobuf::io::ZeroCopyInputStream {
  public:
-  BoundedReader(ByteBuffer& bytes, const google::protobuf::Arena& arena)
-      : reader_(&bytes), arena_(arena) {}
+  BoundedReader(ByteBuffer& bytes, Call::MayGrow may_grow) : reader_(&bytes), may_grow_(may_grow) {}
 
   bool Next(const void** data, int* size) override {
-    constexpr int kStride = 1 << 18;
-    if (arena_.SpaceAllocated() > kMostParsedBytes) return false;
+    constexpr int kStride = 1 << 16;
+    if (!may_grow_()) return false;
     if (left_ == 0 && !reader_.Next(&next_, &left_)) return false;
     *data = next_;
     *size = std::min(left_, kStride);
@@ -39,7 +38,7 @@ class BoundedReader final : public google::protobuf::io::ZeroCopyInputStream {
 
  private:
   grpc::ProtoBufferReader reader_;
-  const google::protobuf::Arena& arena_;
+  const Call::MayGrow may_grow_;
   const void* next_ = nullptr;  // What is left of the reader's last slice.
   int left_ = 0;
 };
@@ -51,10 +50,8 @@ std::unique_ptr<Call> MakeCall(const Method& method, Context& context, bool unar
 class UnaryReactor final : public grpc::ServerUnaryReactor {
  public:
   UnaryReactor(const Method& method, Context& context, ByteBuffer& request, ByteBuffer& reply)
-      : options_(method.env.options),
-        context_(context),
-        reply_(reply),
-        call_(MakeCall(method, context, true)) {
+      : context_(context), reply_(reply), call_(MakeCall(method, context, true)) {
+    method.uploads.Taken(call_->caller().connection, request.Length());
     absl::Status status = method.authorizer.MayCall(AuthorizationOf(context));
     if (status.ok()) status = call_->Admit();
     if (!status.ok()) {
@@ -62,7 +59,7 @@ class UnaryReactor final : public grpc::ServerUnaryReactor {
       return;
     }
     call_->Accept(
-        request.Length(), [&](auto& message) { return Deserialize(request, message); },
+        request.Length(), std::bind_front(Deserialize, std::ref(request)),
         [this](const absl::Status& accepted) { accepted.ok() ? Compute() : End(accepted); });
   }
 
@@ -82,11 +79,11 @@ class UnaryReactor final : public grpc::ServerUnaryReactor {
 
   void End(const absl::Status& status) {
     call_->End(status);
-    if (call_->refused()) PushBack(options_, context_);
+    call_->SetStalled(true);
+    AddTrailers(status, call_->model_id(), context_);
     Finish(ToGrpc(status));
   }
 
-  const ServerOptions& options_;
   Context& context_;
   ByteBuffer& reply_;
   const std::unique_ptr<Call> call_;
@@ -99,7 +96,7 @@ class StreamReactor final : public Reactor, public Stream {
  public:
   StreamReactor(const Method& method, Context& context, ByteBuffer* only_reply)
       : Stream(MakeCall(method, context, false)),
-        options_(method.env.options),
+        uploads_(method.uploads),
         context_(context),
         only_reply_(only_reply) {}
 
@@ -113,8 +110,10 @@ class StreamReactor final : public Reactor, public Stream {
   void OnReadDone(bool ok) override {
     // A broken stream ends its read as a finished one does, and may do so before OnCancel.
     if (!ok) return context_.IsCancelled() ? Cancelled() : RequestsEnded();
-    RequestArrived(request_.Length(),
-                   [&](auto& message) { return Deserialize(request_, message); });
+    ByteBuffer bytes;  // Freed here even if it is refused unparsed.
+    bytes.Swap(&request_);
+    uploads_.Taken(call().caller().connection, bytes.Length());
+    RequestArrived(bytes.Length(), std::bind_front(Deserialize, std::ref(bytes)));
   }
   // Only a bidirectional reactor has this to override.
   // NOLINTNEXTLINE(modernize-use-override,clang-diagnostic-inconsistent-missing-override)
@@ -123,37 +122,42 @@ class StreamReactor final : public Reactor, public Stream {
     ReplyWritten(ok);
   }
   void OnCancel() override { Cancelled(); }
-  void OnDone() override { const auto last = std::move(self_); }
+  void OnDone() override {
+    uploads_.StreamEnded(call().caller().connection);
+    const auto last = std::move(self_);
+  }
 
  private:
   void Read() override { this->StartRead(&request_); }
 
   bool Write(const google::protobuf::Message& reply) override {
     Serialize(reply, only_reply_ != nullptr ? *only_reply_ : reply_);
+    if (only_reply_ != nullptr) held_ = call().Hold(only_reply_->Length());
     if constexpr (requires { this->StartWrite(&reply_); }) this->StartWrite(&reply_);
     return only_reply_ != nullptr;
   }
 
   void Close(const absl::Status& status) override {
-    if (call().refused()) PushBack(options_, context_);
+    AddTrailers(status, call().model_id(), context_);
     this->Finish(ToGrpc(status));
   }
 
   std::shared_ptr<StreamReactor> self_;  // gRPC's share; pieces in flight hold their own.
-  const ServerOptions& options_;
+  UploadMeter& uploads_;
   Context& context_;
   ByteBuffer* const only_reply_;
   ByteBuffer request_;
   ByteBuffer reply_;
+  Admission::Ticket held_;  // The only reply's bytes, until the client has taken them.
 };
 
 }  // namespace
 
-bool Deserialize(ByteBuffer& bytes, google::protobuf::Message& message) {
+bool Deserialize(ByteBuffer& bytes, google::protobuf::Message& message, Call::MayGrow may_grow) {
   ByteBuffer taken;
   taken.Swap(&bytes);
   if (!taken.Valid()) return false;
-  BoundedReader reader(taken, *message.GetArena());
+  BoundedReader reader(taken, may_grow);
   return message.ParseFromZeroCopyStream(&reader);
 }
 

@@ -11,13 +11,14 @@
 #include <string_view>
 
 #include "server/calls/call.h"
+#include "server/grpc/upload_meter.h"
 #include "server/security/authorizer.h"
 
 namespace understory {
 
-// Takes the bytes out of the buffer. The message must be on an arena, and parsing fails once that
-// has passed kMostParsedBytes.
-bool Deserialize(grpc::ByteBuffer& bytes, google::protobuf::Message& message);
+// Takes the bytes out of the buffer. See Call::Parse.
+bool Deserialize(grpc::ByteBuffer& bytes, google::protobuf::Message& message,
+                 Call::MayGrow may_grow);
 void Serialize(const google::protobuf::Message& message, grpc::ByteBuffer& bytes);
 
 // One of the methods that bring rows.
@@ -26,6 +27,7 @@ struct Method {
 
   const CallEnvironment& env;
   const Authorizer& authorizer;
+  UploadMeter& uploads;
   std::string_view name;  // A literal.
   Make make;
 };

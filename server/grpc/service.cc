@@ -21,21 +21,21 @@ void Service::Add(std::string_view name, Rpc::RpcType type,
 }
 
 void Service::AddUnary(std::string_view name, Method::Make make) {
-  const Method method{handler_.env, handler_.authorizer, name, make};
+  const Method method{handler_.env, handler_.authorizer, handler_.uploads, name, make};
   Add(name, Rpc::NORMAL_RPC, new UnaryHandler([method](auto* context, auto* request, auto* reply) {
         return ServeUnary(method, *context, *request, *reply);
       }));
 }
 
 void Service::AddUpload(std::string_view name, Method::Make make) {
-  const Method method{handler_.env, handler_.authorizer, name, make};
+  const Method method{handler_.env, handler_.authorizer, handler_.uploads, name, make};
   Add(name, Rpc::CLIENT_STREAMING, new UploadHandler([method](auto* context, auto* reply) {
         return ServeUpload(method, *context, *reply);
       }));
 }
 
 void Service::AddStream(std::string_view name, Method::Make make) {
-  const Method method{handler_.env, handler_.authorizer, name, make};
+  const Method method{handler_.env, handler_.authorizer, handler_.uploads, name, make};
   Add(name, Rpc::BIDI_STREAMING,
       new StreamHandler([method](auto* context) { return ServeStream(method, *context); }));
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "absl/cleanup/cleanup.h"
 #include "models/base/status.h"
 #include "server/model/describe.h"
 
@@ -10,6 +11,7 @@ namespace understory {
 ServedModel::Loaded ServedModel::Load(Bundle bundle, const std::string& place,
                                       const v1::ModelVersion& id, const Resources& resources,
                                       int64_t watched_columns) {
+  const absl::Cleanup release = resources.devices.cpu().release_memory;
   return UnlessOutOfMemory([&]() -> Loaded {
     auto model = std::make_shared<ServedModel>();
     std::vector<std::string_view>& files = model->optional_files_;
@@ -32,6 +34,7 @@ ServedModel::Loaded ServedModel::Load(Bundle bundle, const std::string& place,
 
 ServedModel::Loaded ServedModel::Load(v1::Preprocessing state, const v1::ModelVersion& id,
                                       const Resources& resources) {
+  const absl::Cleanup release = resources.devices.cpu().release_memory;
   return UnlessOutOfMemory([&]() -> Loaded {
     auto model = std::make_shared<ServedModel>();
     ASSIGN_OR_RETURN(Transformer transformer,

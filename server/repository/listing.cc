@@ -3,8 +3,12 @@
 #include <sys/stat.h>
 
 #include <algorithm>
+#include <span>
 #include <vector>
 
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_join.h"
 #include "models/base/status.h"
 #include "models/base/text.h"
 #include "models/bundle/fil_config.h"
@@ -21,7 +25,10 @@ absl::StatusOr<std::vector<std::string>> NamesIn(const fs::path& folder, bool of
   for (fs::directory_iterator it(folder, error), end; !error && it != end; it.increment(error)) {
     std::error_code ignored;
     std::string name = it->path().filename();
-    if (name[0] != '.' && it->is_directory(ignored) == of_folders) names.push_back(std::move(name));
+    // A link that leads nowhere may be a folder whose mount was lost.
+    const bool dangles = it->is_symlink(ignored) && !it->exists(ignored);
+    if (name[0] == '.' || (it->is_directory(ignored) != of_folders && !dangles)) continue;
+    names.push_back(std::move(name));
   }
   if (error) return Invalid(Printable(folder.string()), ": ", error.message());
   std::ranges::sort(names);
@@ -41,6 +48,22 @@ void ApplyVersionPolicy(const fs::path& path, ModelFolder& model) {
   }
 }
 
+bool IsModelFile(std::string_view name) {
+  return name.starts_with("model.") || name.starts_with("xgboost.");
+}
+
+// A link to one of the model's versions, such as "latest", is only another name for it.
+bool LooksLikeAnotherVersion(const fs::path& folder, const ModelFolder& model) {
+  std::error_code ignored;
+  for (const auto& [number, version] : model.versions) {
+    if (fs::equivalent(folder, version.path, ignored)) return false;
+  }
+  return fs::is_directory(folder, ignored) &&
+         (std::ranges::any_of(folder.filename().string(), absl::ascii_isdigit) ||
+          std::ranges::any_of(NamesIn(folder, false).value_or(std::vector<std::string>()),
+                              IsModelFile));
+}
+
 ModelFolder ListModel(const fs::path& path, const std::string& name) {
   if (name != Printable(name) || name.find(':') != std::string::npos) {
     return {.error = Invalid(
@@ -50,14 +73,34 @@ ModelFolder ListModel(const fs::path& path, const std::string& name) {
   if (!subfolders.ok()) return {.error = subfolders.status()};
   ModelFolder model{.labels_path = path / "labels.json"};
   model.labels = Fingerprint::OfFile(model.labels_path);
+  std::vector<std::string> others;
   for (const std::string& subfolder : *subfolders) {
     const std::optional<uint32_t> number = ModelName::Parse(":" + subfolder).version;
-    if (!number) continue;
+    if (!number) {
+      others.push_back(subfolder);
+      continue;
+    }
     const auto [entry, is_new] = model.versions.try_emplace(*number, path / subfolder);
     entry->second.fingerprint = Fingerprint::OfFolder(path / subfolder);
+    for (const int i : {0, 1}) {
+      const char* file = i == 0 ? "preprocessing.json" : "serving.json";
+      entry->second.own_files[i] =
+          absl::StrContains(entry->second.fingerprint.text, absl::StrCat("/", file, " "));
+    }
     if (is_new) continue;
     entry->second.error = Invalid("two folders are numbered ", *number);
     entry->second.fingerprint.text += " twice";
+  }
+  std::erase_if(others, [&](const std::string& other) {
+    return !LooksLikeAnotherVersion(path / other, model);
+  });
+  if (!others.empty()) {
+    const auto quoted = [](std::string* out, const std::string& other) { *out += Quote(other); };
+    const auto last_few = std::span(others).last(std::min<size_t>(others.size(), 10));
+    model.misnamed =
+        Invalid(Printable(path.string()), ": not served: ", absl::StrJoin(last_few, ", ", quoted),
+                "; name a version's folder with a whole number up to 4294967295, such as 2 or "
+                "2612291330, or start its name with a dot to hide it");
   }
   ApplyVersionPolicy(path, model);
   return model;
@@ -81,8 +124,7 @@ Fingerprint Fingerprint::OfFolder(const fs::path& path) {
   for (const std::string& name : *names) {
     const Fingerprint file = OfFile(path / name);
     absl::StrAppend(&all.text, name, " ", file.text, "/");
-    if (name.starts_with("model.") || name.starts_with("xgboost.") || name.ends_with(".json") ||
-        names->size() == 1) {
+    if (IsModelFile(name) || name.ends_with(".json") || names->size() == 1) {
       all.bytes += file.bytes;
     }
   }

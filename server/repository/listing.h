@@ -1,6 +1,7 @@
 // What a repository's folder holds at one moment, reading no file but config.pbtxt.
 #pragma once
 
+#include <bitset>
 #include <cstdint>
 #include <filesystem>
 #include <map>
@@ -27,13 +28,15 @@ struct VersionFolder {
   std::filesystem::path path;
   Fingerprint fingerprint;
   absl::Status error;
+  std::bitset<2> own_files;  // Whether it has a preprocessing.json, and a serving.json.
 };
 
 struct ModelFolder {
   std::filesystem::path labels_path;
   Fingerprint labels;
   std::map<uint32_t, VersionFolder> versions;
-  absl::Status error;  // If set, what versions it has is unknown.
+  absl::Status error;     // If set, what versions it has is unknown.
+  absl::Status misnamed;  // Names the folders that look like versions, but have no usable number.
 };
 
 // By the model's name, made printable.

@@ -1,7 +1,5 @@
 #include "server/repository/loader.h"
 
-#include <malloc.h>
-
 #include <algorithm>
 #include <ranges>
 
@@ -26,9 +24,11 @@ ServedModel::Loaded LoadBundle(const VersionFolder& folder, const v1::ModelVersi
   RETURN_IF_ERROR(
       At(reading.Resize(kReadingFactor * folder.fingerprint.bytes), place, ": to be read"));
   ASSIGN_OR_RETURN(const std::optional<FilConfig> fil, FilConfig::Read(folder.path.parent_path()));
+  const int64_t room =
+      options.resources.memory ? options.resources.memory->left() + reading.bytes() : INT64_MAX;
   ASSIGN_OR_RETURN(Bundle bundle, UnlessOutOfMemory([&] {
                      return ReadBundle(folder.path,
-                                       fil ? std::make_shared<FilConfig>(*fil) : nullptr);
+                                       fil ? std::make_shared<FilConfig>(*fil) : nullptr, room);
                    }));
   if (Fingerprint::OfFolder(folder.path) != folder.fingerprint) {
     return absl::AbortedError(place + ": its files changed while they were being read");
@@ -63,6 +63,10 @@ Fingerprint FingerprintOf(const ModelFolder& folder, uint32_t number) {
   return found == folder.versions.end() ? Fingerprint() : found->second.fingerprint;
 }
 
+bool IsSettled(const ModelFolder& folder, const ModelFolder* before, uint32_t number) {
+  return before == nullptr || FingerprintOf(*before, number) == FingerprintOf(folder, number);
+}
+
 }  // namespace
 
 int64_t Loader::MemoryUsed() const {
@@ -89,7 +93,6 @@ void Loader::LoadVersion(const std::string& name, uint32_t number, const Version
   id.set_version(number);
   const auto loaded = LoadBundle(folder, id, options_);
   attempt = {folder.fingerprint, std::max(used_before, MemoryUsed()), gpu_before};
-  used_at_trim_ = INT64_MAX;
   // The copy that is being served is well, so only a better one replaces it.
   if (may_move_to_gpu && !(loaded.ok() && (*loaded)->gpu_failure().ok())) return;
   version.error = loaded.ok() ? CheckNothingLost(**loaded, version.model.get()) : loaded.status();
@@ -149,41 +152,60 @@ absl::Status Loader::ApplyLabels(const std::string& name, State& state) {
   return status;
 }
 
-void Loader::Sync(const std::string& name, const ModelFolder& folder, const ModelFolder* before,
-                  bool exists) {
-  State& state = states_[name];
-  Repository::Entry& entry = state.entry;
-  const auto settled = [&](uint32_t number) {
-    return before == nullptr || FingerprintOf(*before, number) == FingerprintOf(folder, number);
-  };
-  for (const auto& [number, version] : std::views::reverse(folder.versions)) {
-    if (!stopped_ && settled(number) && !state.unloaded &&
+bool Loader::LoadVersions(const std::string& name, const ModelFolder& folder,
+                          const ModelFolder* before, bool loads_all, State& state) {
+  const v1::Labels labels = state.wanted_labels.value_or(v1::Labels());
+  std::set<uint32_t> labelled;
+  for (const auto& [label, number] : labels.labels()) labelled.insert(number);
+  std::bitset<2> files;
+  for (const auto& [number, version] : folder.versions) files |= version.own_files;
+  // The newest that loads is the default. If it may be a half copy, only the one before can tell.
+  int still_needed = 1;
+  bool passed_over = false;
+  for (bool is_newest = true;
+       const auto& [number, version] : std::views::reverse(folder.versions)) {
+    const bool is_wanted = loads_all || still_needed > 0 || labelled.contains(number);
+    passed_over |= !is_wanted;
+    if (is_wanted && !stopped_ && IsSettled(folder, before, number) && !state.unloaded &&
         !state.unloaded_versions.contains(number)) {
       LoadVersion(name, number, version, state);
     }
+    const auto loaded = state.entry.versions.find(number);
+    if (loaded == state.entry.versions.end() || loaded->second.model == nullptr) continue;
+    if (!std::exchange(is_newest, false) || version.own_files == files) --still_needed;
   }
+  return passed_over;
+}
+
+bool Loader::Sync(const std::string& name, const ModelFolder& folder, const ModelFolder* before,
+                  bool exists, bool loads_all) {
+  State& state = states_[name];
+  Repository::Entry& entry = state.entry;
+  if (folder.error.ok() && !folder.versions.empty() && folder.labels != state.labels &&
+      (before == nullptr || before->labels == folder.labels)) {
+    state.labels = folder.labels;
+    state.wanted_labels = ReadLabels(folder);
+  }
+  const bool passed_over = LoadVersions(name, folder, before, loads_all, state);
   HoldBackIncomplete(name, entry);
   // Whether a version that is still in the folder can be the default.
   const bool has_own = std::ranges::any_of(entry.versions, [&](const auto& each) {
     return folder.versions.contains(each.first) && each.second.model != nullptr &&
            each.second.held_back.empty();
   });
+  entry.label_error = state.unloaded ? absl::OkStatus() : ApplyLabels(name, state);
   absl::Status error = folder.error;
-  if (error.ok() && folder.labels != state.labels &&
-      (before == nullptr || before->labels == folder.labels)) {
-    state.labels = folder.labels;
-    state.wanted_labels = ReadLabels(folder);
-  }
-  if (!state.unloaded) error.Update(ApplyLabels(name, state));
+  error.Update(entry.label_error);
+  error.Update(folder.misnamed);
 
   // A version whose folder is gone stays while a label holds it, or no successor can take its
   // place.
   for (auto it = entry.versions.begin(); it != entry.versions.end() && folder.error.ok();) {
     auto& [number, version] = *it;
     const bool needed =
-        version.model != nullptr && !folder.versions.empty() &&
+        version.model != nullptr && exists &&
         (!has_own || std::ranges::count(std::views::values(entry.labels), number) > 0);
-    if (folder.versions.contains(number) || !settled(number) || needed) {
+    if (folder.versions.contains(number) || !IsSettled(folder, before, number) || needed) {
       ++it;
       continue;
     }
@@ -191,9 +213,10 @@ void Loader::Sync(const std::string& name, const ModelFolder& folder, const Mode
     state.attempts.erase(number);
     it = entry.versions.erase(it);
   }
-  if (exists && folder.versions.empty() && entry.versions.empty()) {
+  if (exists && folder.versions.empty()) {
     error.Update(Invalid(Printable((root_ / name).string()),
-                         ": it has no numbered folder; put the model file in ", name, "/1/"));
+                         ": it has no numbered folder; put the model file in ", name,
+                         "/1/, or remove the folder"));
   }
   if (error != entry.error && !error.ok()) {
     events_.push_back({LoadEvent::Kind::kFailed, name, 0, nullptr, error});
@@ -203,6 +226,7 @@ void Loader::Sync(const std::string& name, const ModelFolder& folder, const Mode
     states_.erase(name);
   }
   Publish(name);
+  return passed_over;
 }
 
 void Loader::Publish(const std::string& name) {
@@ -212,22 +236,29 @@ void Loader::Publish(const std::string& name) {
   repository_.Publish(name,
                       known ? std::make_shared<Repository::Entry>(found->second.entry) : nullptr);
   for (const LoadEvent& event : std::exchange(events_, {})) options_.report(event);
-  // The allocator would keep a dropped model's pages, and those of reading it, for itself.
-  if (std::exchange(used_at_trim_, MemoryUsed()) > MemoryUsed()) malloc_trim(0);
+  options_.on_publish();
 }
 
 absl::Status Loader::Refresh(bool patient) {
   const MutexLock lock(mutex_);
   ASSIGN_OR_RETURN(Listing listing, List(root_));
+  const auto has_versions = [](const auto& model) { return !model.second.versions.empty(); };
+  if (std::ranges::none_of(listing, has_versions) && repository_.CheckReady(false).ok()) {
+    return absl::FailedPreconditionError(Printable(root_.string()) +
+                                         " holds no version of any model");
+  }
   std::set<std::string> names;
   for (const auto& [name, folder] : listing) names.insert(name);
   for (const auto& [name, state] : states_) names.insert(name);
   const ModelFolder nothing;
-  for (const std::string& name : names) {
-    const bool exists = listing.contains(name);
-    const ModelFolder& before = last_.contains(name) ? last_[name] : nothing;
-    if (patient && exists && !last_.contains(name)) continue;
-    Sync(name, exists ? listing[name] : nothing, patient ? &before : nullptr, exists);
+  for (const bool loads_all : {false, true}) {
+    for (const std::string& name : std::exchange(names, {})) {
+      const bool exists = listing.contains(name);
+      const ModelFolder& before = last_.contains(name) ? last_[name] : nothing;
+      if (patient && exists && !last_.contains(name)) continue;
+      const ModelFolder& folder = exists ? listing[name] : nothing;
+      if (Sync(name, folder, patient ? &before : nullptr, exists, loads_all)) names.insert(name);
+    }
   }
   last_ = std::move(listing);
   return absl::OkStatus();
@@ -254,9 +285,9 @@ absl::Status Loader::Load(std::string_view model) {
     if (LacksGpuMemory(version)) state.attempts[number].gpu_bytes = INT64_MAX;
     if (!version.error.ok()) state.attempts.erase(number);
   }
-  Sync(name, folder, nullptr, true);
+  if (Sync(name, folder, nullptr, true, false)) Sync(name, folder, nullptr, true, true);
   last_[name] = folder;
-  absl::Status error = state.entry.error;
+  absl::Status error = wanted.version ? state.entry.label_error : state.entry.error;
   if (!folder.versions.empty()) {
     const uint32_t number = wanted.version.value_or(folder.versions.rbegin()->first);
     const auto version = state.entry.versions.find(number);

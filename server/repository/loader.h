@@ -6,6 +6,9 @@
 //
 // A version that does not list its files may be a copy that has stalled. If it lacks a file that
 // its predecessor has, it is held back: served to those who name it, but not as the default.
+//
+// Every model's default and labelled versions are loaded before any that is superseded, so that
+// those never take their memory. A folder that has turned up empty drops nothing.
 #pragma once
 
 #include <atomic>
@@ -41,12 +44,13 @@ class Loader {
     Resources resources;
     int64_t watched_columns = 0;  // See ServedModel::Load.
     std::function<void(const LoadEvent&)> report = [](const LoadEvent&) {};
+    std::function<void()> on_publish = [] {};
   };
 
   Loader(std::filesystem::path root, Repository& repository, Options options)
       : root_(std::move(root)), repository_(repository), options_(std::move(options)) {}
 
-  // Acts on what the folder holds now. If that cannot be listed, nothing changes.
+  // Acts on what the folder holds now. If that cannot be listed, or is empty, nothing changes.
   absl::Status Reload() { return Refresh(false); }
   // Acts only on what is as the last look found it, since the rest may still be being written.
   absl::Status Poll() { return Refresh(true); }
@@ -78,8 +82,11 @@ class Loader {
 
   absl::Status Refresh(bool patient);
   // Brings one model into step. If `before` is given, only what is unchanged since then counts.
-  void Sync(const std::string& name, const ModelFolder& folder, const ModelFolder* before,
-            bool exists) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Returns true if it passed over a superseded version, as it does unless `loads_all`.
+  bool Sync(const std::string& name, const ModelFolder& folder, const ModelFolder* before,
+            bool exists, bool loads_all) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  bool LoadVersions(const std::string& name, const ModelFolder& folder, const ModelFolder* before,
+                    bool loads_all, State& state) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void LoadVersion(const std::string& name, uint32_t number, const VersionFolder& folder,
                    State& state) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   absl::Status ApplyLabels(const std::string& name, State& state)
@@ -99,7 +106,6 @@ class Loader {
   Listing last_ ABSL_GUARDED_BY(mutex_);
   std::map<std::string, State, std::less<>> states_ ABSL_GUARDED_BY(mutex_);
   std::vector<LoadEvent> events_ ABSL_GUARDED_BY(mutex_);  // Reported once they are published.
-  int64_t used_at_trim_ ABSL_GUARDED_BY(mutex_) = 0;
 };
 
 }  // namespace understory

@@ -103,9 +103,42 @@ TEST_F(LoaderTest, TheLastGoodVersionOutlivesItsFolderWhileItsSuccessorIsBroken)
   Must(loader_.Reload());
   EXPECT_REFUSED(repository_.Pin("m:1"), "NOT_FOUND");
   fs::remove_all(folder_.path() / "m");
+  Put("other/1", 30);
   Must(loader_.Reload());
-  EXPECT_THAT(repository_.Statuses(), IsEmpty());
-  EXPECT_EQ(resources_.memory->used(), 0);
+  EXPECT_REFUSED(repository_.Pin("m"), "NOT_FOUND");
+  EXPECT_EQ(resources_.memory->used(), Must(repository_.Pin("other"))->resident_bytes());
+}
+
+TEST_F(LoaderTest, AFolderThatTurnsUpEmptyDropsNoModel) {
+  for (const std::string name : {"a", "b", "c"}) Put(name + "/1", 10);
+  Must(loader_.Reload());
+  fs::remove_all(folder_.path() / "a/1");
+  fs::remove_all(folder_.path() / "b");
+  fs::create_symlink("nowhere", folder_.path() / "b");
+  Must(loader_.Reload());
+  for (const char* name : {"a", "b"}) EXPECT_NE(repository_.Statuses(name)[0].error(), "");
+  for (const char* name : {"a", "b", "c"}) fs::remove_all(folder_.path() / name);
+  fs::create_directory(folder_.path() / "lost+found");
+  EXPECT_REFUSED(loader_.Reload(), "holds no version of any model");
+  for (const char* name : {"a", "b", "c"}) EXPECT_EQ(Served(name), 10);
+}
+
+TEST_F(LoaderTest, DefaultAndLabelledVersionsLoadBeforeAnyThatIsSuperseded) {
+  for (const int version : {1, 2, 3, 4}) Put(absl::StrCat("m/", version), version);
+  Label(R"("stable": 2)");
+  Put("z/1", 1);
+  folder_.Write("z/2/model.txt", "broken");
+  Must(loader_.Reload());
+  EXPECT_THAT(Events(), ElementsAre("loaded m 4", "loaded m 2", "labelled m:stable 2", "failed z 2",
+                                    "loaded z 1", "loaded m 3", "loaded m 1"));
+}
+
+TEST_F(LoaderTest, AFolderThatLooksLikeAVersionIsReported) {
+  for (const char* name : {"m/1", "m/202612291330", "m/v2", "m/new", "m/.3"}) Put(name, 10);
+  folder_.Write("m/configs/a.pbtxt", "");
+  fs::create_directory_symlink("1", folder_.path() / "m/latest");
+  EXPECT_REFUSED(loader_.Load("m"), R"(not served: "202612291330", "new", "v2"; name)");
+  Must(loader_.Load("m:1"));
 }
 
 TEST_F(LoaderTest, ALabelMovesOnlyToAVersionThatIsServed) {

@@ -107,6 +107,17 @@ std::vector<v1::ModelStatus> Repository::Statuses(std::optional<std::string_view
   return statuses;
 }
 
+absl::Status Repository::CheckReady(bool with_labels) const {
+  const MutexLock lock(mutex_);
+  bool serves = false;
+  for (const auto& [name, entry] : entries_) {
+    if (with_labels) RETURN_IF_ERROR(At(entry->label_error, name));
+    for (const auto& [number, version] : entry->versions) serves |= version.model != nullptr;
+    if (serves && !with_labels) break;
+  }
+  return serves ? absl::OkStatus() : absl::UnavailableError("no model is being served");
+}
+
 void Repository::Publish(const std::string& name, std::shared_ptr<const Entry> entry) {
   // The old entry is left in `entry`, so that its models are freed outside the lock.
   const MutexLock lock(mutex_);

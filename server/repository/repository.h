@@ -38,7 +38,8 @@ class Repository {
   struct Entry {
     std::map<uint32_t, Version> versions;
     std::map<std::string, uint32_t, std::less<>> labels;
-    absl::Status error;  // Of its folder, or of labels.json.
+    absl::Status error;        // Of its folder, or of labels.json.
+    absl::Status label_error;  // The latter alone.
   };
 
   // A name alone gives the newest version that is being served, and is not held back.
@@ -48,6 +49,9 @@ class Repository {
   std::vector<std::shared_ptr<const ServedModel>> PinAll(
       std::optional<std::string_view> name) const;
   std::vector<v1::ModelStatus> Statuses(std::optional<std::string_view> name = std::nullopt) const;
+
+  // Fails if no version is being served or, `with_labels`, if any label could not be honoured.
+  absl::Status CheckReady(bool with_labels) const;
 
   // Replaces a model's entry in one step. Null removes it.
   void Publish(const std::string& name, std::shared_ptr<const Entry> entry);

@@ -1,6 +1,7 @@
 #include "server/scheduler/cpu_quota.h"
 
 #include <sched.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -62,7 +63,11 @@ std::optional<double> Tightest(const fs::path& root, const std::string& controll
 std::optional<double> CpuQuota(const fs::path& root) { return Tightest(root, "cpu", QuotaOf); }
 
 int64_t UsableMemory(const fs::path& root) {
-  const double machine = 1.0 * sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+  constexpr double kStackBytes = 256 << 20;  // Mostly never touched, but that limit counts it.
+  rlimit data = {RLIM_INFINITY, RLIM_INFINITY};
+  getrlimit(RLIMIT_DATA, &data);
+  const double machine = std::min(1.0 * sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE),
+                                  std::max(data.rlim_cur - kStackBytes, data.rlim_cur / 2.0));
   return static_cast<int64_t>(
       std::min(machine, Tightest(root, "memory", MemoryLimitOf).value_or(machine)));
 }

@@ -14,7 +14,8 @@ std::optional<double> CpuQuota(const std::filesystem::path& root = "/");
 // The cores that this process may run on, or its quota rounded up if that is fewer.
 int UsableCores();
 
-// The machine's memory in bytes, or the tightest limit on this process's control groups if less.
+// The machine's memory in bytes, or if less, the tightest limit on this process's control groups or
+// on its data segment.
 int64_t UsableMemory(const std::filesystem::path& root = "/");
 
 }  // namespace understory

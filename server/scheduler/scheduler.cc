@@ -1,16 +1,15 @@
 #include "server/scheduler/scheduler.h"
 
-#include <sys/resource.h>
-
 #include <algorithm>
 #include <utility>
 
 #include "models/base/status.h"
+#include "server/scheduler/overload.h"
 
 namespace understory {
 namespace {
 
-constexpr int kYieldingNiceness = 19;
+constexpr std::chrono::seconds kKeepMemoryFor(2);
 constexpr size_t kMostPassedOver = 32;  // Jobs for other engines, in looking for ones to merge.
 
 bool CanMerge(const Job& a, const Job& b) {
@@ -21,15 +20,8 @@ bool IsCancelled(const Job& job) { return job.cancelled != nullptr && *job.cance
 
 }  // namespace
 
-Scheduler::Scheduler(int threads, bool yields, std::function<void(int64_t)> on_batch)
-    : on_batch_(std::move(on_batch)) {
-  for (int i = 0; i < threads; ++i) {
-    threads_.emplace_back([this, yields] {
-      // On Linux this is the calling thread's priority alone.
-      if (yields) setpriority(PRIO_PROCESS, 0, kYieldingNiceness);
-      Serve();
-    });
-  }
+Scheduler::Scheduler(int threads, Hooks hooks) : hooks_(std::move(hooks)) {
+  for (int i = 0; i < threads; ++i) threads_.emplace_back([this] { Serve(); });
 }
 
 Scheduler::~Scheduler() {
@@ -52,10 +44,42 @@ void Scheduler::Post(absl::AnyInvocable<void() &&> task) {
   Submit({.done = [task = std::move(task)](const absl::Status&) mutable { std::move(task)(); }});
 }
 
-// Takes a turn of the first job, and then others like it for as long as they fit in whole.
-void Scheduler::TakeBatch(Queue& queue, Batch& batch) {
-  int64_t room = queue.front()->job.turn_rows;
-  for (size_t at = 0; at < queue.size() && at < kMostPassedOver;) {
+bool Scheduler::Afford(Progress& progress, Worker& worker, int depth) {
+  const int64_t need = progress.working_bytes;
+  if (IsCancelled(progress.job)) {
+    progress.status.Update(absl::CancelledError("the call was cancelled"));
+  }
+  if (need <= kKeptWorkingBytes || !progress.status.ok()) return true;
+  // Later jobs must not keep the memory from the one that found it short.
+  if (worker.is_short) return false;
+  const int64_t more = std::max<int64_t>(need - worker.bytes[depth], 0);
+  const absl::Status status = Claim(worker.memory, worker.memory.bytes() + more);
+  if (status.ok()) {
+    working_bytes_ += more;
+    worker.bytes[depth] += more;
+    worker.keep_until = Clock::time_point::max();
+    return true;
+  }
+  if (working_bytes_ == 0 || need > worker.memory.limit()) {  // Waiting would not help.
+    progress.status = At(status, "working memory");
+    return true;
+  }
+  // An idle thread may hold enough.
+  if (!std::exchange(progress.was_passed_over, true)) wake_.notify_all();
+  worker.is_short = true;
+  worker.keep_until = Clock::now();
+  return false;
+}
+
+// Takes a turn of the first job that it can afford, and then others like it for as long as they fit
+// in whole. Returns false if there is none.
+bool Scheduler::TakeBatch(Queue& queue, Worker& worker, int depth, Batch& batch) {
+  size_t first = 0;
+  while (first < queue.size() && !Afford(*queue[first], worker, depth)) ++first;
+  if (first == queue.size()) return false;
+  int64_t room = queue[first]->job.turn_rows;
+  const size_t end = first + (queue[first]->status.ok() ? kMostPassedOver : 0);
+  for (size_t at = first; at < queue.size() && (at < end || batch.jobs.empty());) {
     Progress& next = *queue[at];
     const Job& job = next.job;
     const int64_t left = job.part.count - next.started;
@@ -80,12 +104,13 @@ void Scheduler::TakeBatch(Queue& queue, Batch& batch) {
   }
   quick_are_waiting_ = !quick_.empty();
   if (!quick_.empty() || !slow_.empty()) wake_.notify_one();
+  return true;
 }
 
-void Scheduler::RunBatch(Batch& batch) {
+void Scheduler::RunBatch(Batch& batch, Worker& worker) {
   const Job& first = batch.jobs[0]->job;
   const auto pause = [&] {
-    if (!first.quick && quick_are_waiting_.load(std::memory_order_relaxed)) RunQuickJobs();
+    if (!first.quick && quick_are_waiting_.load(std::memory_order_relaxed)) RunQuickJobs(worker);
     return !std::ranges::all_of(batch.jobs,
                                 [](const auto& each) { return IsCancelled(each->job); });
   };
@@ -94,7 +119,7 @@ void Scheduler::RunBatch(Batch& batch) {
   });
   int64_t rows = 0;
   for (const Part& part : batch.parts) rows += part.count;
-  if (on_batch_ && rows > 0) on_batch_(rows);
+  if (hooks_.on_batch && rows > 0) hooks_.on_batch(rows);
   for (const std::shared_ptr<Progress>& progress : batch.jobs) {
     {
       const MutexLock lock(mutex_);
@@ -114,27 +139,51 @@ void Scheduler::RunBatch(Batch& batch) {
 }
 
 // One batch of them, so that the job that paused still gets on.
-void Scheduler::RunQuickJobs() {
+void Scheduler::RunQuickJobs(Worker& worker) {
   Batch batch;
   {
     const MutexLock lock(mutex_);
-    if (quick_.empty() || idle_ > 0) return;
-    TakeBatch(quick_, batch);
+    if (idle_ > 0 || !TakeBatch(quick_, worker, 1, batch)) return;
   }
-  RunBatch(batch);
+  RunBatch(batch, worker);
+}
+
+bool Scheduler::AwaitBatch(Worker& worker, Batch& batch) {
+  const bool holds_memory = worker.memory.bytes() > 0;
+  const MutexLock lock(mutex_);
+  for (bool in_time = true; in_time;) {
+    worker.is_short &= holds_memory;
+    for (const bool quick : {!worker.was_quick, worker.was_quick}) {
+      if (!TakeBatch(quick ? quick_ : slow_, worker, 0, batch)) continue;
+      worker.was_quick = quick;
+      return true;
+    }
+    if (stopping_ && quick_.empty() && slow_.empty()) return false;
+    ++idle_;
+    in_time = mutex_.Wait(wake_, holds_memory ? worker.keep_until : Clock::time_point::max());
+    --idle_;
+  }
+  return true;
+}
+
+void Scheduler::GiveBack(Worker& worker) {
+  if (hooks_.release_memory) hooks_.release_memory();
+  const MutexLock lock(mutex_);
+  working_bytes_ -= worker.memory.bytes();
+  worker = {Reservation(hooks_.working_memory)};
+  wake_.notify_all();
 }
 
 void Scheduler::Serve() {
-  Batch batch;
-  for (bool was_quick = false;; RunBatch(batch)) {
-    const MutexLock lock(mutex_);
-    ++idle_;
-    while (!stopping_ && quick_.empty() && slow_.empty()) mutex_.Wait(wake_);
-    --idle_;
-    if (quick_.empty() && slow_.empty()) return;
-    was_quick = slow_.empty() || (!quick_.empty() && !was_quick);
-    TakeBatch(was_quick ? quick_ : slow_, batch);
+  Worker worker{Reservation(hooks_.working_memory)};
+  for (Batch batch; AwaitBatch(worker, batch);) {
+    if (!batch.jobs.empty()) RunBatch(batch, worker);
+    if (worker.memory.bytes() == 0) continue;
+    const Clock::time_point now = Clock::now();
+    worker.keep_until = std::min(worker.keep_until, now + kKeepMemoryFor);
+    if (now >= worker.keep_until) GiveBack(worker);
   }
+  GiveBack(worker);
 }
 
 }  // namespace understory

@@ -22,7 +22,9 @@ class RecordingEngine final : public Engine {
   }
   Shape shape() const override { return {}; }
   int64_t Capacity(Work /*work*/) const override { return 100; }
+  int64_t WorkingBytes(Work /*work*/) const override { return working_bytes; }
 
+  int64_t working_bytes = 0;
   mutable std::vector<std::vector<int64_t>> passes;
   std::function<absl::Status()> on_score = absl::OkStatus;
 
@@ -141,6 +143,33 @@ TEST_F(OneThread, AJobThatWasMergedWithACancelledOneGoesOn) {
     return absl::OkStatus();
   };
   EXPECT_EQ(RunQueued({2, 3})[1], kOk);
+}
+
+// The engine's record of passes has no lock, so ThreadSanitizer checks this too.
+TEST(Scheduler, JobsRunOnAsManyThreadsAsTheirWorkingMemoryAllows) {
+  const auto budget = std::make_shared<Budget>(5 * kKeptWorkingBytes, "raise it");
+  RecordingEngine engines[3];
+  absl::Status outcomes[3];
+  std::atomic<int> running = 0;
+  {
+    Scheduler scheduler(4, {.working_memory = budget});
+    for (int i = 0; i < 3; ++i) {
+      engines[i].working_bytes = std::array{3, 5, 6}[i] * kKeptWorkingBytes;
+      engines[i].on_score = [&, i] {
+        EXPECT_EQ(++running, 1);
+        EXPECT_GE(budget->used(), engines[i].working_bytes);
+        std::this_thread::yield();
+        --running;
+        return absl::OkStatus();
+      };
+      scheduler.Submit({.engine = &engines[i],
+                        .part = {.count = 200},
+                        .done = [&, i](const absl::Status& status) { outcomes[i] = status; }});
+    }
+  }
+  EXPECT_EQ(engines[0].passes.size() + engines[1].passes.size(), 400u);
+  EXPECT_REFUSED(outcomes[2], "RESOURCE_EXHAUSTED");
+  EXPECT_EQ(budget->used(), 0);
 }
 
 TEST(Scheduler, ManyThreadsGiveEachJobItsOwnAnswers) {

@@ -17,6 +17,7 @@ namespace {
 
 constexpr int64_t kMostBinnedBytes = 256 << 20;
 constexpr int64_t kMostSplitRows = 20'000'000'000;  // About half a minute's preparation.
+constexpr size_t kMostRowsBinnedAtOnce = 1024;
 
 int64_t MostRows(const Plan& plan) {
   const int64_t row_bytes = std::ssize(plan.binning.slots) + 24 * plan.outputs() + 12;
@@ -62,16 +63,22 @@ absl::StatusOr<BinnedRows> WithWeights(BinnedRows rows, const std::vector<double
 
 }  // namespace
 
-absl::StatusOr<BinnedRows> BinBackground(const v1::Background& message,
-                                         const CompiledModel& model) {
+absl::StatusOr<BinnedRows> BinBackground(const v1::Background& message, const CompiledModel& model,
+                                         Checkpoint checkpoint) {
   const Plan& plan = model.plan();
+  int64_t bytes = 0;
+  const auto claim = [&](int64_t more) {
+    return checkpoint(bytes += more) ? absl::OkStatus() : absl::CancelledError("it was stopped");
+  };
+  const BindOptions options{.outputs = plan.outputs(), .claim = claim};
   if (!message.records().empty() && message.has_batch()) {
     return Invalid("it has both records and a batch; send one");
   }
-  ASSIGN_OR_RETURN(const Rows rows, message.has_batch() ? Bind(model.schema(), message.batch(),
-                                                               {.outputs = plan.outputs()})
-                                                        : Bind(model.schema(), message.records()));
+  ASSIGN_OR_RETURN(const Rows rows, message.has_batch()
+                                        ? Bind(model.schema(), message.batch(), options)
+                                        : Bind(model.schema(), message.records(), options));
   if (rows.count == 0) return Invalid("it has no rows");
+  RETURN_IF_ERROR(claim(16 * rows.count));  // The order of drawing, and the weights.
   const std::vector<int64_t> drawn = Draw(rows.count, message.sample(), message.seed());
   if (std::ssize(drawn) > MostRows(plan)) {
     return absl::OutOfRangeError(absl::StrCat("it has ", drawn.size(),
@@ -80,10 +87,15 @@ absl::StatusOr<BinnedRows> BinBackground(const v1::Background& message,
   }
   if (rows.extras.base_margins) return Invalid("its rows cannot have base margins");
   ASSIGN_OR_RETURN(const std::vector<double> weights, WeightsOf(message, rows));
+  RETURN_IF_ERROR(claim(drawn.size() * (plan.binning.slots.size() + 8 * plan.outputs() + 16)));
   BinnedRows binned;
+  binned.bins.reserve(drawn.size() * plan.binning.slots.size());
+  binned.margins.reserve(drawn.size() * plan.outputs());
   // Each run of neighbouring rows is binned at once.
   for (size_t first = 0, end = 1; first < drawn.size(); first = end++) {
-    while (end < drawn.size() && drawn[end] == drawn[end - 1] + 1) ++end;
+    RETURN_IF_ERROR(claim(0));
+    const size_t most = std::min(drawn.size(), first + kMostRowsBinnedAtOnce);
+    while (end < most && drawn[end] == drawn[end - 1] + 1) ++end;
     const int64_t count = end - first;
     Results results(model.engines()->cpu->shape(), Task::kPredict, count);
     const Part part{&rows, drawn[first], count, &results};

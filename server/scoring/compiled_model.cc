@@ -9,6 +9,8 @@
 namespace understory {
 namespace {
 
+constexpr int64_t kCompilingSplitBytes = 100;
+
 template <typename Value>
 std::map<std::string, const Value*> ByName(const google::protobuf::Map<std::string, Value>& map) {
   std::map<std::string, const Value*> sorted;
@@ -19,7 +21,7 @@ std::map<std::string, const Value*> ByName(const google::protobuf::Map<std::stri
 class ModelCompiler {
  public:
   ModelCompiler(Bundle& bundle, const Resources& resources, CompiledModel& model)
-      : bundle_(bundle), resources_(resources), model_(model) {}
+      : bundle_(bundle), resources_(resources), model_(model), passing_(resources.memory) {}
 
   absl::Status Compile(const std::string& place) {
     const std::string serving = place + "/serving.json";
@@ -51,8 +53,10 @@ class ModelCompiler {
   absl::Status Charge(int64_t bytes) { return model_.memory.Resize(model_.memory.bytes() + bytes); }
 
   absl::StatusOr<std::shared_ptr<Engines>> LoadOnCpu(const Model& source) {
+    RETURN_IF_ERROR(passing_.Resize(kCompilingSplitBytes * source.forest.splits()));
     ASSIGN_OR_RETURN(const std::shared_ptr<const Plan> plan, Plan::Compile(source));
     ASSIGN_OR_RETURN(Engines engines, Engines::Load(plan, resources_.devices));
+    RETURN_IF_ERROR(passing_.Resize(engines.cpu->WorkingBytes({plan->FullestTask()})));
     RETURN_IF_ERROR(Charge(plan->Bytes() + engines.cpu->HostBytes()));
     return std::make_shared<Engines>(std::move(engines));
   }
@@ -107,8 +111,12 @@ class ModelCompiler {
       return Invalid("this model cannot be explained: ", model_.plan().unexplainable);
     }
     BinnedRows& rows = model_.backgrounds[name];
-    ASSIGN_OR_RETURN(rows, BinBackground(message, model_));
-    RETURN_IF_ERROR(Charge(BytesOf(rows.bins, rows.margins, rows.weights)));
+    absl::Status room;
+    const auto fits = [&](int64_t bytes) { return (room = passing_.Resize(bytes)).ok(); };
+    absl::StatusOr<BinnedRows> binned = BinBackground(message, model_, fits);
+    RETURN_IF_ERROR(room);
+    ASSIGN_OR_RETURN(rows, std::move(binned));
+    RETURN_IF_ERROR(Charge(rows.Bytes()));
     for (Grouping& grouping : model_.groupings) {
       auto& background = grouping.backgrounds[name];
       if (grouping.name == "features") {
@@ -116,7 +124,9 @@ class ModelCompiler {
         continue;
       }
       background = std::make_shared<Background>(
-          Background::Prepare(grouping.plan(), rows, resources_.table_bytes));
+          Background::Prepare(grouping.plan(), rows, resources_.table_bytes, fits));
+      RETURN_IF_ERROR(room);
+      RETURN_IF_ERROR(passing_.Resize(0));
       RETURN_IF_ERROR(Charge(background->Bytes()));
     }
     return absl::OkStatus();
@@ -125,6 +135,7 @@ class ModelCompiler {
   Bundle& bundle_;
   const Resources& resources_;
   CompiledModel& model_;
+  Reservation passing_;  // For what is about to be allocated, and for warming up.
   Rows examples_;
 };
 

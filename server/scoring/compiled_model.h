@@ -19,6 +19,8 @@ struct Resources {
   Devices& devices;
   std::shared_ptr<Budget> memory;  // For models in host memory; null for no limit.
   int64_t table_bytes = 0;         // For the lookup tables of each background.
+  // For the backgrounds, pairs and preprocessing that calls ask for; null for no limit.
+  std::shared_ptr<Budget> prepared;
 };
 
 // One way of dividing a margin among contributors. See ExplainOptions.grouping.
@@ -73,7 +75,9 @@ absl::Status CheckProbes(const v1::Serving& serving, const CompiledModel& model)
 absl::StatusOr<Rows> CheckRecords(const Records& records, const CompiledModel& model);
 
 // Bins the message's rows, or the sample that it asks for. The result suits every grouping.
-absl::StatusOr<BinnedRows> BinBackground(const v1::Background& message, const CompiledModel& model);
+// CANCELLED if the checkpoint stops it.
+absl::StatusOr<BinnedRows> BinBackground(const v1::Background& message, const CompiledModel& model,
+                                         Checkpoint checkpoint);
 
 // Draws `count` of the rows by the seed, and keeps their order. A count of 0 takes them all.
 absl::StatusOr<BinnedRows> Sample(const BinnedRows& rows, uint32_t count, uint64_t seed);

@@ -2,9 +2,11 @@
 
 #include <algorithm>
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_join.h"
 #include "models/base/status.h"
 #include "models/batch/row_error.h"
+#include "server/scheduler/overload.h"
 #include "server/scoring/compiled_model.h"
 
 namespace understory {
@@ -30,13 +32,19 @@ std::string KeyOf(const ExplainSettings& settings) {
 
 absl::StatusOr<Background> OwnBackground(const CompiledModel& model,
                                          const ExplainSettings& settings,
-                                         const v1::Background& sent, int64_t table_bytes) {
+                                         const v1::Background& sent, int64_t table_bytes,
+                                         Checkpoint checkpoint) {
   const v1::Background& asked = settings.options.background();
-  ASSIGN_OR_RETURN(const BinnedRows rows,
-                   asked.name().empty()
-                       ? BinBackground(sent, model)
-                       : Sample(model.backgrounds.at(asked.name()), asked.sample(), asked.seed()));
-  return Background::Prepare(settings.grouping->plan(), rows, table_bytes);
+  const auto sample = [&](const BinnedRows& all) -> absl::StatusOr<BinnedRows> {
+    const int64_t row_bytes = all.Bytes() / std::ssize(all.weights) + 1;
+    if (!checkpoint(2 * row_bytes * settings.background_rows)) return absl::CancelledError();
+    return Sample(all, asked.sample(), asked.seed());
+  };
+  ASSIGN_OR_RETURN(const BinnedRows rows, asked.name().empty()
+                                              ? BinBackground(sent, model, checkpoint)
+                                              : sample(model.backgrounds.at(asked.name())));
+  return Background::Prepare(settings.grouping->plan(), rows, table_bytes,
+                             [&](int64_t bytes) { return checkpoint(rows.Bytes() + bytes); });
 }
 
 }  // namespace
@@ -54,6 +62,11 @@ double ExplainNanoseconds(const ExplainSettings& settings, const Engines* engine
   return settings.grouping->engines->cost.RowNanoseconds(Task::kExplain, extra);
 }
 
+double PreparingNanoseconds(const ExplainSettings& settings) {
+  const double rows = NeedsOwnBackground(settings) ? settings.background_rows : 0;
+  return 2 * (rows + kWalksInTables) * (std::ssize(settings.grouping->plan().splits) + 100);
+}
+
 ExplainerCache::Entry ExplainerCache::Lookup(const ExplainSettings& settings) {
   if (NeedsOwnBackground(settings)) return {};
   std::string key = KeyOf(settings);
@@ -61,6 +74,7 @@ ExplainerCache::Entry ExplainerCache::Lookup(const ExplainSettings& settings) {
   const auto found = std::ranges::find(recent_, key, &Entry::key);
   if (found == recent_.end()) return {std::move(key)};
   recent_.splice(recent_.begin(), recent_, found);
+  found->last_use = absl::Now();
   return {std::move(key), found->engines, found->retry_after, ++found->uses};
 }
 
@@ -70,50 +84,63 @@ std::shared_ptr<const Engines> ExplainerCache::Find(const ExplainSettings& setti
       settings.layout == plain->explainer.layout) {
     return plain;
   }
-  const auto [key, engines, retry_after, uses] = Lookup(settings);
-  const bool retries = uses > retry_after && absl::IsResourceExhausted(engines->gpu_failure);
-  return retries ? nullptr : engines;
+  const Entry entry = Lookup(settings);
+  const bool retries =
+      entry.uses > entry.retry_after && absl::IsResourceExhausted(entry.engines->gpu_failure);
+  return retries ? nullptr : entry.engines;
 }
 
 absl::StatusOr<Engines> ExplainerCache::PrepareOnCpu(const ExplainSettings& settings,
-                                                     const v1::Background& sent,
-                                                     int64_t rows) const {
+                                                     const v1::Background& sent, int64_t rows,
+                                                     GoOn go_on) const {
   Explainer explainer{settings.layout, settings.resident, settings.unit};
-  const auto memory = std::make_shared<Reservation>(resources_.memory);
-  int64_t bytes = 0;
+  const auto memory = std::make_shared<Reservation>(resources_.prepared);
+  int64_t finished_bytes = 0;
+  absl::Status stop;
+  const auto checkpoint = [&](int64_t bytes) {
+    stop.Update(go_on());
+    stop.Update(At(Claim(*memory, finished_bytes + bytes), "preparing this explanation"));
+    return stop.ok();
+  };
   if (NeedsOwnBackground(settings)) {
     const bool wants_tables =
         settings.unit == Unit::kMargin && rows >= kWalksInTables / settings.background_rows;
-    const bool has_room = wants_tables && memory->Resize(resources_.table_bytes).ok();
+    // No one background may take all of the room.
+    const int64_t table_bytes = std::min(resources_.table_bytes, memory->limit() / 3);
     absl::StatusOr<Background> background =
-        OwnBackground(model_, settings, sent, has_room ? resources_.table_bytes : 0);
+        OwnBackground(model_, settings, sent, wants_tables ? table_bytes : 0, checkpoint);
+    RETURN_IF_ERROR(stop);
     if (!background.ok()) return WithoutRow(At(background.status(), "the background"));
-    bytes += background->Bytes();
+    finished_bytes += background->Bytes();
     explainer.background = std::make_shared<Background>(*std::move(background));
   }
   if (settings.pairs) {
     explainer.pairs = std::make_shared<PairPlan>(
         PairPlan::Compile(settings.grouping->plan(), *settings.layout, settings.pairs->outputs,
-                          settings.pairs->taylor));
-    bytes += explainer.pairs->Bytes();
+                          settings.pairs->taylor, checkpoint));
+    finished_bytes += explainer.pairs->Bytes();
   }
-  // Other requests and loads hold memory only for a while, so this is worth another try.
-  RETURN_IF_ERROR(Retryable(At(memory->Resize(bytes), "preparing this explanation")));
+  if (!checkpoint(0)) return stop;
   ASSIGN_OR_RETURN(Engines engines, settings.grouping->engines->With(std::move(explainer)));
   engines.memory = memory;
   return engines;
 }
 
 absl::StatusOr<std::shared_ptr<const Engines>> ExplainerCache::Prepare(
-    const ExplainSettings& settings, const v1::Background& sent, int64_t rows) {
+    const ExplainSettings& settings, const v1::Background& sent, int64_t rows, GoOn go_on) {
   if (std::shared_ptr<const Engines> found = Find(settings)) return found;
+  const absl::Cleanup release = resources_.devices.cpu().release_memory;
   const Entry last = Lookup(settings);
-  ASSIGN_OR_RETURN(Engines made, last.engines ? *last.engines : PrepareOnCpu(settings, sent, rows));
+  ASSIGN_OR_RETURN(Engines made,
+                   last.engines ? *last.engines : PrepareOnCpu(settings, sent, rows, go_on));
   auto engines = std::make_shared<Engines>(std::move(made));
   const Engines& plain = *settings.grouping->engines;
   const bool is_kept = !NeedsOwnBackground(settings);
   const double work = rows * ExplainNanoseconds(settings, engines.get());
   if (is_kept || resources_.devices.PrefersGpu(plain, {Task::kExplain}, work)) {
+    Reservation checking(plain.gpu != nullptr ? resources_.devices.options().working_memory
+                                              : nullptr);
+    RETURN_IF_ERROR(Claim(checking, engines->cpu->WorkingBytes({Task::kExplain})));
     RETURN_IF_ERROR(Retryable(engines->FollowToGpu(plain, model_.name, resources_.devices)));
   }
   if (!is_kept) return engines;
@@ -122,6 +149,12 @@ absl::StatusOr<std::shared_ptr<const Engines>> ExplainerCache::Prepare(
   recent_.push_front({last.key, engines, std::min(last.uses, kMostUsesBetweenRetries)});
   if (recent_.size() > kMostCached) recent_.pop_back();
   return engines;
+}
+
+void ExplainerCache::Forget(absl::Duration unused) {
+  const absl::Time latest = absl::Now() - unused;
+  const MutexLock lock(mutex_);
+  recent_.remove_if([&](const Entry& entry) { return entry.last_use <= latest; });
 }
 
 }  // namespace understory

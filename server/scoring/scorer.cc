@@ -116,11 +116,11 @@ absl::Status Scorer::Accept(Query& query) const {
   return absl::OkStatus();
 }
 
-absl::Status Scorer::Prepare(Query& query, const v1::Background& background,
-                             bool more_rows_follow) const {
+absl::Status Scorer::Prepare(Query& query, const v1::Background& background, bool more_rows_follow,
+                             GoOn go_on) const {
   // A reproducible row must get the same kernel alone as in any batch.
   const int64_t rows = more_rows_follow || query.reproducible ? INT32_MAX : query.rows.count;
-  ASSIGN_OR_RETURN(query.engines, explainers_.Prepare(*query.explain, background, rows));
+  ASSIGN_OR_RETURN(query.engines, explainers_.Prepare(*query.explain, background, rows, go_on));
   Estimate(query);
   return absl::OkStatus();
 }

@@ -54,7 +54,10 @@ class Scorer {
   // Checks that the rows suit what is asked of them, and estimates the work. It is quick.
   absl::Status Accept(Query& query) const;
   // Gives an accepted query the engines that it lacks. See ExplainerCache::Prepare.
-  absl::Status Prepare(Query& query, const v1::Background& background, bool more_rows_follow) const;
+  absl::Status Prepare(Query& query, const v1::Background& background, bool more_rows_follow,
+                       GoOn go_on = absl::OkStatus) const;
+  // See ExplainerCache::Forget.
+  void ForgetExplainers(absl::Duration unused) const { explainers_.Forget(unused); }
   // Scores a piece on the devices' threads. The query must live until `done` has returned.
   void Start(const Query& query, const Piece& piece, OnScored done) const;
 

@@ -1,8 +1,10 @@
 #include "server/telemetry/metrics.h"
 
 #include <exception>
+#include <set>
 
 #include "absl/strings/str_cat.h"
+#include "models/base/mutex.h"
 #include "prometheus/counter.h"
 #include "prometheus/exposer.h"
 #include "prometheus/histogram.h"
@@ -29,7 +31,10 @@ class HttpEndpoint final : public Metrics::Endpoint {
  public:
   HttpEndpoint(const std::string& address, const std::shared_ptr<prometheus::Registry>& registry,
                std::function<ServerState()> observe)
-      : collector_(std::make_shared<StateCollector>(std::move(observe))), exposer_(address) {
+      : collector_(std::make_shared<StateCollector>(std::move(observe))),
+        // A connection holds one of the threads until it has sent its request, or has timed out.
+        exposer_(std::vector<std::string>{"listening_ports", address, "num_threads", "16",
+                                          "request_timeout_ms", "1000"}) {
     exposer_.RegisterCollectable(registry);
     exposer_.RegisterCollectable(collector_);
   }
@@ -42,6 +47,23 @@ class HttpEndpoint final : public Metrics::Endpoint {
 };
 
 }  // namespace
+
+// The first few models that are seen keep their names.
+class ModelLabels {
+ public:
+  explicit ModelLabels(size_t most) : most_(most) {}
+
+  std::string operator()(const std::string& model) {
+    const MutexLock lock(mutex_);
+    if (named_.size() < most_ && !model.empty()) named_.insert(model);
+    return model.empty() || named_.contains(model) ? model : ":other";  // No name has a colon.
+  }
+
+ private:
+  const size_t most_;
+  Mutex mutex_;
+  std::set<std::string> named_ ABSL_GUARDED_BY(mutex_);
+};
 
 struct Metrics::Families {
   using Counters = prometheus::Family<prometheus::Counter>;
@@ -63,6 +85,8 @@ struct Metrics::Families {
   prometheus::Counter& refusals =
       AddCounters("understory_refusals_total", "Calls turned away because the server was full.")
           .Add({});
+  Counters& evictions = AddCounters("understory_evictions_total",
+                                    "Calls and connections that were ended to make room.");
   Counters& loads = AddCounters("understory_loads_total", "Versions that were loaded.");
   Counters& load_failures =
       AddCounters("understory_load_failures_total", "Attempts to load that failed.");
@@ -77,6 +101,8 @@ struct Metrics::Families {
                                      "Where the time of each request, or piece of one, went.");
   Histograms& batches =
       AddHistograms("understory_batch_rows", "The rows in each run of the kernels.");
+  ModelLabels counted{1000};
+  ModelLabels timed{32};  // A histogram is twenty series.
   const prometheus::Histogram::BucketBoundaries seconds = {
       0.00001, 0.00005, 0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01,
       0.025,   0.05,    0.1,    0.25,    1,      5,     30,     300};
@@ -87,6 +113,7 @@ struct Metrics::Families {
 Metrics::Metrics() : families_(std::make_unique<Families>()) {
   // Prometheus sees no increase in a series' first value.
   for (const char* cause : {"fatal", "memory"}) families_->gpu_failures.Add({{"cause", cause}});
+  for (const char* cause : {"stalled", "upload"}) families_->evictions.Add({{"cause", cause}});
 }
 
 Metrics::~Metrics() = default;
@@ -104,20 +131,23 @@ absl::StatusOr<std::unique_ptr<Metrics::Endpoint>> Metrics::Expose(
 
 void Metrics::RecordCall(const std::string& model, std::string_view method, absl::StatusCode code,
                          double seconds) {
-  prometheus::Labels labels = {{"model", model}, {"method", std::string(method)}};
+  prometheus::Labels labels = {{"model", families_->timed(model)}, {"method", std::string(method)}};
   families_->durations.Add(labels, families_->seconds).Observe(seconds);
+  labels["model"] = families_->counted(model);
   families_->errors.Add(labels).Increment(code == absl::StatusCode::kOk ? 0 : 1);
   labels["code"] = absl::StatusCodeToString(code);
   families_->requests.Add(labels).Increment();
 }
 
 void Metrics::RecordRows(const std::string& model, std::string_view method, int64_t rows) {
-  families_->rows.Add({{"model", model}, {"method", std::string(method)}}).Increment(rows);
+  families_->rows.Add({{"model", families_->counted(model)}, {"method", std::string(method)}})
+      .Increment(rows);
 }
 
 void Metrics::RecordStages(const std::string& model, bool on_gpu, std::chrono::nanoseconds queue,
                            std::chrono::nanoseconds transfer, std::chrono::nanoseconds compute) {
-  prometheus::Labels labels = {{"model", model}, {"device", on_gpu ? "gpu" : "cpu"}};
+  prometheus::Labels labels = {{"model", families_->timed(model)},
+                               {"device", on_gpu ? "gpu" : "cpu"}};
   for (const auto& [stage, time] :
        {std::pair("queue", queue), {"transfer", transfer}, {"compute", compute}}) {
     labels["stage"] = stage;
@@ -131,18 +161,22 @@ void Metrics::RecordBatch(int64_t rows, bool on_gpu) {
 
 void Metrics::RecordRefusal() { families_->refusals.Increment(); }
 
+void Metrics::RecordEviction(bool of_connection) {
+  families_->evictions.Add({{"cause", of_connection ? "upload" : "stalled"}}).Increment();
+}
+
 void Metrics::RecordLoad(const std::string& model) {
-  families_->loads.Add({{"model", model}}).Increment();
-  families_->load_failures.Add({{"model", model}});
-  families_->mismatches.Add({{"model", model}});
+  families_->loads.Add({{"model", families_->counted(model)}}).Increment();
+  families_->load_failures.Add({{"model", families_->counted(model)}});
+  families_->mismatches.Add({{"model", families_->counted(model)}});
 }
 
 void Metrics::RecordFailedLoad(const std::string& model) {
-  families_->load_failures.Add({{"model", model}}).Increment();
+  families_->load_failures.Add({{"model", families_->counted(model)}}).Increment();
 }
 
 void Metrics::RecordMismatch(const std::string& model) {
-  families_->mismatches.Add({{"model", model}}).Increment();
+  families_->mismatches.Add({{"model", families_->counted(model)}}).Increment();
 }
 
 void Metrics::RecordGpuFailure(bool fatal) {

@@ -13,7 +13,8 @@
 
 namespace understory {
 
-// Label values come from the server and its repository, never from a caller.
+// Label values come from the server and its repository, never from a caller. The number of
+// models that have series of their own is bounded, and the rest go by the name ":other".
 class Metrics {
  public:
   // Serves /metrics for as long as it lives.
@@ -38,6 +39,8 @@ class Metrics {
                     std::chrono::nanoseconds transfer, std::chrono::nanoseconds compute);
   void RecordBatch(int64_t rows, bool on_gpu);
   void RecordRefusal();
+  // Of a stalled call, or of a connection that uploaded too much.
+  void RecordEviction(bool of_connection);
   void RecordLoad(const std::string& model);
   void RecordFailedLoad(const std::string& model);
   void RecordMismatch(const std::string& model);

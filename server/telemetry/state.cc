@@ -3,6 +3,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <ctime>
 #include <filesystem>
 #include <fstream>
@@ -35,6 +36,17 @@ Labels With(Labels labels, const char* name, const std::string& value) {
   return labels;
 }
 
+int64_t SeriesIn(const DriftTotals& drift) {
+  size_t series = 2 + drift.contributions.size();
+  for (const DriftTotals::Column& column : drift.columns) series += 2 + 2 * column.bins.size();
+  for (const DriftTotals::Output& output : drift.outputs) series += 2 + output.counts.size();
+  return series;
+}
+
+Labels LabelsOf(const ServerState::Version& version) {
+  return {{"model", version.name}, {"version", absl::StrCat(version.number)}};
+}
+
 class Publisher {
  public:
   explicit Publisher(prometheus::Registry& registry) : registry_(registry) {}
@@ -50,6 +62,14 @@ class Publisher {
     Gauge("understory_gpu_memory_bytes", "GPU memory that the server has allocated.", {},
           state.gpu_bytes);
     Gauge("understory_model_memory_bytes", "Host memory that models hold.", {}, state.model_bytes);
+    Gauge("understory_working_memory_bytes",
+          "Host memory that compute threads have reserved, and pinned buffers.", {},
+          state.working_bytes);
+    Gauge("understory_prepared_memory_bytes",
+          "Host memory for callers' backgrounds, pairs and fits.", {}, state.prepared_bytes);
+    Gauge("understory_memory_limit_bytes", "The host memory that the server keeps within.", {},
+          state.limit_bytes);
+    Gauge("understory_ready", "1 while the server says that it is ready.", {}, state.ready ? 1 : 0);
     Gauge("understory_open_calls", "Calls that have begun and not ended.", {}, state.open_calls);
     for (const int i : {0, 1}) {
       const Labels labels = {{"kind", i == 0 ? "quick" : "bulk"}};
@@ -79,7 +99,7 @@ class Publisher {
   }
 
   void AddVersion(const ServerState::Version& version) {
-    const Labels labels = {{"model", version.name}, {"version", absl::StrCat(version.number)}};
+    const Labels labels = LabelsOf(version);
     if (version.broken) {
       Gauge("understory_model_broken", "1 for each version whose files fail to load.", labels, 1);
     }
@@ -88,7 +108,28 @@ class Publisher {
           With(labels, "device", version.device), 1);
     Gauge("understory_model_resident_bytes", "Host memory that a version holds.", labels,
           version.resident_bytes);
-    if (version.drift) AddDrift(*version.drift, labels);
+  }
+
+  // For as many versions as fit: the current ones first, and then the busiest.
+  void AddDrift(const ServerState& state) {
+    std::vector<const ServerState::Version*> versions;
+    for (const ServerState::Version& version : state.versions) {
+      if (version.drift) versions.push_back(&version);
+    }
+    std::ranges::stable_sort(versions, std::greater(), [](const ServerState::Version* version) {
+      return std::pair(version->is_current, version->drift->rows);
+    });
+    int64_t room = state.most_drift_series;
+    int64_t left_out = 0;
+    for (const ServerState::Version* version : versions) {
+      const int64_t series = SeriesIn(*version->drift);
+      left_out += series > room;
+      if (series > room) continue;
+      room -= series;
+      AddDrift(*version->drift, LabelsOf(*version));
+    }
+    Gauge("understory_unwatched_versions", "Versions whose drift did not fit in --watch-series.",
+          {}, left_out);
   }
 
  private:
@@ -149,6 +190,7 @@ void Publish(const ServerState& state, prometheus::Registry& registry) {
   publisher.AddServer(state);
   publisher.AddProcess();
   for (const ServerState::Version& version : state.versions) publisher.AddVersion(version);
+  publisher.AddDrift(state);
 }
 
 }  // namespace understory

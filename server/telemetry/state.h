@@ -26,6 +26,7 @@ struct ServerState {
     uint32_t number = 0;
     std::string device;  // Empty unless it is being served.
     bool broken = false;
+    bool is_current = false;  // Its model's default, or labelled.
     int64_t resident_bytes = 0;
     std::optional<DriftTotals> drift;
   };
@@ -39,9 +40,14 @@ struct ServerState {
   std::string cpu;
   std::string gpu;  // Empty without one.
   std::vector<Version> versions;
+  bool ready = false;
   bool gpu_lost = false;
   int64_t model_bytes = 0;
+  int64_t working_bytes = 0;
+  int64_t prepared_bytes = 0;
+  int64_t limit_bytes = 0;
   int64_t gpu_bytes = 0;
+  int64_t most_drift_series = 0;
   int64_t open_calls = 0;
   Queue queues[2];  // Quick, and bulk.
 };

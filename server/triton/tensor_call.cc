@@ -48,14 +48,14 @@ class TensorCall final : public RowsCall {
   void AcceptParsed(std::shared_ptr<const Request> request, Accepted accepted) override {
     const Clock::time_point start = Clock::now();
     Restart();
-    failure_ = UnlessOutOfMemory([&] { return Take(request); });
+    failure_ = UnlessOutOfMemory([&] { return AcceptTensors(request); });
     next_ = {request->as<ModelInferRequest>().id(), start, model_};
     // An idle stream must not keep a version in memory.
     if (!setting().unary) Restart();
     std::move(accepted)(absl::OkStatus());
   }
 
-  absl::Status Take(const std::shared_ptr<const Request>& request) {
+  absl::Status AcceptTensors(const std::shared_ptr<const Request>& request) {
     auto& message = static_cast<ModelInferRequest&>(*request->message);
     RETURN_IF_ERROR(PinModel(ModelName::Join(message.model_name(), message.model_version())));
     ASSIGN_OR_RETURN(const bool explains, SettleOutputs(message, *model_));
@@ -75,9 +75,13 @@ class TensorCall final : public RowsCall {
   bool AnswersWhole() const override { return true; }
   bool CanBeStreamed() const override { return false; }
 
+  int64_t RowBytes(const HeldQuery& query) const override {
+    return TensorRowBytes(*query.model, query.explain != nullptr);
+  }
+
   absl::Status CheckReply(const HeldQuery& query) const override {
     const int64_t bytes = std::min(kMostAnswerBytes, env().admission.limit().bytes);
-    const int64_t most = bytes / TensorRowBytes(*model_, query.explain != nullptr);
+    const int64_t most = bytes / RowBytes(query);
     if (query.rows.count <= most) return absl::OkStatus();
     return absl::OutOfRangeError(absl::StrCat("answering ", query.rows.count,
                                               " rows would take over ", bytes >> 20,
@@ -103,7 +107,7 @@ class TensorCall final : public RowsCall {
     }
     if (setting().unary) return;
     env().Record("ModelInfer", caller(), asked.model == nullptr ? nullptr : &asked.model->id(),
-                 status.code(), asked.start);
+                 status, asked.start);
   }
 
   static absl::StatusOr<Replies> ForStream(const Asked& asked, absl::StatusOr<Replies> outcome) {

@@ -16,6 +16,7 @@ from tests.bench import (
     peers,
     serving,
     speed,
+    storm,
     streams,
     suite,
     training,
@@ -36,7 +37,9 @@ PARTS: dict[str, Callable[[Path | None, Path], None]] = {
     "watching": watching.run,
     "client": client.run,
     "soak": serving.soak,
+    "storm": lambda _, folder: storm.run(folder),
 }
+LONG = ("soak", "storm")
 
 
 def from_caller(path: str) -> Path:
@@ -51,7 +54,9 @@ def main() -> None:
         metavar="DIR",
         help="the suite's real tables; without it, tables of the same shapes are generated",
     )
-    parser.add_argument("--only", choices=PARTS, help="run one part; soak runs only if named")
+    parser.add_argument(
+        "--only", choices=PARTS, help="run one part; soak and storm run only if named"
+    )
     parser.add_argument(
         "--save-suite", type=from_caller, metavar="DIR", help="only write the models and rows here"
     )
@@ -65,7 +70,9 @@ def main() -> None:
             suite.train(spec, options.data, options.save_suite)
         return
     with tempfile.TemporaryDirectory() as folder:
-        for name in [options.only] if options.only else [each for each in PARTS if each != "soak"]:
+        for name in (
+            [options.only] if options.only else [each for each in PARTS if each not in LONG]
+        ):
             PARTS[name](options.data, Path(folder))
 
 

@@ -28,7 +28,7 @@ Result Await(const Start& start) {
 }
 
 absl::Status Send(const std::string& bytes, Call& call) {
-  const auto parse = [&](google::protobuf::Message& message) {
+  const auto parse = [&](google::protobuf::Message& message, Call::MayGrow /*may_grow*/) {
     return message.ParseFromString(bytes);
   };
   RETURN_IF_ERROR(

@@ -3,7 +3,7 @@ rule_files:
   - ../../deploy/prometheus/recording.yaml
   - ../../deploy/prometheus/alerts.yaml
 evaluation_interval: 1m
-group_eval_order: [understory-model, understory-model-alerts, understory-service-alerts]
+group_eval_order: [understory-model, understory-service, understory-model-alerts, understory-service-alerts]
 tests:
   - name: one replica goes, and then the other
     interval: 1m
@@ -58,6 +58,45 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical, model: credit}
             exp_annotations: {summary: 5% of calls to credit fail or time out.}
+
+  - name: calls that are all rejected page, and a few mistakes do not
+    interval: 1m
+    input_series:
+      - {series: 'understory_requests_total{namespace="a", model="credit", method="Predict", code="INVALID_ARGUMENT"}', values: 0+10x60}
+      - {series: 'understory_requests_total{namespace="a", model="credit", method="GetModel", code="OK"}', values: 0+20x60}
+      - {series: 'understory_requests_total{namespace="a", model="churn", method="Predict", code="OK"}', values: 0+900x60}
+      - {series: 'understory_requests_total{namespace="a", model="churn", method="Predict", code="INVALID_ARGUMENT"}', values: 0+100x60}
+      - {series: 'understory_requests_total{namespace="a", method="Predict", code="NOT_FOUND"}', values: 0+10x60}
+      - {series: 'understory_requests_total{namespace="b", method="Predict", code="NOT_FOUND"}', values: 0+1x60}
+      - {series: 'understory_requests_total{namespace="c", method="Predict", code="UNAUTHENTICATED"}', values: 0+1x60}
+      - {series: 'understory_requests_total{namespace="d", method="Predict", code="FAILED_PRECONDITION"}', values: 0+1x60}
+      - {series: 'understory_requests_total{namespace="d", model="churn", method="Predict", code="OK"}', values: 0+9x60}
+      - {series: 'understory_requests_total{namespace="idle", method="Predict", code="NOT_FOUND"}', values: 1x20 2x40}
+    alert_rule_test:
+      - alertname: UnderstoryRejectingCalls
+        eval_time: 45m
+        exp_alerts:
+          - exp_labels: {severity: critical, namespace: a, model: credit}
+            exp_annotations: {summary: 100% of calls to credit are rejected.}
+          - exp_labels: {severity: critical, namespace: b}
+            exp_annotations: {summary: 100% of calls reach no model.}
+          - exp_labels: {severity: critical, namespace: c}
+            exp_annotations: {summary: 100% of calls reach no model.}
+          - exp_labels: {severity: critical, namespace: d}
+            exp_annotations: {summary: 10% of calls reach no model.}
+
+  - name: no replica is ready
+    interval: 1m
+    input_series:
+      - {series: 'understory_ready{namespace="a", instance="a"}', values: 0x5}
+      - {series: 'understory_ready{namespace="b", instance="b"}', values: 0x5}
+      - {series: 'understory_ready{namespace="b", instance="c"}', values: 1x5}
+    alert_rule_test:
+      - alertname: UnderstoryNotReady
+        eval_time: 4m
+        exp_alerts:
+          - exp_labels: {severity: critical, namespace: a}
+            exp_annotations: {summary: No replica is ready.}
 
   - name: refusals, in each namespace apart
     interval: 1m

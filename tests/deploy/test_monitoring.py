@@ -15,7 +15,7 @@ import pytest
 import understory
 from tests.deploy.programs import DEPLOY, output_of, program
 from tests.deploy.prometheus import scraping
-from tests.support.binary import CENSUS, DEMO, EXAMPLES, eventually, output, run, serve
+from tests.support.binary import CENSUS, DEMO, EXAMPLES, eventually, output, refusal, run, serve
 
 DASHBOARDS = sorted((DEPLOY / "grafana/dashboards").glob("*.json"))
 COLUMNS = json.loads((CENSUS / "preprocessing.json").read_text())["columns"]
@@ -79,6 +79,7 @@ def send(stack, model, rows, change=lambda table: table):
 
 @pytest.fixture(scope="module")
 def loaded(stack):
+    refusal("describe", "nothing", "--server", stack.servers[0].address)
     send(stack, "census", 2000)
     for server in stack.servers:
         output("load", "census", EXAMPLES, "--server", server.address, "--rate=200", "--seconds=1")
@@ -122,7 +123,8 @@ def test_the_rules_evaluate_and_name_only_metrics_that_exist(loaded):
     assert named - set(loaded.get("label/__name__/values")) == set()
     alerts = {alert["labels"]["alertname"] for alert in loaded.get("alerts")["alerts"]}
     assert "UnderstoryModelBroken" in alerts
-    assert not alerts & {"UnderstoryDown", "UnderstoryReplicasDisagree", "UnderstoryFailingCalls"}
+    quiet = ("Down", "ReplicasDisagree", "FailingCalls", "RejectingCalls", "NotReady")
+    assert not alerts & {f"Understory{name}" for name in quiet}
 
 
 def test_the_metrics_follow_the_naming_conventions(stack, loaded):

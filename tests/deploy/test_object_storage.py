@@ -32,7 +32,8 @@ def test_only_whole_versions_reach_the_server(tmp_path):
         output_of(rclone, verb, *local, f"{environment['SOURCE']}/census/{path}", env=environment)
 
     def upload(version, ready=True):
-        change("copy", CENSUS, path=version)
+        # rclone's S3 server can fail when two uploads make the same folder at once.
+        change("copy", "--transfers=1", CENSUS, path=version)
         if ready:
             change("touch", path=f"{version}/.ready")
 

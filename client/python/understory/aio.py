@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Mapping
 from typing import Self, Unpack
 
-from understory.calls import bulk, models, scoring, training, transport
+from understory.calls import models, scoring, training, transport, versions
 from understory.calls import options as o
 from understory.calls.call import Operation, T
 from understory.client import BaseClient
@@ -67,7 +67,7 @@ class AsyncClient(BaseClient):
         return await self._run(models.list_models(), options, o.CallOptions)
 
     async def get_model(self, model: str, **options: Unpack[o.CallOptions]) -> Model:
-        return await self._run(bulk.describe(model), options, o.CallOptions)
+        return await self._run(versions.describe(model), options, o.CallOptions)
 
     async def load_model(self, model: str, **options: Unpack[o.CallOptions]) -> list[ModelStatus]:
         return await self._run(models.load_model(model), options, o.CallOptions)

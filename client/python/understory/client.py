@@ -8,7 +8,7 @@ from typing import Any, Self, Unpack
 
 import grpc
 
-from understory.calls import bulk, models, scoring, training, transport
+from understory.calls import models, scoring, training, transport, versions
 from understory.calls import options as o
 from understory.calls.call import Operation, T
 from understory.calls.connection import Attempts, Connection, Retry, Tls
@@ -49,7 +49,7 @@ class BaseClient:
 
     def __setstate__(self, connection: Connection) -> None:
         self._connection = connection
-        self._catalog: bulk.Catalog = {}
+        self._catalog: versions.Catalog = {}
         self._lock = threading.Lock()
         self._channel: grpc.Channel | None = None
         self._process = os.getpid()
@@ -138,7 +138,7 @@ class Client(BaseClient):
 
     def get_model(self, model: str, **options: Unpack[o.CallOptions]) -> Model:
         """Describes a model: its columns, classes, groupings, backgrounds and more."""
-        return self._run(bulk.describe(model), options, o.CallOptions)
+        return self._run(versions.describe(model), options, o.CallOptions)
 
     def load_model(self, model: str, **options: Unpack[o.CallOptions]) -> list[ModelStatus]:
         """Has the server read the model's folder now, and returns once it is being served."""

@@ -19,12 +19,14 @@ class CallError(UnderstoryError):
         column: The column's name.
         kind: "missing", "unseen", "out_of_range", "infinite" or "unreadable" for a cell, as in
             a Problem; "absent" for a column that was not sent, or "repeated" for one sent twice.
+        version: The version of the model that the call reached, whatever was at fault.
     """
 
     code: StatusCode = StatusCode.UNKNOWN
     row: int | None = None
     column: str | None = None
     kind: str | None = None
+    version: int | None = None
 
     def at(self, kind: str | None, row: int | None = None, column: str | None = None) -> Self:
         """Sets the attributes, and returns the error to be raised."""

@@ -62,7 +62,7 @@ spec:
             - --linger=5
             - --drain=20
             - --max-connection-age=60
-            # Models may take half of the memory limit and fits a quarter. These fit in the rest.
+            # The server divides its memory limit itself. Smaller requests leave more of it for work.
             - --max-queue-mib=64
             - --max-request-mib=32
           ports:

@@ -6,67 +6,12 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from understory.calls.call import Call, Operation, T
+from understory.calls.call import Call, Operation
 from understory.calls.progress import progress_of
+from understory.calls.versions import ModelRef, exact_name
 from understory.errors import CallError, InvalidArgumentError, ModelChangedError, OutOfRangeError
 from understory.inputs.batches import Batches
 from understory.v1.batch_pb2 import Batch
-from understory.v1.inference_pb2 import ModelVersion
-from understory.v1.models_pb2 import GetModelRequest, Model
-
-# Caches GetModel's descriptions by the name that the caller used. Replies show when one is stale.
-Catalog = dict[str, Model]
-
-
-def exact_name(version: ModelVersion) -> str:
-    return f"{version.name}:{version.version}"
-
-
-class OtherVersionError(ModelChangedError):
-    """The first reply came from another version than was described, so the work can restart."""
-
-    def __init__(self, version: ModelVersion) -> None:
-        super().__init__(f"the files of {exact_name(version)} changed during the call")
-        self.version = version
-
-
-@dataclass(frozen=True)
-class ModelRef:
-    """A model's description, and the name by which the first request asks for that model."""
-
-    name: str
-    info: Model
-    pinned: bool = False  # The name includes a version that a server has answered with.
-
-    def check(self, version: ModelVersion) -> None:
-        if version != self.info.id:
-            raise OtherVersionError(version)
-
-
-def describe(model: str, pinned: bool = False) -> Operation[Model]:
-    reply = yield Call.unary("GetModel", GetModelRequest(model=model), pinned)
-    info: Model = reply.model
-    return info
-
-
-def with_model(
-    catalog: Catalog, model: str, work: Callable[[ModelRef], Operation[T]]
-) -> Operation[T]:
-    """Runs `work` with the model's cached description, and once more if that proves stale."""
-    known = catalog.get(model)
-    info = catalog[model] = known if known is not None else (yield from describe(model))
-    try:
-        return (yield from work(ModelRef(model, info)))
-    except OtherVersionError as other:
-        info = yield from describe(exact_name(other.version), pinned=True)
-    except InvalidArgumentError:
-        if known is None or (info := (yield from describe(model))).id == known.id:
-            raise
-    catalog[model] = info
-    try:
-        return (yield from work(ModelRef(exact_name(info.id), info, pinned=True)))
-    except OtherVersionError as other:
-        raise ModelChangedError(str(other)) from None
 
 
 def requests_for(first: Any, batches: Iterator[tuple[int, Batch]]) -> Iterator[Any]:
@@ -105,7 +50,7 @@ class BulkCall:
             request = next(self._requests(iter(head)))
             # A reply too large for one message needs the stream, which reports any other limit.
             with contextlib.suppress(OutOfRangeError):
-                self._receive((yield Call.unary(self.method, request, self._pinned())))
+                self._receive((yield Call.unary(self.method, request)))
         if self.done == rows and not progress:
             return
         with progress_of(progress, rows) as report:
@@ -139,12 +84,11 @@ class BulkCall:
             raise CallError(f"the server answered {self.done} of {self.batches.table.rows} rows")
 
     def _pinned(self) -> bool:
-        return self.ref is not None and (self.ref.pinned or self.done > 0)
+        return self.ref is not None and self.done > 0
 
     def _requests(self, batches: Iterator[tuple[int, Batch]]) -> Iterator[Any]:
         if self.ref is not None:
-            pinned = self._pinned()
-            self.request.model = exact_name(self.ref.info.id) if pinned else self.ref.name
+            self.request.model = exact_name(self.ref.info.id) if self._pinned() else self.ref.name
         return requests_for(self.request, batches)
 
     def _receive(self, reply: Any) -> bool:
@@ -154,7 +98,7 @@ class BulkCall:
                     f"the stream broke after {self.done} rows, and {exact_name(reply.model)} now "
                     "has other files than those that answered them; call again"
                 )
-            self.ref.check(reply.model)
+            self.ref.adopt(reply.model)
         if self.origin + reply.rows.first != self.done:
             raise CallError(
                 f"a reply starts at row {self.origin + reply.rows.first}, not {self.done}"

@@ -27,11 +27,11 @@ class Call:
     method: str
     requests: Callable[[], Iterator[Any]]  # Makes the requests afresh for each attempt.
     receive: Callable[[Any], bool] | None = None  # Takes each streamed reply; True on progress.
-    pinned: Callable[[], bool] = lambda: False  # Whether it names a version known to exist.
+    pinned: Callable[[], bool] = lambda: False  # Whether it resumes on a version.
 
     @staticmethod
-    def unary(method: str, request: object, pinned: bool = False) -> "Call":
-        return Call(method, lambda: iter([request]), pinned=lambda: pinned)
+    def unary(method: str, request: object) -> "Call":
+        return Call(method, lambda: iter([request]))
 
     @property
     def streams_requests(self) -> bool:

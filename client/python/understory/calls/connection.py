@@ -29,6 +29,10 @@ CHANNEL_OPTIONS: dict[str, str | int] = {
     "grpc.keepalive_time_ms": 330_000,
 }
 
+# A server cancels the calls that outlast its draining, and aborts one that stalls when it is full.
+TRANSIENT = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED, grpc.StatusCode.ABORTED)
+REPLICAS_IN_ROUND = 32
+
 
 @dataclass(frozen=True)
 class Tls:
@@ -98,7 +102,10 @@ def error_of(failure: Any) -> CallError:
     known = next((each for each in CallError.__subclasses__() if each.code == code), None)
     error = known(message) if known else CallError(f"{code.name}: {message}")
     error.code = code
-    details = dict(failure.trailing_metadata() or ()).get("grpc-status-details-bin", b"")
+    trailers = dict(failure.trailing_metadata() or ())
+    if (version := trailers.get("understory-version", "")).isdigit():
+        error.version = int(version)
+    details = trailers.get("grpc-status-details-bin", b"")
     with contextlib.suppress(DecodeError):  # A proxy may put anything there.
         for detail in RpcStatus.FromString(details).details:
             if not detail.type_url.endswith("/google.rpc.ErrorInfo"):
@@ -119,7 +126,7 @@ class Attempts:
         self._metadata = [(key.lower(), value) for key, value in metadata.items()]
         timeout = options.get("timeout", connection.timeout)
         self._deadline = None if timeout is None else time.monotonic() + timeout
-        self._failures = 0
+        self._failures = self._lacking = 0
 
     def _left(self) -> float | None:
         return None if self._deadline is None else self._deadline - time.monotonic()
@@ -138,11 +145,12 @@ class Attempts:
         """The seconds until the next try. Raises the failure if there is to be none."""
         code, retry = failure.code(), self._connection.retry
         error = error_of(failure)
-        # A server that is shutting down cancels the calls that outlast its grace period. A server
-        # that lacks a version which another replica has answered with is probably still loading it.
-        transient = code in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED) or (
-            pinned and code == grpc.StatusCode.NOT_FOUND
-        )
+        transient = code in TRANSIENT
+        if pinned and code == grpc.StatusCode.NOT_FOUND:
+            # During a rollout some replicas lack the version, and the next is tried at once.
+            transient, self._lacking = True, self._lacking + 1
+            if self._lacking % REPLICAS_IN_ROUND and retry.attempts > 1:
+                return 0
         self._failures += 1
         if not transient or self._failures >= retry.attempts:
             raise error from None

@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from understory.calls.bulk import BulkCall, Catalog, ModelRef, requests_for, with_model
+from understory.calls.bulk import BulkCall, requests_for
 from understory.calls.call import Call, Operation
 from understory.calls.gathering import Answers
 from understory.calls.options import Rows, enum_of, names_in
 from understory.calls.progress import progress_of
+from understory.calls.versions import Catalog, ModelRef, with_model
 from understory.errors import InvalidArgumentError
 from understory.inputs.batches import Batches, sentinels_of
 from understory.inputs.cells import Array
@@ -196,10 +197,10 @@ def _used(request: api.ExplainRequest, answers: Answers) -> kinds.ExplainOptions
 
 def explain(catalog: Catalog, model: str, rows: Rows, options: Any) -> Operation[Explanation]:
     def work(ref: ModelRef) -> Operation[Explanation]:
-        info, outputs = ref.info, ref.info.outputs
-        batches = replace(_batches(rows, info, options), sent={})
-        request = api.ExplainRequest(**_explaining(info, options))
+        batches = replace(_batches(rows, ref.info, options), sent={})
+        request = api.ExplainRequest(**_explaining(ref.info, options))
         answers = yield from _send_rows("Explain", ref, request, batches, options)
+        info, outputs = ref.info, ref.info.outputs
         used = _used(request, answers)
         names = _names(info, used, answers.first_piece)
         of_columns = used.grouping != "features" or not info.features
@@ -255,9 +256,8 @@ def summarize(catalog: Catalog, model: str, rows: Rows, options: Any) -> Operati
                     yield start, batch
                     report(start + batch.rows)
 
-            call = Call("Summarize", lambda: requests_for(first, sent()), None, lambda: ref.pinned)
-            reply = yield call
-        ref.check(reply.model)
+            reply = yield Call("Summarize", lambda: requests_for(first, sent()))
+        ref.adopt(reply.model)
         return Summary.of(reply, list(ref.info.classes))
 
     return with_model(catalog, model, work)

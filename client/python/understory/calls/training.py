@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from understory.calls.bulk import BulkCall, Catalog, ModelRef, exact_name, with_model
+from understory.calls.bulk import BulkCall
 from understory.calls.call import Call, Operation
 from understory.calls.gathering import Diagnostics
 from understory.calls.options import Rows, enum_of, names_in
 from understory.calls.progress import progress_of
+from understory.calls.versions import Catalog, ModelRef, exact_name, with_model
 from understory.errors import InvalidArgumentError
 from understory.inputs.batches import Batches, columns_of, sentinels_of
 from understory.inputs.cells import Array, Numbers, read_column

@@ -46,6 +46,22 @@ spec:
               * ln(clamp_min(bin:understory_rows:ratio30m, 0.0001) / clamp_min(bin:understory_training_rows:ratio, 0.0001))
             )
             and ignoring (column) version:understory_watched_rows:increase30m >= 1000
+
+    - name: understory-service
+      rules:
+        - record: model:understory_rejected:increase30m
+          expr: |
+            sum by (namespace, model) (increase(understory_requests_total{
+              code=~"NOT_FOUND|INVALID_ARGUMENT|UNAUTHENTICATED|PERMISSION_DENIED|FAILED_PRECONDITION|OUT_OF_RANGE|RESOURCE_EXHAUSTED"
+            }[30m]))
+
+        # Calls that failed, or that brought rows. A client may describe a model before each try.
+        - record: model:understory_judged:increase30m
+          expr: |
+            sum by (namespace, model) (
+              increase(understory_requests_total{code!="OK"}[30m])
+              or increase(understory_requests_total{method=~"(Predict|Explain|Transform)(Stream)?|Summarize|Fit|ModelInfer"}[30m])
+            )
     - name: understory-service-alerts
       rules:
         - alert: UnderstoryDown
@@ -71,7 +87,7 @@ spec:
           annotations:
             summary: "{{ $labels.instance }} has restarted {{ $value }} times in 30 minutes."
 
-        # A caller's bad rows do not count. To the server, a deadline that passes is a cancellation.
+        # A caller's bad rows are for the next alert. To the server, a deadline that passes is a cancellation.
         - alert: UnderstoryFailingCalls
           expr: |
             sum by (namespace, model) (
@@ -83,6 +99,29 @@ spec:
             severity: critical
           annotations:
             summary: "{{ $value | humanizePercentage }} of calls to {{ $labels.model }} fail or time out."
+
+        # Callers' mistakes page only when they are most of a model's calls. Calls that reach no model,
+        # as with a wrong name or token, are compared with all calls.
+        - alert: UnderstoryRejectingCalls
+          expr: |
+            (
+              model:understory_rejected:increase30m{model!=""} / model:understory_judged:increase30m > 0.5
+              or model:understory_rejected:increase30m{model=""}
+              / ignoring (model) sum without (model) (model:understory_judged:increase30m) > 0.05
+            ) and model:understory_rejected:increase30m >= 3
+          for: 15m
+          labels:
+            severity: critical
+          annotations:
+            summary: "{{ $value | humanizePercentage }} of calls {{ with $labels.model }}to {{ . }} are rejected{{ else }}reach no model{{ end }}."
+
+        - alert: UnderstoryNotReady
+          expr: max by (namespace) (understory_ready) == 0
+          for: 2m
+          labels:
+            severity: critical
+          annotations:
+            summary: No replica is ready.
 
         - alert: UnderstoryOverloaded
           expr: |

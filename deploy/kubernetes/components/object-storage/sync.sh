@@ -35,6 +35,9 @@ withdraw() {
     mv "$version" .staged
     rm -rf .staged
     echo "removed ${version%/}"
+    # The server takes a model's empty folder for a lost mount, and would go on serving it.
+    model=${version%%/*}
+    ls -d "./$model"/*/ >/dev/null 2>&1 || rm -rf "./$model"
   done
 }
 

@@ -1,0 +1,110 @@
+"""Lets whichever version answers a call do so, though rows are encoded from a description.
+
+During a rollout one name leads to different versions on different replicas. A reply from another
+version than was described is kept if that version takes and gives the same things. Otherwise the
+work starts again, with the description of the version that has answered it most often.
+"""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from understory.calls.call import Call, Operation, T
+from understory.errors import InvalidArgumentError, ModelChangedError
+from understory.v1.inference_pb2 import ModelVersion
+from understory.v1.models_pb2 import GetModelRequest, Model
+
+# The latest few descriptions for each name that the caller has used. The first is tried first.
+Catalog = dict[str, list[Model]]
+
+MOST_KEPT = 4
+MOST_TRIES = 40
+MOST_ASKED = 16  # How many replicas are asked for a description before the work is tried again.
+
+
+def exact_name(version: ModelVersion) -> str:
+    return f"{version.name}:{version.version}"
+
+
+def describe(model: str) -> Operation[Model]:
+    reply = yield Call.unary("GetModel", GetModelRequest(model=model))
+    info: Model = reply.model
+    return info
+
+
+def _interface(info: Model) -> object:
+    """All that a request is made from, and that the arrays for its answers are sized by."""
+    columns = [(column.name, column.kind) for column in info.columns]
+    backgrounds = (sorted(info.backgrounds), info.default_background)
+    return columns, list(info.features), info.label.name, info.outputs, backgrounds
+
+
+class OtherVersionError(Exception):
+    """The first reply came from a version that the rows were not encoded for."""
+
+    def __init__(self, version: ModelVersion) -> None:
+        self.version = version
+
+
+@dataclass
+class ModelRef:
+    """The name that the caller gave, and the description of the version that is answering."""
+
+    name: str
+    info: Model
+    known: list[Model]
+
+    def adopt(self, version: ModelVersion) -> None:
+        if version == self.info.id:
+            return
+        other = next((each for each in self.known if each.id == version), None)
+        if other is None or _interface(other) != _interface(self.info):
+            raise OtherVersionError(version)
+        self.info = other
+
+
+def _with_first(info: Model, known: list[Model]) -> list[Model]:
+    return [info, *(each for each in known if each.id.version != info.id.version)][:MOST_KEPT]
+
+
+def _find(model: str, version: ModelVersion, known: list[Model]) -> Operation[Model | None]:
+    """Describes the version. It asks by the caller's name, which every replica can answer."""
+    for asked in range(MOST_ASKED + 1):
+        for info in [(yield from describe(model))] if asked else known:
+            if info.id.version == version.version and version.sha256 in ("", info.id.sha256):
+                return info
+    return None
+
+
+def with_model(
+    catalog: Catalog, model: str, work: Callable[[ModelRef], Operation[T]]
+) -> Operation[T]:
+    """Runs `work` with a description of the model, and again while that proves to be wrong."""
+    is_fresh = model not in catalog
+    known = catalog[model] = catalog.get(model) or [(yield from describe(model))]
+    answers: Counter[int] = Counter()
+    for _ in range(MOST_TRIES):
+        ref = ModelRef(model, known[0], known)
+        try:
+            result = yield from work(ref)
+        except OtherVersionError as other:
+            version = other.version
+        except InvalidArgumentError as error:
+            if error.version not in (None, ref.info.id.version):
+                version = ModelVersion(version=error.version)
+            elif is_fresh or (info := (yield from describe(model))).id == ref.info.id:
+                raise
+            else:
+                is_fresh, known = True, _with_first(info, known)
+                continue
+        else:
+            catalog[model] = _with_first(ref.info, known)
+            return result
+        answers[version.version] += 1
+        if (found := (yield from _find(model, version, known))) is not None:
+            is_rarer = answers[version.version] <= answers[ref.info.id.version]
+            known = _with_first(found, known)
+            if is_rarer and ref.info.id.version != version.version:
+                known = _with_first(ref.info, known)
+            catalog[model] = known
+    raise ModelChangedError(f"{model} was another version at each of {MOST_TRIES} tries")

@@ -1,0 +1,28 @@
+// What a transport knows about the other end of a call.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string>
+
+#include "absl/status/status.h"
+
+namespace understory {
+
+struct Caller {
+  // How the call is known in the log.
+  std::string request_id;
+  std::string traceparent;
+
+  std::string connection;  // The same for all calls that share one.
+
+  // For a stream that takes over from a broken one: the number of its first request's first row,
+  // and that of the first row to answer.
+  int64_t first_row = 0;
+  int64_t resume_row = 0;
+
+  // Ends the call at once, whatever it is waiting for. It is harmless once the call has ended.
+  std::function<void(const absl::Status&)> abort = [](const absl::Status&) {};
+};
+
+}  // namespace understory

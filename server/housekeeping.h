@@ -1,0 +1,17 @@
+// The chores that keep a shared server's memory free, which no call's own work would prompt.
+#pragma once
+
+#include <thread>
+
+#include "server/calls/environment.h"
+#include "server/grpc/upload_meter.h"
+
+namespace understory {
+
+// Has the process's allocator give freed memory back. Call it before starting the server's threads.
+void TuneAllocator();
+
+// Does the chores until the thread is stopped. Keeps references to both arguments.
+std::jthread StartHousekeeping(const CallEnvironment& env, UploadMeter& uploads);
+
+}  // namespace understory

@@ -22,12 +22,17 @@ cc_library(
     alwayslink = True,
 )
 
+config_setting(
+    name = "without_cuda",
+    define_values = {"cuda_architectures": "none"},
+)
+
 cc_binary(
     name = "understory",
-    deps = [
-        ":main",
-        "//kernels/cuda",
-    ],
+    deps = [":main"] + select({
+        ":without_cuda": ["//kernels/cuda:left_out"],
+        "//conditions:default": ["//kernels/cuda"],
+    }),
 )
 
 # The same program with the CUDA back end's host build, so that tests can pass --device cuda.

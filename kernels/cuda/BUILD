@@ -11,7 +11,7 @@ library(
     ],
 )
 
-# What both builds of the back end define.
+# What every build of the back end defines.
 cc_library(
     name = "interface",
     hdrs = ["cuda.h"],
@@ -19,11 +19,19 @@ cc_library(
     deps = ["//kernels:engine"],
 )
 
+cc_library(
+    name = "left_out",
+    srcs = ["left_out.cc"],
+    visibility = ["//:__pkg__"],
+    deps = [":interface"],
+)
+
 cuda_library(
     name = "cuda",
     exclude = [
         "*_test.cc",
         "emulator.*",
+        "left_out.cc",
     ],
     host_deps = [":emulator"],
     in_registers = ["score.cu"],

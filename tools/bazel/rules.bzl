@@ -99,7 +99,7 @@ def _build_info(ctx):
             '#include "build_info.h"\n' +
             'const char understory::kCommit[] = "%s";\n' +
             'const char understory::kCudaArchitectures[] = "%s";\n',
-            ", ".join([number[:-1] + "." + number[-1] for number in _architectures(ctx)]),
+            ", ".join([name[:-1] + "." + name[-1] if name.isdigit() else name for name in _architectures(ctx)]),
         ],
         inputs = [ctx.info_file],
         outputs = [output],

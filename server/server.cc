@@ -273,7 +273,7 @@ struct Server::Parts {
   const std::shared_ptr<UploadMeter> uploads = std::make_shared<UploadMeter>(
       budgets.plan.Uploads() / 3 * 2,
       std::clamp<int64_t>(budgets.plan.Uploads() / budgets.plan.calls, 64 << 10, 4 << 20),
-      std::bind_front(&Parts::OnConnectionClosed, this));
+      !options.tls_cert.empty(), std::bind_front(&Parts::OnConnectionClosed, this));
   Repository repository;
   std::vector<std::unique_ptr<grpc::Service>> services;
   Listeners listeners{options, budgets.plan};

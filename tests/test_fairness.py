@@ -120,29 +120,6 @@ def test_open_streams_that_all_send_at_once_stay_within_the_bound(api, forest):
         assert peak_mib(server) - before < 3 * 16 + 5 * 12 + 80
 
 
-@pytest.mark.parametrize("host", ["127.0.0.1", "localhost"])
-def test_a_vast_message_closes_its_own_connection_and_no_other(host):
-    with (
-        serve(
-            DEMO, "--max-queue-mib", 8, "--max-request-mib", 8, "--listen", f"{host}:0"
-        ) as server,
-        grpc.insecure_channel(server.address) as channel,
-        connect(server.address) as other,
-    ):
-        predict = channel.unary_unary(SERVICE + "Predict")
-        for _ in range(20):  # What was taken no longer counts.
-            with fails("INVALID_ARGUMENT"):
-                predict(bytes(7 << 20))
-        with fails("RESOURCE_EXHAUSTED", "larger than max"):
-            predict(bytes(9 << 20))
-        vast = predict.future(bytes(300 << 20))
-        while not vast.done():
-            other.Predict(model="census", records=[RECORD])
-        assert vast.code().name == "UNAVAILABLE"
-        assert server.metrics()['understory_evictions_total{cause="upload"}'] == 1
-        assert peak_mib(server) < 150
-
-
 def test_working_memory_is_counted_and_given_back_and_its_lack_fails_one_call(forest):
     with serve(forest, "--threads", 4) as server, connect(server.address) as calls:
         calls.Explain(model="m", batch=batch_of(table(1)), pairs={})

@@ -9,7 +9,6 @@ import signal
 import socket
 from urllib.parse import urlsplit
 
-import grpc
 import numpy as np
 import pandas as pd
 import pytest
@@ -23,7 +22,6 @@ RECORD = json.loads(EXAMPLES.read_text().splitlines()[0])
 STALLED = 'understory_evictions_total{cause="stalled"}'
 PREPARED = "understory_prepared_memory_bytes"
 WORKING = "understory_working_memory_bytes"
-SERVICE = "/understory.v1.InferenceService/"
 
 
 def table(rows, seed=0):

@@ -180,8 +180,8 @@ void UploadMeter::Fade() {
   if (!has_tls_) return;
   const MutexLock lock(mutex_);
   for (const auto& [port, each] : by_client_port_) {
-    if (each->held <= each->held_at_last_fade + kHeaderAllowanceBytes)
-      Count(*each, -each->held / 10);
+    const bool is_growing = each->held > each->held_at_last_fade + kHeaderAllowanceBytes;
+    if (!is_growing) Count(*each, -each->held / 10);
     each->held_at_last_fade = each->held;
   }
 }

@@ -1,6 +1,10 @@
 load("//tools/bazel:rules.bzl", "build_info")
 
-exports_files([".clang-tidy"])
+exports_files([
+    ".clang-tidy",
+    "deploy/package/isolate.py",
+    "tools/dev/archive.sh",
+])
 
 build_info(name = "build_info_source")
 

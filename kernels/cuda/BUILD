@@ -15,7 +15,7 @@ library(
 cc_library(
     name = "interface",
     hdrs = ["cuda.h"],
-    visibility = ["//:__pkg__"],
+    visibility = ["//tools/bazel:may_use_server"],
     deps = ["//kernels:engine"],
 )
 

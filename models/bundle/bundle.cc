@@ -146,6 +146,11 @@ ReadOptions OptionsOf(const v1::Serving& serving) {
 absl::StatusOr<Bundle> ReadBundle(const fs::path& path, std::shared_ptr<const FilConfig> fil,
                                   int64_t feature_memory) {
   ASSIGN_OR_RETURN(const BundleFiles files, BundleFiles::Read(path, fil.get()));
+  return ParseBundle(files, std::move(fil), feature_memory);
+}
+
+absl::StatusOr<Bundle> ParseBundle(const BundleFiles& files, std::shared_ptr<const FilConfig> fil,
+                                   int64_t feature_memory) {
   const std::string serving_path = files.PlaceOf(kServing);
   v1::Serving serving;
   if (files.serving) {

@@ -13,6 +13,7 @@
 
 namespace understory {
 
+struct BundleFiles;
 struct FilConfig;
 
 struct Bundle {
@@ -30,6 +31,10 @@ struct Bundle {
 absl::StatusOr<Bundle> ReadBundle(const std::filesystem::path& path,
                                   std::shared_ptr<const FilConfig> fil = nullptr,
                                   int64_t feature_memory = INT64_MAX);
+
+// The same, for files that are already in memory.
+absl::StatusOr<Bundle> ParseBundle(const BundleFiles& files, std::shared_ptr<const FilConfig> fil,
+                                   int64_t feature_memory);
 
 // Reads a preprocessing.json by itself, under any name.
 absl::StatusOr<v1::Preprocessing> ReadPreprocessing(const std::filesystem::path& path);

@@ -86,6 +86,7 @@ class Call {
   void Cancel() { cancelled_ = true; }
   bool cancelled() const { return cancelled_; }
   const Caller& caller() const { return holder_->caller; }
+  bool is_unary() const { return setting_.unary; }
   // Null if the call names no model that is served.
   virtual const v1::ModelVersion* model_id() const { return nullptr; }
 

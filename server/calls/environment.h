@@ -34,6 +34,8 @@ struct CallEnvironment {
   Metrics& metrics;
   Log log = [](const LogLine&) {};
   std::shared_ptr<Budget> fit_memory;
+  // The most work in a unary call of several rows. One with more is told to use a stream.
+  double most_unary_seconds = options.max_work_seconds;
   std::atomic<bool> draining = false;
 };
 

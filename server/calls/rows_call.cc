@@ -101,8 +101,9 @@ absl::Status RowsCall::CheckSize(const HeldQuery& query) const {
   const int64_t rows = query.rows.count;
   if (AnswersWhole()) RETURN_IF_ERROR(CheckReply(query));
   const double row_seconds = DeviceNanoseconds(query) / 1e9;
-  const double limit = env().options.max_work_seconds;
-  if (row_seconds * (AnswersWhole() ? rows : 1) <= limit) return absl::OkStatus();
+  const bool counts_all = AnswersWhole() && rows != 1;
+  const double limit = counts_all ? env().most_unary_seconds : env().options.max_work_seconds;
+  if (row_seconds * (counts_all ? rows : 1) <= limit) return absl::OkStatus();
   const bool has_background = query.explain != nullptr && query.explain->background_rows > 0;
   if (row_seconds > limit) {
     return absl::OutOfRangeError(absl::StrCat(

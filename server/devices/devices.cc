@@ -46,7 +46,12 @@ void Devices::Run(Job job, const Engines& engines, double row_nanoseconds, bool 
     const int64_t pass_rows = job.engine->Capacity(job.work);
     const double passes = kTurnNanoseconds / (pass_rows * row_nanoseconds + 1);
     job.turn_rows = pass_rows * static_cast<int64_t>(std::clamp(passes, 1.0, kMostPassesInTurn));
-    return cpu_threads_.Submit(std::move(job));
+    if (!options_.borrows_callers || !job.quick || job.part.count > job.turn_rows ||
+        job.engine->WorkingBytes(job.work) > kKeptWorkingBytes) {
+      return cpu_threads_.Submit(std::move(job));
+    }
+    return std::move(job.done)(
+        UnlessOutOfMemory([&] { return job.engine->Run(job.work, {&job.part, 1}); }));
   }
   if (gpu_lost_ && options_.gpu_required) {
     return std::move(job.done)(absl::UnavailableError("this server's GPU has failed"));

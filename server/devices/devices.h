@@ -25,6 +25,8 @@ class Devices {
     std::shared_ptr<Budget> gpu_memory;      // What the GPU allocates from, if that is counted.
     std::shared_ptr<Budget> working_memory;  // For the CPU's threads; null for no limit.
     int threads = 1;                         // For the CPU. A GPU has one for each of its streams.
+    // A quick job of one turn runs on the thread that submits it, which spares two wake-ups.
+    bool borrows_callers = false;
 
     // Hears of each failure that FallBack is given, but of only the first fatal one.
     std::function<void(const absl::Status&, std::string_view model)> on_gpu_failure =

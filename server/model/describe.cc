@@ -61,11 +61,36 @@ void AddNotes(const CompiledModel& compiled, const Devices& devices, v1::Model& 
   }
 }
 
+std::string MarginScale(const Bundle& bundle) {
+  using enum Link::Kind;
+  const Link link = bundle.model.forest.link();
+  const ModelFacts& facts = bundle.model.facts;
+  const bool is_plain = link.kind == kIdentity || link.kind == kSorted;
+  const std::string value =
+      bundle.serving.output().target_steps().empty() ? "predicted value" : "transformed value";
+  const std::string scale = link.scale != 1         ? "raw score"
+                            : link.kind == kSigmoid ? "log-odds"
+                            : link.kind == kSoftmax ? "logit"
+                            : link.kind == kExp     ? "log of the " + value
+                            : !is_plain             ? "raw score"
+                            : facts.classes.empty() ? value
+                            : facts.class_shares    ? "probability"
+                                                    : "raw score";
+  return bundle.serving.output().calibrators().empty() ? scale : "uncalibrated " + scale;
+}
+
 void AddExplanations(const v1::Serving& serving, const CompiledModel& compiled, v1::Model& model) {
   for (const Grouping& grouping : compiled.groupings) {
     v1::GroupingInfo& info = *model.add_groupings();
     info.set_name(grouping.name);
     SetNames(grouping.contributors(), compiled.schema(), *info.mutable_names());
+    for (const auto& [contributor, feature] : grouping.valued) {
+      info.add_valued(grouping.contributors()[contributor].name);
+    }
+  }
+  const std::vector<double>& baseline = compiled.plan().baseline;
+  if (compiled.plan().unexplainable.empty()) {
+    model.mutable_baseline()->Assign(baseline.begin(), baseline.end());
   }
   for (const auto& [name, rows] : compiled.backgrounds) model.add_backgrounds(name);
   model.set_default_background(serving.default_background());
@@ -100,6 +125,7 @@ v1::Model Describe(const Bundle& bundle, const Scorer& scorer, const Devices& de
   model.set_library(facts.library);
   model.set_objective(facts.objective);
   model.set_link(NameOf(forest.link().kind));
+  model.set_margin_scale(MarginScale(bundle));
   model.set_outputs(forest.outputs());
   model.mutable_classes()->Assign(facts.classes.begin(), facts.classes.end());
   if (!facts.classes.empty()) model.set_class_type(static_cast<v1::ValueType>(facts.class_type));

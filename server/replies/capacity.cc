@@ -72,6 +72,7 @@ int64_t FixedBytes(const ServedModel& model, const Query& query) {
   if (model.scorer().gives_points()) bytes += 9;
   if (!extras.sequence_starts.empty()) bytes += 16 + outputs * 20;
   if (query.records != nullptr) bytes += 6 * kHeaderBytes + model.longest_name();
+  if (settings != nullptr && query.feature_values) bytes += 8 * settings->grouping->valued.size();
   if (settings != nullptr && settings->reasons) return bytes + MostReasonBytes(model, query);
   return bytes + (settings != nullptr && query.records != nullptr ? NameBytes(*settings) : 0);
 }

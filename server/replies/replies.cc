@@ -145,6 +145,7 @@ class ReplyWriter {
   // If this reply has all of the contributions, they are moved into it and not copied.
   void FillExplanations(v1::ResultBatch& batch) {
     batch.set_baselines(AsBytes(scored_.baselines));
+    batch.set_feature_values(AsBytes(scored_.feature_values));
     if (settings_->reasons) {
       for (int64_t row = 0; row < scored_.count(); ++row) FillReasons(row, *batch.add_reasons());
       return;

@@ -82,6 +82,8 @@ class ModelCompiler {
       grouping.all_name_bytes += std::ssize(contributor.name);
       grouping.longest_name = std::max(grouping.longest_name, std::ssize(contributor.name));
     }
+    grouping.valued =
+        FindValued(grouping, (model_.groupings.empty() ? plan : model_.plan()).program);
     const CellSums& sums = grouping.sparse->sums;
     const int64_t bytes = (by_player ? 2 : 1) * BytesOf(sums.cell_sums, sums.terms);
     model_.groupings.push_back(std::move(grouping));

@@ -36,6 +36,8 @@ struct Grouping {
   std::shared_ptr<const ContributionLayout> sparse;
   std::vector<Contributor> players;  // The contributors, if the layouts are by player.
   std::map<std::string, std::shared_ptr<const Background>> backgrounds;
+  // The contributors that stand for one feature and are no column, each with that feature.
+  std::map<uint32_t, uint32_t> valued;
   // Of the contributors' names, for working out the size of a reply.
   int64_t all_name_bytes = 0;
   int64_t longest_name = 0;
@@ -67,6 +69,9 @@ struct CompiledModel {
   absl::Status gpu_failure;  // Why the first of the groupings that is not on the GPU is not.
   Reservation memory;
 };
+
+// Finds Grouping::valued. `ungrouped` is the program as it was before any owner's grouping.
+std::map<uint32_t, uint32_t> FindValued(const Grouping& grouping, const Program& ungrouped);
 
 // Fails unless each probe gets its recorded prediction.
 absl::Status CheckProbes(const v1::Serving& serving, const CompiledModel& model);

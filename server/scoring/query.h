@@ -30,6 +30,7 @@ struct Query {
   bool keep_going = false;           // A bad row is rejected alone, and does not fail the query.
   bool reproducible = false;         // See Work.
   bool observed = true;              // False for rows that are only being tried, as by a search.
+  bool feature_values = false;       // An explanation is to have ScoredRows::feature_values.
   GroupOptions groups;
   std::shared_ptr<const ExplainSettings> explain;  // Null for predictions alone.
 

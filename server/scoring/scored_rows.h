@@ -80,10 +80,11 @@ struct ScoredRows {
   Shape shape;
   Results results;  // With the final predictions, and contributions in the unit asked for.
   std::vector<RowProblem> problems;
-  std::vector<double> baselines;    // [row][output]
-  std::vector<uint32_t> classes;    // [row], for a classifier.
-  std::vector<double> scores;       // [row], if the model gives points.
-  std::vector<RowReasons> reasons;  // [row]
+  std::vector<double> baselines;       // [row][output]
+  std::vector<uint32_t> classes;       // [row], for a classifier.
+  std::vector<double> scores;          // [row], if the model gives points.
+  std::vector<RowReasons> reasons;     // [row]
+  std::vector<double> feature_values;  // [row][entry of Grouping::valued]
   GroupResults groups;
 
  private:
@@ -104,6 +105,9 @@ class Observer {
 
 // The query must ask for reasons. A rejected row gets none, and has no outcome.
 RowReasons ReasonsFor(const CompiledModel& model, const ScoredRows& scored, int64_t row);
+
+// The query must ask for an explanation.
+absl::StatusOr<std::vector<double>> FeatureValuesFor(const ScoredRows& scored);
 
 // One of the cells behind a reason, as the caller sent it. `row` counts within the query.
 google::protobuf::Value CellAsSent(const Query& query, int64_t row, uint32_t column);

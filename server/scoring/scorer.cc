@@ -151,6 +151,9 @@ absl::StatusOr<ScoredRows> Scorer::Finish(ScoredRows scored) const {
     for (int64_t row = 0; settings->reasons && row < scored.count(); ++row) {
       scored.reasons.push_back(ReasonsFor(model_, scored, row));
     }
+    if (scored.query.feature_values) {
+      ASSIGN_OR_RETURN(scored.feature_values, FeatureValuesFor(scored));
+    }
   }
   scored.groups = GroupResultsFor(scored);
   for (Observer* observer : observers_) {

@@ -9,7 +9,7 @@
 
 namespace understory {
 
-// It is called once: on a compute thread, or at once if the piece cannot start.
+// It is called once: on a compute thread, or at once if the piece needs none or cannot start.
 using OnScored = absl::AnyInvocable<void(absl::StatusOr<ScoredRows>) &&>;
 
 // Immutable, so safe to use concurrently. It is used as a Scorer is.

@@ -13,6 +13,7 @@ from tests.bench import (
     files,
     growth,
     loading,
+    notebook,
     peers,
     serving,
     speed,
@@ -36,6 +37,7 @@ PARTS: dict[str, Callable[[Path | None, Path], None]] = {
     "serving": serving.run,
     "watching": watching.run,
     "client": client.run,
+    "notebook": notebook.run,
     "soak": serving.soak,
     "storm": lambda _, folder: storm.run(folder),
 }

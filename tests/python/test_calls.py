@@ -19,7 +19,7 @@ import understory
 from tests.python.loans import NUMBERS, make_loans, xgb
 from tests.python.network import NameServer, Relay, running
 from tests.support.binary import DEMO, eventually, serve
-from understory.calls import call, connection
+from understory.calls import call, connection, transport
 from understory.inputs import batches
 from understory.v1 import models_pb2, models_pb2_grpc
 
@@ -70,8 +70,8 @@ def test_both_clients_have_the_same_methods():
 
 def test_every_rpc(connect, service, credit, monkeypatch):
     model, table = credit
-    used, bind = set(), call.Call.bind
-    monkeypatch.setattr(call.Call, "bind", lambda *a: used.add(a[0].method) or bind(*a))
+    used, make = set(), transport.Stubs.__missing__
+    monkeypatch.setattr(transport.Stubs, "__missing__", lambda *a: used.add(a[1]) or make(*a))
     client = connect(service.address)
     fitted = client.fit(table, categorical=["job"], continuous=["age"], normalize=False)
     for request_bytes in (batches.USUAL_BYTES, 1000):

@@ -328,7 +328,7 @@ def test_versions_count_up_even_when_exports_race(service, grades):
     files = {"model.json": bytes(grades[0].get_booster().save_raw("json"))}
     first = understory.export(grades[0], folder)
     with concurrent.futures.ThreadPoolExecutor(8) as pool:
-        write = understory.exporting.bundle.write_version
+        write = understory.exporting.writing.write_version
         versions = list(pool.map(lambda _: write(folder, files).version, range(16)))
     assert sorted([first.version, *versions]) == list(range(10, 27))
     assert len(list(folder.iterdir())) == 18

@@ -33,6 +33,7 @@ _LIBRARIES = {
     "nlohmann_json": _library(["nlohmann"]),
     "prometheus": _library(["prometheus"], links = ["-lprometheus-cpp-pull", "-lprometheus-cpp-core"]),
     "protobuf": _library(["google", "utf8_range.h", "utf8_validity.h"], packages = ["protobuf"], deps = ["absl"]),
+    "python": _library(["python3.12"]),
     "rapidjson": _library(["rapidjson"]),
     "zlib": _library(["zlib.h", "zconf.h"], links = ["-lz"]),
 }

@@ -6,13 +6,12 @@
 readonly ALL_GPUS=75,80,86,89,90,100,120
 readonly MOST_BUNDLE_BYTES=$((50 << 20))
 
-# stage FOLDER PROGRAM...: makes the folder afresh, with bin/, lib/, licences/ and the demo.
-stage() {
+# gather FOLDER PROGRAM...: makes the folder afresh, with bin/ and lib/.
+gather() {
   local folder=$1 program library
   shift
   rm -rf "$folder"
-  mkdir -p "$folder"/{bin,lib,demo}
-  cp -r models/demo/{README.md,examples.jsonl,repository} "$folder/demo"
+  mkdir -p "$folder"/{bin,lib}
   for program; do
     install "$program" "$folder/bin"
     while read -r library; do
@@ -20,9 +19,31 @@ stage() {
     done < <(ldd "$program" | sed -n "s|.* => \($UNDERSTORY_ENV/.*\) (0x.*|\1|p")
   done
   "$STRIP" --strip-unneeded "$folder"/bin/* "$folder"/lib/*
+}
+
+add_licences() { "$UNDERSTORY_ENV/bin/python" deploy/package/licences.py "$UNDERSTORY_ENV" "$1"; }
+
+# stage FOLDER PROGRAM...: the same, ready to run, and with licences/ and the demo.
+stage() {
+  gather "$@"
+  add_licences "$1"
   # shellcheck disable=SC2016 # The loader expands $ORIGIN.
-  patchelf --force-rpath --set-rpath '$ORIGIN/../lib' "$folder"/bin/* "$folder"/lib/*
-  "$UNDERSTORY_ENV/bin/python" deploy/package/licences.py "$UNDERSTORY_ENV" "$folder"
+  patchelf --force-rpath --set-rpath '$ORIGIN/../lib' "$1"/bin/* "$1"/lib/*
+  mkdir "$1/demo"
+  cp -r models/demo/{README.md,examples.jsonl,repository} "$1/demo"
+}
+
+# stage_engine FOLDER: builds what a wheel holds besides Python, for the GPUs in UNDERSTORY_GPUS.
+# By default that is the oldest, whose PTX the driver compiles for any other. Pip runs this in a
+# clone that it then deletes, so Bazel leaves no server, and nothing outside FOLDER but its cache.
+stage_engine() {
+  local built=$1/built/bin
+  "$UNDERSTORY_ENV/bin/bazel" --batch --output_base="$1/bazel" build --disk_cache="$CACHE/bazel" \
+    --symlink_prefix="$1/built/" --define "cuda_architectures=${UNDERSTORY_GPUS:-${ALL_GPUS%%,*}}" \
+    //:understory //server/python:native.abi3.so
+  gather "$1/engine" "$built/understory" "$built/server/python/native.abi3.so"
+  add_licences "$1/engine"
+  "$UNDERSTORY_ENV/bin/python" deploy/package/isolate.py "$1/engine"
 }
 
 # pack FOLDER: turns it into FOLDER.tar.gz, which any user can read once it is unpacked.
@@ -45,6 +66,11 @@ package_binary() {
 make_package() {
   bazel build --define "cuda_architectures=$ALL_GPUS" //:understory
   package_binary bazel-bin/understory dist
+  use_python
+  rm -f dist/understory_*.whl
+  UNDERSTORY_GPUS=$ALL_GPUS hatchling build --target wheel --directory dist
+  (cd client/python && hatchling build --target wheel --directory ../../dist)
+  du -h dist/*.whl
 }
 
 make_gpu_bundle() {

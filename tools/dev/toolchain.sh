@@ -71,7 +71,7 @@ use_requirements() {
   local folder
   folder=$CACHE/python-$(digest environment.yml "$@")
   install_once "$folder" create_python "$folder" "$1"
-  export PATH=$folder/bin:$PATH PYTHONPATH=$PWD/client/python
+  export PATH=$folder/bin:$PATH PYTHONPATH=$PWD/client/python:$PWD/bazel-bin/server/python
   python client/python/generate.py
 }
 

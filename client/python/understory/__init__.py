@@ -1,4 +1,4 @@
-"""Exports tree models to an Understory server, and asks it for predictions and their reasons."""
+"""Predictions of tree models and their exact reasons, in this process or from a server."""
 
 from understory.aio import AsyncClient
 from understory.calls.connection import Retry, Tls
@@ -20,6 +20,8 @@ from understory.errors import (
     UnderstoryError,
 )
 from understory.exporting.settings import Points
+from understory.loading import load
+from understory.model import Model
 from understory.publishing import Parity, export, verify
 from understory.results.common import Counts, Problem, Version
 from understory.results.explanation import Explanation, TopPairs
@@ -28,6 +30,7 @@ from understory.results.fitted import Fitted
 from understory.results.predictions import Predictions, Totals
 from understory.results.reasons import Reasons
 from understory.results.summary import Summary
+from understory.tree_explainer import TreeExplainer
 
 __all__ = [
     "AsyncClient",
@@ -43,6 +46,7 @@ __all__ = [
     "Fitted",
     "InvalidArgumentError",
     "MiniBatch",
+    "Model",
     "ModelChangedError",
     "NotFoundError",
     "OutOfRangeError",
@@ -58,10 +62,12 @@ __all__ = [
     "Tls",
     "TopPairs",
     "Totals",
+    "TreeExplainer",
     "UnauthenticatedError",
     "UnavailableError",
     "UnderstoryError",
     "Version",
     "export",
+    "load",
     "verify",
 ]

@@ -4,9 +4,10 @@ import asyncio
 from collections.abc import Mapping
 from typing import Self, Unpack
 
-from understory.calls import models, scoring, training, transport, versions
+from understory.calls import models, scoring, training, transport
 from understory.calls import options as o
 from understory.calls.call import Operation, T
+from understory.calls.models import ModelName
 from understory.client import BaseClient
 from understory.inputs.cells import Array
 from understory.results.explanation import Explanation
@@ -26,25 +27,25 @@ class AsyncClient(BaseClient):
         return await transport.run_async(operation, self._open(), attempts)
 
     async def predict(
-        self, model: str, rows: o.Rows, **options: Unpack[o.PredictOptions]
+        self, model: ModelName, rows: o.Rows, **options: Unpack[o.PredictOptions]
     ) -> Predictions:
         operation = scoring.predict(self._catalog, model, rows, options)
         return await self._run(operation, options, o.PredictOptions)
 
     async def explain(
-        self, model: str, rows: o.Rows, **options: Unpack[o.ExplainOptions]
+        self, model: ModelName, rows: o.Rows, **options: Unpack[o.ExplainOptions]
     ) -> Explanation:
         operation = scoring.explain(self._catalog, model, rows, options)
         return await self._run(operation, options, o.ExplainOptions)
 
     async def reasons(
-        self, model: str, rows: o.Rows, **options: Unpack[o.ReasonOptions]
+        self, model: ModelName, rows: o.Rows, **options: Unpack[o.ReasonOptions]
     ) -> Reasons:
         operation = scoring.reasons(self._catalog, model, rows, options)
         return await self._run(operation, options, o.ReasonOptions)
 
     async def summarize(
-        self, model: str, rows: o.Rows, **options: Unpack[o.SummarizeOptions]
+        self, model: ModelName, rows: o.Rows, **options: Unpack[o.SummarizeOptions]
     ) -> Summary:
         operation = scoring.summarize(self._catalog, model, rows, options)
         return await self._run(operation, options, o.SummarizeOptions)
@@ -53,12 +54,12 @@ class AsyncClient(BaseClient):
         return await self._run(training.fit(rows, options), options, o.FitOptions)
 
     async def transform(
-        self, source: str | Fitted, rows: o.Rows, **options: Unpack[o.TransformOptions]
+        self, source: ModelName | Fitted, rows: o.Rows, **options: Unpack[o.TransformOptions]
     ) -> Features:
         return await self._run(self._transform(source, rows, options), options, o.TransformOptions)
 
     async def decode(
-        self, source: str | Fitted, features: o.Rows, **options: Unpack[o.DecodeOptions]
+        self, source: ModelName | Fitted, features: o.Rows, **options: Unpack[o.DecodeOptions]
     ) -> dict[str, Array]:
         operation = training.decode(self._catalog, source, features, options)
         return await self._run(operation, options, o.DecodeOptions)
@@ -66,13 +67,17 @@ class AsyncClient(BaseClient):
     async def list_models(self, **options: Unpack[o.CallOptions]) -> list[ModelStatus]:
         return await self._run(models.list_models(), options, o.CallOptions)
 
-    async def get_model(self, model: str, **options: Unpack[o.CallOptions]) -> Model:
-        return await self._run(versions.describe(model), options, o.CallOptions)
+    async def get_model(self, model: ModelName, **options: Unpack[o.CallOptions]) -> Model:
+        return await self._run(models.get_model(model), options, o.CallOptions)
 
-    async def load_model(self, model: str, **options: Unpack[o.CallOptions]) -> list[ModelStatus]:
+    async def load_model(
+        self, model: ModelName, **options: Unpack[o.CallOptions]
+    ) -> list[ModelStatus]:
         return await self._run(models.load_model(model), options, o.CallOptions)
 
-    async def unload_model(self, model: str, **options: Unpack[o.CallOptions]) -> list[ModelStatus]:
+    async def unload_model(
+        self, model: ModelName, **options: Unpack[o.CallOptions]
+    ) -> list[ModelStatus]:
         return await self._run(models.unload_model(model), options, o.CallOptions)
 
     async def close(self) -> None:

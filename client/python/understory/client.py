@@ -6,12 +6,11 @@ import threading
 from collections.abc import Callable, Mapping
 from typing import Any, Self, Unpack
 
-import grpc
-
 from understory.calls import models, scoring, training, transport, versions
 from understory.calls import options as o
-from understory.calls.call import Operation, T
+from understory.calls.call import Operation, T, run
 from understory.calls.connection import Attempts, Connection, Retry, Tls
+from understory.calls.models import ModelName
 from understory.inputs.cells import Array
 from understory.results.explanation import Explanation
 from understory.results.features import Features
@@ -51,66 +50,80 @@ class BaseClient:
         self._connection = connection
         self._catalog: versions.Catalog = {}
         self._lock = threading.Lock()
-        self._channel: grpc.Channel | None = None
+        self._stubs: transport.Stubs | None = None
         self._process = os.getpid()
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self._connection.address!r})"
 
-    def _open(self) -> grpc.Channel:
-        """Returns the channel, opening one on first use and after a fork, which cannot share it."""
+    def _open(self) -> transport.Stubs:
+        """Opens a channel on first use, and after a fork, which cannot share it."""
         with self._lock:
-            if self._channel is None or self._process != os.getpid():
-                self._channel, self._process = self._connection.open(), os.getpid()
-            return self._channel
+            if self._stubs is None or self._process != os.getpid():
+                self._stubs, self._process = transport.Stubs(self._connection.open()), os.getpid()
+            return self._stubs
 
     def _close(self) -> None:
         with self._lock:
-            channel, self._channel = self._channel, None
-        if channel is not None:
-            channel.close()
+            stubs, self._stubs = self._stubs, None
+        if stubs is not None:
+            stubs.channel.close()
 
     def _attempts(self, options: Mapping[str, object], kind: type) -> Attempts:
         o.check_names(options, kind)
         return Attempts(self._connection, options)
 
-    def _transform(self, source: str | Fitted, rows: o.Rows, options: Any) -> Operation[Features]:
-        reconnect = functools.partial(_blocking_client, self._connection)
-        return training.transform(self._catalog, source, rows, options, reconnect)
+    def _transform(
+        self, source: ModelName | Fitted, rows: o.Rows, options: Any
+    ) -> Operation[Features]:
+        decode = functools.partial(_decode_blocking, self._connection)
+        return training.transform(self._catalog, source, rows, options, decode)
 
 
-def _blocking_client(connection: Connection) -> "Client":
+def _decode_blocking(
+    connection: Connection, source: ModelName | Fitted, features: Features
+) -> dict[str, Array]:
     client = Client.__new__(Client)
     client.__setstate__(connection)
-    return client
+    with client:
+        return client.decode(source, features)
 
 
 class Client(BaseClient):
     """A blocking client for an Understory server. Threads may share one, and it can be pickled.
 
-    `model` is "name" for the newest version, "name:3", or a label such as "name:stable".
+    `model` is "name" for the newest version, "name:3", or a label such as "name:stable". What
+    export, get_model and list_models return, and a result's `model`, stand for their versions.
     """
 
     def _run(self, operation: Operation[T], options: Mapping[str, object], kind: type) -> T:
         attempts = self._attempts(options, kind)
-        return transport.run(operation, self._open(), attempts)
+        return run(operation, functools.partial(transport.perform, self._open(), attempts))
 
-    def predict(self, model: str, rows: o.Rows, **options: Unpack[o.PredictOptions]) -> Predictions:
+    def predict(
+        self, model: ModelName, rows: o.Rows, **options: Unpack[o.PredictOptions]
+    ) -> Predictions:
         """Each row's margin, prediction, score and predicted class."""
         operation = scoring.predict(self._catalog, model, rows, options)
         return self._run(operation, options, o.PredictOptions)
 
-    def explain(self, model: str, rows: o.Rows, **options: Unpack[o.ExplainOptions]) -> Explanation:
+    def explain(
+        self, model: ModelName, rows: o.Rows, **options: Unpack[o.ExplainOptions]
+    ) -> Explanation:
         """What predict returns, and also each column's exact SHAP contribution."""
         operation = scoring.explain(self._catalog, model, rows, options)
         return self._run(operation, options, o.ExplainOptions)
 
-    def reasons(self, model: str, rows: o.Rows, **options: Unpack[o.ReasonOptions]) -> Reasons:
+    def reasons(
+        self, model: ModelName, rows: o.Rows, **options: Unpack[o.ReasonOptions]
+    ) -> Reasons:
         """The few columns that did most for or against each row's outcome."""
         operation = scoring.reasons(self._catalog, model, rows, options)
         return self._run(operation, options, o.ReasonOptions)
 
-    def summarize(self, model: str, rows: o.Rows, **options: Unpack[o.SummarizeOptions]) -> Summary:
+    def summarize(
+        self, model: ModelName, rows: o.Rows, **options: Unpack[o.SummarizeOptions]
+    ) -> Summary:
         """Mean contributions over all rows, and with labels the model's error."""
         operation = scoring.summarize(self._catalog, model, rows, options)
         return self._run(operation, options, o.SummarizeOptions)
@@ -120,13 +133,13 @@ class Client(BaseClient):
         return self._run(training.fit(rows, options), options, o.FitOptions)
 
     def transform(
-        self, source: str | Fitted, rows: o.Rows, **options: Unpack[o.TransformOptions]
+        self, source: ModelName | Fitted, rows: o.Rows, **options: Unpack[o.TransformOptions]
     ) -> Features:
         """Turns raw rows into features, with a served model's preprocessing or fit's result."""
         return self._run(self._transform(source, rows, options), options, o.TransformOptions)
 
     def decode(
-        self, source: str | Fitted, features: o.Rows, **options: Unpack[o.DecodeOptions]
+        self, source: ModelName | Fitted, features: o.Rows, **options: Unpack[o.DecodeOptions]
     ) -> dict[str, Array]:
         """Reverses transform: returns the columns that the features came from, by name."""
         operation = training.decode(self._catalog, source, features, options)
@@ -136,15 +149,15 @@ class Client(BaseClient):
         """Every version of every model, including those that failed to load."""
         return self._run(models.list_models(), options, o.CallOptions)
 
-    def get_model(self, model: str, **options: Unpack[o.CallOptions]) -> Model:
+    def get_model(self, model: ModelName, **options: Unpack[o.CallOptions]) -> Model:
         """Describes a model: its columns, classes, groupings, backgrounds and more."""
-        return self._run(versions.describe(model), options, o.CallOptions)
+        return self._run(models.get_model(model), options, o.CallOptions)
 
-    def load_model(self, model: str, **options: Unpack[o.CallOptions]) -> list[ModelStatus]:
+    def load_model(self, model: ModelName, **options: Unpack[o.CallOptions]) -> list[ModelStatus]:
         """Has the server read the model's folder now, and returns once it is being served."""
         return self._run(models.load_model(model), options, o.CallOptions)
 
-    def unload_model(self, model: str, **options: Unpack[o.CallOptions]) -> list[ModelStatus]:
+    def unload_model(self, model: ModelName, **options: Unpack[o.CallOptions]) -> list[ModelStatus]:
         """Has the server stop serving the model until load_model is called for it."""
         return self._run(models.unload_model(model), options, o.CallOptions)
 

@@ -96,5 +96,15 @@ class ExportError(UnderstoryError, ValueError):
     """The server could not reproduce this object. Nothing was written."""
 
 
+class NeedsSampleError(ExportError):
+    """Only rows can say what its columns hold. `estimator` is the tree model within it."""
+
+    estimator: object = None
+
+    def within(self, estimator: object) -> Self:
+        self.estimator = estimator
+        return self
+
+
 class ExportWarning(UserWarning):
     """The category of export's warnings. Anything that would change an answer is an ExportError."""

@@ -8,8 +8,10 @@ from typing import Any
 def is_a(value: object, module: str, *names: str) -> bool:
     """Like isinstance. An object's library is already imported, so this imports nothing."""
     library = sys.modules.get(module)
-    kinds = tuple(getattr(library, name) for name in names if hasattr(library, name))
-    return isinstance(value, kinds)
+    for name in () if library is None else names:
+        if isinstance(value, getattr(library, name, ())):
+            return True
+    return False
 
 
 def need(module: str, purpose: str) -> Any:

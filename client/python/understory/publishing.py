@@ -1,7 +1,6 @@
 """Defines export and verify, which import exporting/ only when called because it needs pandas."""
 
 import os
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,12 +8,15 @@ from typing import Any
 
 import numpy as np
 
+from understory.calls.models import ModelName
 from understory.client import Client
-from understory.errors import ExportError, InvalidArgumentError
+from understory.errors import ExportError
 from understory.exporting.settings import Points, Settings
+from understory.exporting.writing import write_version
 from understory.inputs.cells import Array
-from understory.inputs.tables import is_parquet
 from understory.libraries import need
+from understory.loading import make_model
+from understory.model import Model
 from understory.results.common import Version
 
 
@@ -33,7 +35,7 @@ def export(
     points: Points | None = None,
     serving: Mapping[str, Any] | None = None,
 ) -> Version:
-    """Writes a fitted model or pipeline as the next version in a model's folder.
+    """Writes a fitted model or pipeline, or what load gave, as the next version in a folder.
 
     Args:
         background: Raw rows, kept as the background "reference"; or a dict of tables by name.
@@ -52,50 +54,24 @@ def export(
     Raises:
         ExportError: The server could not reproduce the object. Nothing is written.
     """
-    need("pandas", "export")
-    from understory.exporting import bundle
-
     path = Path(folder).expanduser()
     if path.name.isdecimal():
         raise ExportError(
             f"{path} is a version's folder; give the model's, and export picks the next"
         )
-    if background_sample is not None and background_sample < 1:
-        raise ExportError(
-            f"background_sample is {background_sample}, but must be at least 1 or None"
-        )
-    if not (isinstance(background, Mapping) and all(map(_is_table, background.values()))):
-        background = {} if background is None else {"reference": background}
     settings = Settings(
-        backgrounds=background,
+        background=background,
         background_sample=background_sample,
         sample=sample,
         preprocessing=preprocessing,
-        expressions=expressions or {},
-        credit=credit or {},
-        classes=None if classes is None else np.asarray(classes, object).tolist(),
+        expressions=expressions,
+        credit=credit,
+        classes=classes,
         threshold=threshold,
         points=points,
-        serving=serving or {},
+        serving=serving,
     )
-    with warnings.catch_warnings(action="ignore"):  # Libraries warn about the unusual probe rows.
-        try:
-            files = bundle.make_files(model, settings)
-        except (ExportError, ImportError, MemoryError, OSError):
-            raise
-        except InvalidArgumentError as error:
-            raise ExportError(str(error)) from None
-        except Exception as error:  # Any of several libraries may fail, in its own way.
-            raise ExportError(
-                f"this {type(model).__name__} could not be read: {type(error).__name__}: {error}"
-            ) from error
-    return bundle.write_version(path, files)
-
-
-def _is_table(value: Any) -> bool:
-    is_records = isinstance(value, list) and all(isinstance(row, Mapping) for row in value)
-    is_path = isinstance(value, os.PathLike) or (isinstance(value, str) and is_parquet(value))
-    return is_records or is_path or len(getattr(value, "shape", ())) == 2
+    return write_version(path, dict(make_model(model, settings, "cpu", None)._bundle.files))
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,30 +104,36 @@ class Parity:
 def verify(
     original: Any,
     rows: Any,
-    client: Client,
-    model: str,
+    client: Client | Model,
+    model: ModelName | None = None,
     *,
     preprocessing: Any = None,
     tolerance: float = 1e-5,
 ) -> Parity:
     """Compares the served model with the original's own answers, on every row.
 
-    Differences are in probability for a classifier, and otherwise relative to the largest answer.
-    Unless the original has a threshold of its own, its decisions are taken at the bundle's.
+    In place of a client and a name, it takes what load gave. Differences are in probability for a
+    classifier, and otherwise relative to the largest answer. Unless the original has a threshold
+    of its own, its decisions are taken at the bundle's.
     """
     need("pandas", "verify")
     from understory.exporting.comparing import own_answers
 
-    served = client.predict(model, rows, keep_going=True)
+    if isinstance(client, Model):
+        served, info = client.predict(rows, keep_going=True), client.get_model()
+    elif model is None:
+        raise TypeError("with a client, verify needs the model's name")
+    else:
+        served = client.predict(model, rows, keep_going=True)
+        info = client.get_model(served.model)
     if len(served) == 0:
         raise ValueError("there are no rows to verify with")
-    info = client.get_model(str(served.model))
     threshold = info.threshold if info.bundle_sets_threshold else None
     expected, decisions = own_answers(original, rows, preprocessing, threshold)
     ours = served.prediction.reshape(len(served), -1)
     if ours.shape != expected.shape:
         raise ValueError(
-            f"{model} has {ours.shape[1]} outputs, and the original {expected.shape[1]}"
+            f"{served.model} has {ours.shape[1]} outputs, and the original {expected.shape[1]}"
         )
     answered = np.ones(len(served), bool)
     answered[[problem.row for problem in served.problems if problem.error]] = False

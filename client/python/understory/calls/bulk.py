@@ -1,32 +1,28 @@
 """Sends a table of any size to one version of a model, and resumes the stream if it breaks."""
 
-import contextlib
 import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from understory.calls.call import Call, Operation
+from understory.calls.models import name_of
 from understory.calls.progress import progress_of
-from understory.calls.versions import ModelRef, exact_name
+from understory.calls.versions import ModelRef
 from understory.errors import CallError, InvalidArgumentError, ModelChangedError, OutOfRangeError
 from understory.inputs.batches import Batches
 from understory.v1.batch_pb2 import Batch
 
+# The fields that a stream's later requests repeat.
+EACH_REQUEST = ("reproducible", "keep_going", "targets", "decode", "feature_values", "sequences")
+
 
 def requests_for(first: Any, batches: Iterator[tuple[int, Batch]]) -> Iterator[Any]:
     """Yields a request for each batch. Only the first names the model and has all the options."""
-    for i, (_, batch) in enumerate(batches):
-        request = type(first)()
-        if i == 0:
-            request.CopyFrom(first)
-        for name in ("reproducible", "keep_going", "targets", "decode"):
-            if getattr(first, name, False):
-                setattr(request, name, True)
-        if hasattr(first, "sequences") and first.HasField("sequences"):
-            request.sequences.CopyFrom(first.sequences)
-        request.batch.CopyFrom(batch)
-        yield request
+    fields = {field.name: value for field, value in first.ListFields()}
+    for _, batch in batches:
+        yield type(first)(**fields, batch=batch)
+        fields = {name: value for name, value in fields.items() if name in EACH_REQUEST}
 
 
 @dataclass
@@ -45,18 +41,19 @@ class BulkCall:
     def run(self, progress: Any) -> Operation[None]:
         rows = self.batches.table.rows
         batches = self.batches.cut()
-        head = list(itertools.islice(batches, 1))
-        if head and head[0][1].rows == rows:
-            request = next(self._requests(iter(head)))
-            # A reply too large for one message needs the stream, which reports any other limit.
-            with contextlib.suppress(OutOfRangeError):
-                self._receive((yield Call.unary(self.method, request)))
+        head = next(batches, None)
+        if head is not None and head[1].rows == rows:
+            self.request.batch.CopyFrom(head[1])
+            try:
+                self._receive((yield Call.unary(self.method, self._named())))
+            except OutOfRangeError:  # Too much for one reply. The stream reports any other limit.
+                self.request.ClearField("batch")
         if self.done == rows and not progress:
             return
         with progress_of(progress, rows) as report:
             report(self.done)
-            if self.done < rows:
-                yield from self._stream(itertools.chain(head, batches), report)
+            if head is not None and self.done < rows:
+                yield from self._stream(itertools.chain([head], batches), report)
 
     def _stream(
         self, batches: Iterator[tuple[int, Batch]], report: Callable[[int], object]
@@ -65,7 +62,8 @@ class BulkCall:
 
         def requests() -> Iterator[Any]:
             self.origin = self.done
-            return self._requests(unsent.pop() if unsent else self.batches.cut(self.done))
+            rest = unsent.pop() if unsent else self.batches.cut(self.done)
+            return requests_for(self._named(), rest)
 
         def receive(reply: Any) -> bool:
             whole = self._receive(reply)
@@ -86,16 +84,16 @@ class BulkCall:
     def _pinned(self) -> bool:
         return self.ref is not None and self.done > 0
 
-    def _requests(self, batches: Iterator[tuple[int, Batch]]) -> Iterator[Any]:
+    def _named(self) -> Any:
         if self.ref is not None:
-            self.request.model = exact_name(self.ref.info.id) if self._pinned() else self.ref.name
-        return requests_for(self.request, batches)
+            self.request.model = name_of(self.ref.info.id) if self._pinned() else self.ref.name
+        return self.request
 
     def _receive(self, reply: Any) -> bool:
         if self.ref is not None:
             if self.done > 0 and reply.model != self.ref.info.id:
                 raise ModelChangedError(
-                    f"the stream broke after {self.done} rows, and {exact_name(reply.model)} now "
+                    f"the stream broke after {self.done} rows, and {name_of(reply.model)} now "
                     "has other files than those that answered them; call again"
                 )
             self.ref.adopt(reply.model)

@@ -1,21 +1,35 @@
 """A method's logic is an *operation*: a generator that yields calls and is sent their replies.
 
-An operation does no network I/O itself, so Client and AsyncClient can share it; transport.py runs
-it. When a call fails, the exception is raised inside the generator, at the `yield`.
+An operation does no I/O itself, so Client, AsyncClient and Model can share it. When a call fails,
+the exception is raised inside the generator, at the `yield`.
 """
 
 from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from google.protobuf import message_factory
 
+from understory.errors import CallError
 from understory.v1 import inference_pb2, models_pb2, training_pb2
 
 T = TypeVar("T")
 
+
+class Method(NamedTuple):
+    path: str
+    streams_requests: bool
+    streams_replies: bool
+    parse_reply: Callable[[bytes], Any]
+
+
 METHODS = {
-    method.name: method
+    method.name: Method(
+        f"/{service.full_name}/{method.name}",
+        method.client_streaming,
+        method.server_streaming,
+        message_factory.GetMessageClass(method.output_type).FromString,
+    )
     for module in (inference_pb2, models_pb2, training_pb2)
     for service in module.DESCRIPTOR.services_by_name.values()
     for method in service.methods
@@ -32,19 +46,6 @@ class Call:
     @staticmethod
     def unary(method: str, request: object) -> "Call":
         return Call(method, lambda: iter([request]))
-
-    @property
-    def streams_requests(self) -> bool:
-        return bool(METHODS[self.method].client_streaming)
-
-    def bind(self, channel: Any) -> Any:
-        method = METHODS[self.method]
-        sides = (method.client_streaming, method.server_streaming)
-        return getattr(channel, "_".join("stream" if side else "unary" for side in sides))(
-            f"/{method.containing_service.full_name}/{method.name}",
-            request_serializer=lambda request: request.SerializeToString(),
-            response_deserializer=message_factory.GetMessageClass(method.output_type).FromString,
-        )
 
 
 Operation = Generator[Call, Any, T]
@@ -63,3 +64,18 @@ def advance(operation: Operation[Any], outcome: object) -> Call | Finished:
         return operation.send(outcome)
     except StopIteration as stop:
         return Finished(stop.value)
+
+
+def run(operation: Operation[T], perform: Callable[[Call], Any]) -> T:
+    """Runs an operation to its end. `perform` makes a call, and returns its reply if it has one."""
+    try:
+        outcome = None
+        while isinstance(call := advance(operation, outcome), Call):
+            try:
+                outcome = perform(call)
+            except CallError as error:
+                outcome = error
+        result: T = call.result
+        return result
+    finally:
+        operation.close()

@@ -96,16 +96,11 @@ class Connection:
         return grpc.secure_channel(self.address, self.tls.credentials(), list(options.items()))
 
 
-def error_of(failure: Any) -> CallError:
-    """Our exception for a failed RPC, with the row, column and kind from its details."""
-    code, message = failure.code(), failure.details() or ""
+def error_of(code: grpc.StatusCode, message: str, details: bytes) -> CallError:
+    """Our exception for a failed call. `details` is a google.rpc.Status, which may name a cell."""
     known = next((each for each in CallError.__subclasses__() if each.code == code), None)
     error = known(message) if known else CallError(f"{code.name}: {message}")
     error.code = code
-    trailers = dict(failure.trailing_metadata() or ())
-    if (version := trailers.get("understory-version", "")).isdigit():
-        error.version = int(version)
-    details = trailers.get("grpc-status-details-bin", b"")
     with contextlib.suppress(DecodeError):  # A proxy may put anything there.
         for detail in RpcStatus.FromString(details).details:
             if not detail.type_url.endswith("/google.rpc.ErrorInfo"):
@@ -144,7 +139,11 @@ class Attempts:
     def wait_after(self, failure: Any, pinned: bool) -> float:
         """The seconds until the next try. Raises the failure if there is to be none."""
         code, retry = failure.code(), self._connection.retry
-        error = error_of(failure)
+        trailers = dict(failure.trailing_metadata() or ())
+        details = trailers.get("grpc-status-details-bin", b"")
+        error = error_of(code, failure.details() or "", details)
+        if (version := trailers.get("understory-version", "")).isdigit():
+            error.version = int(version)
         transient = code in TRANSIENT
         if pinned and code == grpc.StatusCode.NOT_FOUND:
             # During a rollout some replicas lack the version, and the next is tried at once.
@@ -156,11 +155,10 @@ class Attempts:
             raise error from None
         wait = min(retry.first_wait * 2.0 ** min(self._failures - 1, 64), retry.longest_wait)
         wait *= random.uniform(0.5, 1)
-        for key, value in failure.trailing_metadata() or ():
-            if key == "grpc-retry-pushback-ms":
-                if not value.isdigit():  # By gRPC's convention, that forbids a retry.
-                    raise error from None
-                wait = max(wait, int(value) / 1000)
+        pushback = trailers.get("grpc-retry-pushback-ms", "0")
+        if not pushback.isdigit():  # By gRPC's convention, that forbids a retry.
+            raise error from None
+        wait = max(wait, int(pushback) / 1000)
         left = self._left()
         if left is not None and wait >= left:
             raise DeadlineExceededError(f"the timeout leaves no time to retry: {error}") from error

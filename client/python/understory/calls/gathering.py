@@ -7,7 +7,20 @@ import numpy as np
 from understory.inputs.cells import Array
 from understory.results.common import Counts, Problem
 from understory.v1.inference_pb2 import ExplainResponse, RowProblem
-from understory.v1.models_pb2 import Model
+
+# The fields of ResultBatch that are arrays, with their types.
+BY_ROW = dict.fromkeys(["margins", "predictions", "baselines", "scores", "feature_values"], "<f8")
+BY_ROW |= {"classes": "<i4", "ranks": "<u4"}
+BY_PAIR_OUTPUT = {"interactions": "<f4", "pair_columns": "<i4", "pair_values": "<f4"}
+ARRAYS = {
+    name: np.dtype(text)
+    for name, text in (BY_ROW | BY_PAIR_OUTPUT | {"contributions": "<f4"}).items()
+}
+
+
+def outputs_last(array: Array, outputs: int) -> Array:
+    """From [row, output, ...] to [row, ..., output], without that axis if there is one output."""
+    return array[:, 0] if outputs == 1 else array.transpose(0, *range(2, array.ndim), 1)
 
 
 class Diagnostics:
@@ -29,8 +42,8 @@ class Diagnostics:
 class Answers:
     """Holds an array over all rows for each field of ResultBatch, allocated on first use."""
 
-    def __init__(self, info: Model, rows: int, pair_outputs: list[int]) -> None:
-        self.rows, self.outputs, self.pair_outputs = rows, info.outputs, pair_outputs
+    def __init__(self, outputs: int, rows: int, pair_outputs: list[int]) -> None:
+        self.rows, self.outputs, self.pair_outputs = rows, outputs, pair_outputs
         self.arrays: dict[str, Array] = {}
         self.totals: list[Any] = []
         self.reasons: list[Any] = []
@@ -38,48 +51,51 @@ class Answers:
         self.first_piece: Any = None  # The first of the replies that cover the latest rows.
 
     def keep(self, reply: Any, origin: int) -> bool:
-        first = origin + reply.rows.first
-        rows, batch = slice(first, first + reply.rows.count), reply.batch
-        explains = isinstance(reply, ExplainResponse)
-        if not explains or reply.outputs.first == 0:
+        # A row that is too large for one reply comes in several, each with a run of its outputs.
+        run = reply.outputs if isinstance(reply, ExplainResponse) else None
+        is_cut = run is not None and 0 < run.count < self.outputs
+        is_whole = not is_cut and reply.rows.count == self.rows
+        if run is None or run.first == 0:
             self.first_piece = reply
-            for name in ("margins", "predictions", "baselines", "scores"):
-                self._put(batch, name, "<f8", rows)
-            for name in ("classes", "ranks"):
-                self._put(batch, name, "<u4", rows)
-        if explains:
-            run = range(reply.outputs.first, reply.outputs.first + reply.outputs.count)
-            self._put(batch, "contributions", "<f4", rows, run, self.outputs)
-            self._put_pairs(reply, rows)
-            if run and run.stop < self.outputs and not batch.reasons:
-                return False
+        for field, value in reply.batch.ListFields():
+            name = field.name
+            if is_whole and name in ARRAYS:
+                self.arrays[name] = np.frombuffer(bytearray(value), ARRAYS[name])
+            elif name in ARRAYS:
+                self._put(reply, origin, name, np.frombuffer(value, ARRAYS[name]))
+            elif name == "reasons":
+                self.reasons += value
+            elif name == "totals":
+                self.totals.append(value)
+        if run is not None and is_cut and run.first + run.count < self.outputs:
+            return False
         self.diagnostics.add(self.first_piece, origin)
-        self.reasons += batch.reasons
-        if batch.HasField("totals"):
-            self.totals.append(batch.totals)
         return True
 
-    def _put_pairs(self, reply: ExplainResponse, rows: slice) -> None:
-        if reply.pair_outputs:
-            first = self.pair_outputs.index(reply.pair_outputs[0])
-            run = range(first, first + len(reply.pair_outputs))
-            kinds = {"interactions": "<f4", "pair_columns": "<u4", "pair_values": "<f4"}
-            for name, dtype in kinds.items():
-                self._put(reply.batch, name, dtype, rows, run, len(self.pair_outputs))
-
-    def _put(
-        self, batch: Any, name: str, dtype: str, rows: slice, run: range = range(1), runs: int = 1
-    ) -> None:
-        """Copies a field into [rows, run] of its array, whose middle axis has `runs` outputs."""
-        if buffer := getattr(batch, name):
-            values = np.frombuffer(buffer, dtype).reshape(rows.stop - rows.start, len(run), -1)
-            if name not in self.arrays:
-                self.arrays[name] = np.empty((self.rows, runs, values.shape[2]), dtype)
-            self.arrays[name][rows, run.start : run.stop] = values
+    def _put(self, reply: Any, origin: int, name: str, values: Array) -> None:
+        """Copies a reply's part of an array, whose axes are rows, outputs and all the rest."""
+        start, count, outputs = 0, 1, 1
+        if name == "contributions":
+            start, count, outputs = reply.outputs.first, reply.outputs.count, self.outputs
+        elif name in BY_PAIR_OUTPUT:
+            start = self.pair_outputs.index(reply.pair_outputs[0])
+            count, outputs = len(reply.pair_outputs), len(self.pair_outputs)
+        values, first = values.reshape(reply.rows.count, count, -1), origin + reply.rows.first
+        if name not in self.arrays:
+            self.arrays[name] = np.empty((self.rows, outputs, values.shape[2]), values.dtype)
+        self.arrays[name][first : first + len(values), start : start + count] = values
 
     def get(self, name: str, *shape: int) -> Array:
         """Returns a field as [row, *shape]. It is empty if no reply had that field."""
-        return self.arrays.get(name, np.empty(0)).reshape(self.rows, *shape)
+        if name not in self.arrays:
+            return np.empty(0, ARRAYS[name]).reshape(self.rows, *shape)
+        return self.arrays[name].reshape(self.rows, *shape)
+
+    def by_output(self, name: str, *shape: int) -> Array:
+        """The same as [row, *shape, output], without the last axis if there is one output."""
+        if self.outputs == 1:
+            return self.get(name, *shape)
+        return outputs_last(self.get(name, self.outputs, *shape), self.outputs)
 
     def total(self, name: str, dtype: str, *shape: int) -> Array:
         groups = sum(len(totals.weights) for totals in self.totals) // 8

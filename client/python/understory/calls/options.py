@@ -5,6 +5,7 @@ from typing import Any, Literal, TypedDict
 
 from understory.errors import InvalidArgumentError
 from understory.inputs.tables import column_name
+from understory.results.common import word_of
 
 # A table or matrix of any supported library, a list of dicts, or the path of a Parquet file.
 Rows = Any
@@ -101,10 +102,12 @@ def check_names(options: Mapping[str, object], kind: Any) -> None:
 
 def enum_of(option: str, word: object, enum: Any) -> Any:
     """The value of a proto enum whose name ends in the word. None is the default."""
-    values = {name.partition("_")[2].lower(): value for name, value in enum.items() if value}
-    if word is not None and not (isinstance(word, str) and word in values):
+    if word is None:
+        return 0
+    values = {word_of(enum, value): value for value in enum.values() if value}
+    if not (isinstance(word, str) and word in values):
         raise InvalidArgumentError(f"{option} is {word!r}; the choices are {', '.join(values)}")
-    return 0 if word is None else values[word]
+    return values[word]
 
 
 def names_in(option: str | Sequence[str]) -> list[str]:

@@ -2,9 +2,19 @@
 
 import contextlib
 import importlib.util
+import sys
+import time
 from collections.abc import Callable, Iterator
+from typing import Any
 
 from understory.libraries import need
+
+QUIET_SECONDS = 1
+
+
+def _is_watched() -> bool:
+    in_terminal = getattr(sys.stderr, "isatty", bool)()
+    return (in_terminal or "ipykernel" in sys.modules) and bool(importlib.util.find_spec("tqdm"))
 
 
 @contextlib.contextmanager
@@ -15,12 +25,23 @@ def progress_of(
 
     By default the bar appears after a second, in a terminal or a notebook, if tqdm is installed.
     """
-    if callable(wanted):
-        yield lambda done: wanted(done, total)
-    elif wanted or (wanted is None and importlib.util.find_spec("tqdm")):
-        tqdm = need("tqdm.auto", "A progress bar").tqdm
-        unobtrusive = {} if wanted else {"delay": 1, "disable": None, "leave": False}
-        with tqdm(total=total, unit=" rows", unit_scale=True, **unobtrusive) as bar:
-            yield lambda done: bar.update(done - bar.n)
-    else:
-        yield lambda done: None
+    bar: Any = None
+    due = time.monotonic() + QUIET_SECONDS
+
+    def report(done: int) -> None:
+        nonlocal bar
+        if callable(wanted):
+            wanted(done, total)
+        elif bar is not None:
+            bar.update(done - bar.n)
+        elif wanted or (wanted is None and time.monotonic() > due and _is_watched()):
+            # tqdm.auto warns in a notebook that lacks the widgets.
+            module = "tqdm.auto" if importlib.util.find_spec("ipywidgets") else "tqdm"
+            tqdm = need(module, "A progress bar").tqdm
+            bar = tqdm(total=total, initial=done, unit=" rows", unit_scale=True, leave=bool(wanted))
+
+    try:
+        yield report
+    finally:
+        if bar is not None:
+            bar.close()

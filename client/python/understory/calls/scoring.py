@@ -1,14 +1,15 @@
 """The operations behind predict, explain, reasons and summarize, which call InferenceService."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from understory.calls.bulk import BulkCall, requests_for
 from understory.calls.call import Call, Operation
-from understory.calls.gathering import Answers
+from understory.calls.description import Description
+from understory.calls.gathering import Answers, outputs_last
+from understory.calls.models import ModelName
 from understory.calls.options import Rows, enum_of, names_in
 from understory.calls.progress import progress_of
 from understory.calls.versions import Catalog, ModelRef, with_model
@@ -17,17 +18,20 @@ from understory.inputs.batches import Batches, sentinels_of
 from understory.inputs.cells import Array
 from understory.inputs.extras import Extras
 from understory.inputs.tables import is_parquet, table_of
-from understory.results.common import Version, class_name, word_of
+from understory.results.common import class_name, count_of, word_of
 from understory.results.explanation import Explanation, TopPairs
+from understory.results.plots import PlotData
 from understory.results.predictions import Predictions, Totals
 from understory.results.reasons import Reasons
 from understory.results.summary import Summary
 from understory.v1 import explanation_pb2 as kinds
 from understory.v1 import inference_pb2 as api
-from understory.v1.models_pb2 import ColumnInfo, Model
+
+METHODS = {value: word_of(kinds.Method, value) or "path" for value in kinds.Method.values()}
+UNITS = {value: word_of(kinds.Unit, value) or "margin" for value in kinds.Unit.values()}
 
 
-def _batches(rows: Rows, info: Model, options: Any) -> Batches:
+def _batches(rows: Rows, info: Description, options: Any) -> Batches:
     table = table_of(rows)
     extras = Extras.read(table, options)
     if options.get("ranks") or options.get("totals"):
@@ -40,7 +44,9 @@ def _batches(rows: Rows, info: Model, options: Any) -> Batches:
 
 
 def _settings(options: Any) -> dict[str, Any]:
-    fields: dict[str, Any] = {key: bool(options.get(key)) for key in ("reproducible", "keep_going")}
+    fields: dict[str, Any] = {
+        key: True for key in ("reproducible", "keep_going") if options.get(key)
+    }
     totals = options.get("totals")
     if totals not in (None, "sum", "mean"):
         raise InvalidArgumentError(f"totals is {totals!r}; the choices are sum, mean")
@@ -60,14 +66,14 @@ def _drawn(rows: int, count: int, seed: int) -> Array:
     return np.sort(np.argpartition(bits, count)[:count])
 
 
-def _background(info: Model, options: Any) -> kinds.Background | None:
+def _background(info: Description, options: Any) -> kinds.Background | None:
     rows, weights = options.get("background"), options.get("background_weights")
-    is_name = isinstance(rows, str) and (rows in info.backgrounds or not is_parquet(rows))
+    is_name = isinstance(rows, str) and (rows in info.message.backgrounds or not is_parquet(rows))
     if weights is not None and (rows is None or is_name):
         raise InvalidArgumentError("background_weights need background rows")
     sampling = {"sample": options.get("background_sample"), "seed": options.get("seed")}
     if rows is None:
-        if sampling["sample"] and not info.default_background:
+        if sampling["sample"] and not info.message.default_background:
             raise InvalidArgumentError("background_sample needs a background")
         return kinds.Background(**sampling) if sampling["sample"] else None
     if is_name:
@@ -81,7 +87,9 @@ def _background(info: Model, options: Any) -> kinds.Background | None:
         raise InvalidArgumentError(f"background: {error}") from None
 
 
-def _explaining(info: Model, options: Any) -> dict[str, Any]:
+def _explaining(info: Description, options: Any) -> dict[str, Any]:
+    if not options:
+        return {}
     fields = _settings(options)
     fields["options"] = kinds.ExplainOptions(
         method=enum_of("method", options.get("method"), kinds.Method),
@@ -103,14 +111,9 @@ def _send_rows(
     method: str, ref: ModelRef, request: Any, batches: Batches, options: Any
 ) -> Operation[Answers]:
     pair_outputs = list(options.get("pair_outputs") or range(ref.info.outputs))
-    answers = Answers(ref.info, batches.table.rows, pair_outputs)
+    answers = Answers(ref.info.outputs, batches.table.rows, pair_outputs)
     yield from BulkCall(method, ref, request, batches, answers.keep).run(options.get("progress"))
     return answers
-
-
-def _outputs_last(array: Array, outputs: int) -> Array:
-    """From [row, output, ...] to [row, ..., output], without that axis if there is one output."""
-    return array[:, 0] if outputs == 1 else np.moveaxis(array, 1, -1)
 
 
 def _totals(answers: Answers, extras: Extras, names: list[str] | None) -> Totals:
@@ -118,7 +121,7 @@ def _totals(answers: Answers, extras: Extras, names: list[str] | None) -> Totals
     assert sequences is not None
 
     def total(name: str, dtype: str, *shape: int) -> Array:
-        return _outputs_last(answers.total(name, dtype, outputs, *shape), outputs)
+        return outputs_last(answers.total(name, dtype, outputs, *shape), outputs)
 
     return Totals(
         keys=sequences.keys,
@@ -129,36 +132,51 @@ def _totals(answers: Answers, extras: Extras, names: list[str] | None) -> Totals
     )
 
 
-def _flags(column: ColumnInfo) -> bool:
-    rules = column.rules
-    return rules.POLICY_FLAG in (rules.missing, rules.unseen, rules.out_of_range)
-
-
 def _predictions(
-    info: Model, batches: Batches, answers: Answers, options: Any, names: list[str] | None = None
+    info: Description,
+    batches: Batches,
+    answers: Answers,
+    options: Any,
+    names: list[str] | None = None,
 ) -> dict[str, Any]:
-    def by_output(name: str) -> Array:
-        return _outputs_last(answers.get(name, info.outputs), info.outputs)
-
+    message = info.message
     return {
-        "model": Version.of(info.id),
+        "model": info.version,
         "index": batches.table.index,
         "problems": answers.diagnostics.problems,
         "counts": answers.diagnostics.counts,
-        "classes": list(info.classes),
-        "_class_type": info.class_type,
-        "_expects_problems": bool(options.get("keep_going")) or any(map(_flags, info.columns)),
-        "gives_probabilities": info.probabilities,
-        "margin": by_output("margins"),
-        "prediction": by_output("predictions"),
-        "class_index": answers.get("classes").astype(np.int32) if info.classes else None,
-        "score": answers.get("scores") if info.HasField("points") else None,
-        "ranks": by_output("ranks") if options.get("ranks") else None,
+        "classes": info.classes.copy(),
+        "_class_type": message.class_type,
+        "_expects_problems": bool(options.get("keep_going")) or info.flags_rows,
+        "gives_probabilities": message.probabilities,
+        "margin": answers.by_output("margins"),
+        "margin_scale": message.margin_scale or "margin",
+        "prediction": answers.by_output("predictions"),
+        "class_index": answers.get("classes") if info.classes else None,
+        "score": answers.get("scores") if message.HasField("points") else None,
+        "ranks": answers.by_output("ranks") if options.get("ranks") else None,
         "totals": _totals(answers, batches.extras, names) if options.get("totals") else None,
     }
 
 
-def predict(catalog: Catalog, model: str, rows: Rows, options: Any) -> Operation[Predictions]:
+def _manner(info: Description, request: Any, used: kinds.ExplainOptions) -> dict[str, Any]:
+    """The fields of results.common.Explained."""
+    method, unit, background = METHODS[used.method], UNITS[used.unit], None
+    scale = info.message.margin_scale or "margin"
+    if unit == "prediction":
+        scale = "probability" if info.message.probabilities else "predicted value"
+    elif unit == "log_loss":
+        scale = "log-loss" if info.message.link == "sigmoid" else "squared error"
+    elif unit == "points":
+        scale = "points"
+    if used.HasField("background"):
+        background = used.background.name or count_of(request.options.background.batch.rows, "row")
+        if used.background.name and used.background.sample:
+            background += f", sampled to {used.background.sample:,}"
+    return {"method": method, "unit": unit, "scale": scale, "background": background}
+
+
+def predict(catalog: Catalog, model: ModelName, rows: Rows, options: Any) -> Operation[Predictions]:
     def work(ref: ModelRef) -> Operation[Predictions]:
         batches = _batches(rows, ref.info, options)
         request = api.PredictRequest(**_settings(options))
@@ -168,12 +186,11 @@ def predict(catalog: Catalog, model: str, rows: Rows, options: Any) -> Operation
     return with_model(catalog, model, work)
 
 
-def _names(info: Model, used: kinds.ExplainOptions, reply: Any) -> list[str]:
-    listed = {grouping.name: list(grouping.names) for grouping in info.groupings}
-    names = listed.get(used.grouping or "columns") or [column.name for column in info.columns]
+def _names(info: Description, used: kinds.ExplainOptions, reply: Any) -> list[str]:
+    names = info.names.get(used.grouping) or info.names["columns"]
     if used.sparse and reply is not None:
         return [names[i] for i in np.frombuffer(reply.batch.columns, "<u4")]
-    return names
+    return names.copy()
 
 
 def _pairs(request: api.ExplainRequest, answers: Answers, width: int) -> dict[str, Any]:
@@ -184,10 +201,10 @@ def _pairs(request: api.ExplainRequest, answers: Answers, width: int) -> dict[st
     if top:
         columns = answers.get("pair_columns", outputs, -1 if answers.rows else top, 2)
         values = answers.get("pair_values", *columns.shape[1:3])
-        fields["top_pairs"] = TopPairs(columns.astype(np.int32), values)
+        fields["top_pairs"] = TopPairs(columns, values)
     else:
         matrices = answers.get("interactions", outputs, width, width)
-        fields["interactions"] = _outputs_last(matrices, answers.outputs)
+        fields["interactions"] = outputs_last(matrices, answers.outputs)
     return fields | {"pair_outputs": answers.pair_outputs}
 
 
@@ -195,32 +212,38 @@ def _used(request: api.ExplainRequest, answers: Answers) -> kinds.ExplainOptions
     return request.options if answers.first_piece is None else answers.first_piece.options
 
 
-def explain(catalog: Catalog, model: str, rows: Rows, options: Any) -> Operation[Explanation]:
+def explain(catalog: Catalog, model: ModelName, rows: Rows, options: Any) -> Operation[Explanation]:
     def work(ref: ModelRef) -> Operation[Explanation]:
-        batches = replace(_batches(rows, ref.info, options), sent={})
+        batches = _batches(rows, ref.info, options)
+        batches.sent = {}
         request = api.ExplainRequest(**_explaining(ref.info, options))
+        request.feature_values = bool(ref.info.valued) and not options.get("sparse")
         answers = yield from _send_rows("Explain", ref, request, batches, options)
-        info, outputs = ref.info, ref.info.outputs
-        used = _used(request, answers)
+        info, used = ref.info, _used(request, answers)
         names = _names(info, used, answers.first_piece)
-        of_columns = used.grouping != "features" or not info.features
+        valued = info.valued.get(used.grouping, []) if "feature_values" in answers.arrays else []
+        of_columns = used.grouping != "features" or not info.message.features
         return Explanation(
             **_predictions(info, batches, answers, options, names),
+            **_manner(info, request, used),
             **_pairs(request, answers, len(names)),
             names=names,
-            baseline=_outputs_last(answers.get("baselines", outputs), outputs),
-            contributions=_outputs_last(answers.get("contributions", outputs, len(names)), outputs),
-            method=word_of(kinds.Method, used.method) or "path",
-            unit=word_of(kinds.Unit, used.unit) or "margin",
-            _columns={column.name: i for i, column in enumerate(info.columns) if of_columns},
-            _sent=list((batches.sent or {}).values()),
+            baseline=answers.by_output("baselines"),
+            contributions=answers.by_output("contributions", len(names)),
+            _plot_data=PlotData(
+                info.columns if of_columns else [],
+                list(batches.sent.values()),
+                dict(zip(valued, answers.get("feature_values", -1).T, strict=True))
+                if valued
+                else {},
+            ),
             _keeps_going=bool(options.get("keep_going")),
         )
 
     return with_model(catalog, model, work)
 
 
-def reasons(catalog: Catalog, model: str, rows: Rows, options: Any) -> Operation[Reasons]:
+def reasons(catalog: Catalog, model: ModelName, rows: Rows, options: Any) -> Operation[Reasons]:
     outcome = options.get("outcome")
     selection = kinds.ReasonOptions(
         count=options.get("count"),
@@ -236,14 +259,14 @@ def reasons(catalog: Catalog, model: str, rows: Rows, options: Any) -> Operation
         answers = yield from _send_rows("Explain", ref, request, batches, options)
         return Reasons(
             **_predictions(ref.info, batches, answers, options),
+            **_manner(ref.info, request, _used(request, answers)),
             reasons=answers.reasons,
-            unit=word_of(kinds.Unit, _used(request, answers).unit) or "margin",
         )
 
     return with_model(catalog, model, work)
 
 
-def summarize(catalog: Catalog, model: str, rows: Rows, options: Any) -> Operation[Summary]:
+def summarize(catalog: Catalog, model: ModelName, rows: Rows, options: Any) -> Operation[Summary]:
     def work(ref: ModelRef) -> Operation[Summary]:
         batches = _batches(rows, ref.info, options)
         if batches.table.rows == 0:
@@ -258,6 +281,6 @@ def summarize(catalog: Catalog, model: str, rows: Rows, options: Any) -> Operati
 
             reply = yield Call("Summarize", lambda: requests_for(first, sent()))
         ref.adopt(reply.model)
-        return Summary.of(reply, list(ref.info.classes))
+        return Summary.of(reply, ref.info.classes, _manner(ref.info, first, reply.options))
 
     return with_model(catalog, model, work)

@@ -8,9 +8,10 @@ import numpy as np
 from understory.calls.bulk import BulkCall
 from understory.calls.call import Call, Operation
 from understory.calls.gathering import Diagnostics
+from understory.calls.models import ModelName
 from understory.calls.options import Rows, enum_of, names_in
 from understory.calls.progress import progress_of
-from understory.calls.versions import Catalog, ModelRef, exact_name, with_model
+from understory.calls.versions import Catalog, ModelRef, with_model
 from understory.errors import InvalidArgumentError
 from understory.inputs.batches import Batches, columns_of, sentinels_of
 from understory.inputs.cells import Array, Numbers, read_column
@@ -18,8 +19,7 @@ from understory.inputs.extras import numbers_per_row
 from understory.inputs.tables import Table, column_name, table_of
 from understory.inputs.vocabularies import vocabulary_of
 from understory.libraries import is_a
-from understory.results.common import Version
-from understory.results.features import Features
+from understory.results.features import Decode, Features
 from understory.results.fitted import Fitted
 from understory.v1 import training_pb2 as api
 from understory.v1.batch_pb2 import Block
@@ -112,7 +112,7 @@ def _stack(blocks: list[Block], dtype: str, rows: int) -> Array:
 
 
 def _transform(
-    source: ModelRef | Fitted, rows: Rows, options: Any, connection: Any
+    source: ModelRef | Fitted, rows: Rows, options: Any, decode: Decode
 ) -> Operation[Features]:
     request = api.TransformRequest(
         targets=options.get("targets"), keep_going=options.get("keep_going")
@@ -123,8 +123,8 @@ def _transform(
         wanted, label = columns_of(state), state.label.name
         names = [feature.name for feature in state.features]
     else:
-        ref, wanted, label = source, list(source.info.columns), source.info.label.name
-        names = list(source.info.features or [column.name for column in wanted])
+        ref, wanted, label = source, list(source.info.columns), source.info.message.label.name
+        names = source.info.features.copy()
     if request.targets and label:
         wanted.append(ColumnInfo(name=label))
     table = table_of(rows)
@@ -132,7 +132,7 @@ def _transform(
     replies, diagnostics = yield from _replies(ref, request, batches, options.get("progress"))
     targets = [read_column(reply.targets).to_numpy() for reply in replies if request.targets]
     return Features(
-        model=None if ref is None else Version.of(ref.info.id),
+        model=None if ref is None else ref.info.version,
         index=table.index,
         problems=diagnostics.problems,
         counts=diagnostics.counts,
@@ -143,17 +143,17 @@ def _transform(
         continuous=_stack([reply.continuous for reply in replies], "<f8", table.rows),
         targets=np.concatenate(targets) if targets else None,
         label=label,
-        _source=source if isinstance(source, Fitted) else exact_name(source.info.id),
-        _connect=connection,
+        _source=source if isinstance(source, Fitted) else source.info.version,
+        _decode=decode,
     )
 
 
 def transform(
-    catalog: Catalog, source: str | Fitted, rows: Rows, options: Any, connection: Any
+    catalog: Catalog, source: ModelName | Fitted, rows: Rows, options: Any, decode: Decode
 ) -> Operation[Features]:
     if isinstance(source, Fitted):
-        return _transform(source, rows, options, connection)
-    return with_model(catalog, source, lambda ref: _transform(ref, rows, options, connection))
+        return _transform(source, rows, options, decode)
+    return with_model(catalog, source, lambda ref: _transform(ref, rows, options, decode))
 
 
 def _decode(source: ModelRef | Fitted, rows: Rows, options: Any) -> Operation[Decoded]:
@@ -164,8 +164,8 @@ def _decode(source: ModelRef | Fitted, rows: Rows, options: Any) -> Operation[De
         request.preprocessing.CopyFrom(source.preprocessing)
         names = [feature.name for feature in source.preprocessing.features]
     else:
-        ref, label = source, source.info.label.name
-        names = list(source.info.features or [column.name for column in source.info.columns])
+        ref, label = source, source.info.message.label.name
+        names = source.info.features
     wanted = [ColumnInfo(name=name) for name in [*names, *([label] if targets and label else [])]]
     batches = Batches(table_of(rows), wanted, sentinels_of(options.get("missing")))
     replies, _ = yield from _replies(ref, request, batches, options.get("progress"))
@@ -180,7 +180,9 @@ def _decode(source: ModelRef | Fitted, rows: Rows, options: Any) -> Operation[De
     return {name: np.concatenate(arrays) for name, arrays in pieces.items()}
 
 
-def decode(catalog: Catalog, source: str | Fitted, rows: Rows, options: Any) -> Operation[Decoded]:
+def decode(
+    catalog: Catalog, source: ModelName | Fitted, rows: Rows, options: Any
+) -> Operation[Decoded]:
     if isinstance(source, Fitted):
         return _decode(source, rows, options)
     return with_model(catalog, source, lambda ref: _decode(ref, rows, options))

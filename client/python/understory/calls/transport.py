@@ -13,34 +13,35 @@ from typing import Any, cast
 
 import grpc
 
-from understory.calls.call import Call, Finished, Operation, T, advance
+from understory.calls.call import METHODS, Call, Finished, Operation, T, advance
 from understory.calls.connection import Attempts
 from understory.errors import CallError
 
 
-def run(operation: Operation[T], channel: grpc.Channel, attempts: Attempts) -> T:
-    with contextlib.closing(operation):
-        outcome = None
-        while not isinstance(call := advance(operation, outcome), Finished):
-            try:
-                outcome = _retry(call, channel, attempts)
-            except CallError as error:
-                outcome = error
-        return cast(T, call.result)
+class Stubs(dict[str, Any]):
+    """A channel's callable for each method, by name. Making one takes a while, so each is kept."""
+
+    def __init__(self, channel: grpc.Channel) -> None:
+        self.channel = channel
+
+    def __missing__(self, name: str) -> Any:
+        path, *sides, parse_reply = METHODS[name]
+        make = getattr(self.channel, "_".join("stream" if side else "unary" for side in sides))
+        return self.setdefault(name, make(path, lambda each: each.SerializeToString(), parse_reply))
 
 
-def _retry(call: Call, channel: grpc.Channel, attempts: Attempts) -> Any:
+def perform(stubs: Stubs, attempts: Attempts, call: Call) -> Any:
     while True:
         try:
-            return _try(call, channel, attempts)
+            return _try(call, stubs, attempts)
         except grpc.RpcError as failure:
             time.sleep(attempts.wait_after(failure, call.pinned()))
 
 
-def _try(call: Call, channel: grpc.Channel, attempts: Attempts) -> Any:
-    if not call.streams_requests:
-        return call.bind(channel)(next(call.requests()), **attempts.settings())
-    with _started(call, channel, attempts) as rpc:
+def _try(call: Call, stubs: Stubs, attempts: Attempts) -> Any:
+    if not METHODS[call.method].streams_requests:
+        return stubs[call.method](next(call.requests()), **attempts.settings())
+    with _started(call, stubs, attempts) as rpc:
         if call.receive is None:
             return rpc.result()
         for reply in rpc:
@@ -49,9 +50,9 @@ def _try(call: Call, channel: grpc.Channel, attempts: Attempts) -> Any:
 
 
 @contextlib.contextmanager
-def _started(call: Call, channel: grpc.Channel, attempts: Attempts) -> Iterator[Any]:
+def _started(call: Call, stubs: Stubs, attempts: Attempts) -> Iterator[Any]:
     """Starts the RPC and yields its future or its stream of replies. Cancels it on exit."""
-    method, requests = call.bind(channel), call.requests()
+    method, requests = stubs[call.method], call.requests()
     failures: list[Exception] = []
 
     def sent() -> Iterator[Any]:
@@ -61,7 +62,8 @@ def _started(call: Call, channel: grpc.Channel, attempts: Attempts) -> Iterator[
             failures.append(error)
 
     start = method if call.receive else method.future
-    rpc = start(sent() if call.streams_requests else next(requests), **attempts.settings())
+    streams = METHODS[call.method].streams_requests
+    rpc = start(sent() if streams else next(requests), **attempts.settings())
     try:
         yield rpc
     finally:
@@ -70,12 +72,12 @@ def _started(call: Call, channel: grpc.Channel, attempts: Attempts) -> Iterator[
             raise failures[0]
 
 
-async def run_async(operation: Operation[T], channel: grpc.Channel, attempts: Attempts) -> T:
+async def run_async(operation: Operation[T], stubs: Stubs, attempts: Attempts) -> T:
     """Rows are converted on other threads, so that a large table does not hold up the loop."""
     outcome = None
     while not isinstance(call := await asyncio.to_thread(advance, operation, outcome), Finished):
         try:
-            outcome = await _retry_async(call, channel, attempts)
+            outcome = await _retry_async(call, stubs, attempts)
         except CallError as error:
             outcome = error
         except BaseException:
@@ -84,17 +86,17 @@ async def run_async(operation: Operation[T], channel: grpc.Channel, attempts: At
     return cast(T, call.result)
 
 
-async def _retry_async(call: Call, channel: grpc.Channel, attempts: Attempts) -> Any:
+async def _retry_async(call: Call, stubs: Stubs, attempts: Attempts) -> Any:
     while True:
         try:
-            return await _try_async(call, channel, attempts)
+            return await _try_async(call, stubs, attempts)
         except grpc.RpcError as failure:
             await asyncio.sleep(attempts.wait_after(failure, call.pinned()))
 
 
-async def _try_async(call: Call, channel: grpc.Channel, attempts: Attempts) -> Any:
+async def _try_async(call: Call, stubs: Stubs, attempts: Attempts) -> Any:
     loop = asyncio.get_running_loop()
-    with _started(call, channel, attempts) as rpc:
+    with _started(call, stubs, attempts) as rpc:
         if call.receive is None:
             ended = asyncio.Event()
             rpc.add_done_callback(lambda _: rpc.cancelled() or loop.call_soon_threadsafe(ended.set))

@@ -5,38 +5,25 @@ version than was described is kept if that version takes and gives the same thin
 work starts again, with the description of the version that has answered it most often.
 """
 
-from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from understory.calls.call import Call, Operation, T
+from understory.calls.call import Operation, T
+from understory.calls.description import Description
+from understory.calls.models import ModelName, get_model, name_of
 from understory.errors import InvalidArgumentError, ModelChangedError
 from understory.v1.inference_pb2 import ModelVersion
-from understory.v1.models_pb2 import GetModelRequest, Model
 
 # The latest few descriptions for each name that the caller has used. The first is tried first.
-Catalog = dict[str, list[Model]]
+Catalog = dict[str, list[Description]]
 
 MOST_KEPT = 4
 MOST_TRIES = 40
 MOST_ASKED = 16  # How many replicas are asked for a description before the work is tried again.
 
 
-def exact_name(version: ModelVersion) -> str:
-    return f"{version.name}:{version.version}"
-
-
-def describe(model: str) -> Operation[Model]:
-    reply = yield Call.unary("GetModel", GetModelRequest(model=model))
-    info: Model = reply.model
-    return info
-
-
-def _interface(info: Model) -> object:
-    """All that a request is made from, and that the arrays for its answers are sized by."""
-    columns = [(column.name, column.kind) for column in info.columns]
-    backgrounds = (sorted(info.backgrounds), info.default_background)
-    return columns, list(info.features), info.label.name, info.outputs, backgrounds
+def describe(model: str) -> Operation[Description]:
+    return Description((yield from get_model(model)))
 
 
 class OtherVersionError(Exception):
@@ -51,23 +38,25 @@ class ModelRef:
     """The name that the caller gave, and the description of the version that is answering."""
 
     name: str
-    info: Model
-    known: list[Model]
+    info: Description
+    known: list[Description]
 
     def adopt(self, version: ModelVersion) -> None:
         if version == self.info.id:
             return
         other = next((each for each in self.known if each.id == version), None)
-        if other is None or _interface(other) != _interface(self.info):
+        if other is None or other.interface != self.info.interface:
             raise OtherVersionError(version)
         self.info = other
 
 
-def _with_first(info: Model, known: list[Model]) -> list[Model]:
+def _with_first(info: Description, known: list[Description]) -> list[Description]:
     return [info, *(each for each in known if each.id.version != info.id.version)][:MOST_KEPT]
 
 
-def _find(model: str, version: ModelVersion, known: list[Model]) -> Operation[Model | None]:
+def _find(
+    model: str, version: ModelVersion, known: list[Description]
+) -> Operation[Description | None]:
     """Describes the version. It asks by the caller's name, which every replica can answer."""
     for asked in range(MOST_ASKED + 1):
         for info in [(yield from describe(model))] if asked else known:
@@ -77,12 +66,13 @@ def _find(model: str, version: ModelVersion, known: list[Model]) -> Operation[Mo
 
 
 def with_model(
-    catalog: Catalog, model: str, work: Callable[[ModelRef], Operation[T]]
+    catalog: Catalog, named: ModelName, work: Callable[[ModelRef], Operation[T]]
 ) -> Operation[T]:
     """Runs `work` with a description of the model, and again while that proves to be wrong."""
+    model = name_of(named)
     is_fresh = model not in catalog
     known = catalog[model] = catalog.get(model) or [(yield from describe(model))]
-    answers: Counter[int] = Counter()
+    answers: list[int] = []  # The version that answered each try.
     for _ in range(MOST_TRIES):
         ref = ModelRef(model, known[0], known)
         try:
@@ -98,11 +88,11 @@ def with_model(
                 is_fresh, known = True, _with_first(info, known)
                 continue
         else:
-            catalog[model] = _with_first(ref.info, known)
+            catalog[model] = known if ref.info is known[0] else _with_first(ref.info, known)
             return result
-        answers[version.version] += 1
+        answers.append(version.version)
         if (found := (yield from _find(model, version, known))) is not None:
-            is_rarer = answers[version.version] <= answers[ref.info.id.version]
+            is_rarer = answers.count(version.version) <= answers.count(ref.info.id.version)
             known = _with_first(found, known)
             if is_rarer and ref.info.id.version != version.version:
                 known = _with_first(ref.info, known)

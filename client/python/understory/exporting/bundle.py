@@ -1,18 +1,15 @@
-"""Makes the files of a bundle from a fitted object, and writes them as the next version."""
+"""Makes the files of a bundle from a fitted object."""
 
-import errno
+import functools
 import hashlib
-import os
-import shutil
-import uuid
-from collections.abc import Mapping
-from pathlib import Path
+import warnings
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from google.protobuf import json_format
 
-from understory.errors import ExportError, InvalidArgumentError
+from understory.engine import Bundle, is_installed
+from understory.errors import CallError, ExportError, InvalidArgumentError, UnavailableError
 from understory.exporting import output_stage, serving_keys
 from understory.exporting.checks import Checker
 from understory.exporting.decisions import add_decisions, type_of
@@ -22,14 +19,18 @@ from understory.exporting.original import Original
 from understory.exporting.prefitted import prefitted_input_stage
 from understory.exporting.probes import Prober
 from understory.exporting.program import assign_credit
+from understory.exporting.proof import prove
 from understory.exporting.sample import cells_in, draw, in_memory, select
+from understory.exporting.serving_keys import as_json
 from understory.exporting.settings import Settings
 from understory.exporting.traced import as_frame
 from understory.inputs.batches import Batches, columns_of
 from understory.inputs.tables import table_of
-from understory.results.common import Version
+from understory.model import Model
 from understory.v1.batch_pb2 import VALUE_TYPE_INTEGER, VALUE_TYPE_REAL
 from understory.v1.bundle_pb2 import OutputStage, Serving
+from understory.v1.explanation_pb2 import Background
+from understory.v1.models_pb2 import ColumnInfo
 
 MOST_SPLIT_ROWS = 20_000_000_000  # The server's limit on a background's rows times the splits.
 
@@ -45,30 +46,38 @@ def _add_output_stage(
     if original.threshold is not None:
         output_stage.add_threshold(stage, original, original.threshold, rows)
     if original.targets:
-        output_stage.add_target_steps(stage, original, rows, settings.expressions, unused)
+        output_stage.add_target_steps(stage, original, rows, settings.expressions or {}, unused)
 
 
-def _add_backgrounds(serving: Serving, checker: Checker, settings: Settings) -> None:
-    wanted = columns_of(checker.prober.state)
-    most_rows = MOST_SPLIT_ROWS // (sum(map(len, checker.trees.thresholds.values())) + 1)
+def add_backgrounds(
+    serving: Serving,
+    columns: Sequence[ColumnInfo],
+    settings: Settings,
+    check: Callable[[Any], None] = lambda rows: None,
+) -> None:
     for name, rows in settings.backgrounds.items():
         rows = in_memory(rows)
         rows = draw(rows, settings.background_sample or rows.shape[0])
         try:
-            if rows.shape[0] > most_rows:
-                raise ExportError(f"this model takes {most_rows} rows; lower background_sample")
-            batch = Batches(table_of(rows), wanted).whole()
-            frame = select(as_frame(rows), [column.name for column in wanted])
-            cells = np.repeat(checker.base[None], len(frame), axis=0)
-            cells[:, list(checker.prober.columns)] = cells_in(frame)
-            if rejected := (~checker.served(cells, serving)).sum():
-                raise ExportError(f"the model or its rules reject {rejected} of its rows")
+            batch = Batches(table_of(rows), columns).whole()
+            check(rows)
         except (InvalidArgumentError, ExportError) as error:
             raise ExportError(f'the background "{name}": {error}') from None
-        serving.backgrounds[name].batch.CopyFrom(batch)
-    if settings.backgrounds and "default_background" not in settings.serving:
+        serving.backgrounds[name].CopyFrom(Background(batch=batch))
+    if settings.backgrounds and "default_background" not in (settings.serving or {}):
         names = list(settings.backgrounds)
         serving.default_background = "reference" if "reference" in names else names[0]
+
+
+def _check_background(serving: Serving, checker: Checker, rows: Any) -> None:
+    most_rows = MOST_SPLIT_ROWS // (sum(map(len, checker.trees.thresholds.values())) + 1)
+    if rows.shape[0] > most_rows:
+        raise ExportError(f"this model takes {most_rows} rows; lower background_sample")
+    frame = select(as_frame(rows), [column.name for column in checker.prober.state.columns])
+    cells = np.repeat(checker.base[None], len(frame), axis=0)
+    cells[:, list(checker.prober.columns)] = cells_in(frame)
+    if rejected := (~checker.served(cells, serving)).sum():
+        raise ExportError(f"the model or its rules reject {rejected} of its rows")
 
 
 def _add_column_types(serving: Serving, checker: Checker) -> None:
@@ -80,16 +89,9 @@ def _add_column_types(serving: Serving, checker: Checker) -> None:
             serving.column_types[column.name] = kind
 
 
-def _as_json(message: Any) -> bytes:
-    text = json_format.MessageToJson(
-        message, preserving_proto_field_name=True, indent=1, sort_keys=True
-    )
-    return f"{text}\n".encode()
-
-
 def _input_stage(original: Original, settings: Settings, rows: Any, unused: set[Any]) -> InputStage:
     if settings.preprocessing is None:
-        inputs = trace_input_stage(original, rows, settings.expressions, unused)
+        inputs = trace_input_stage(original, rows, settings.expressions or {}, unused)
     else:
         inputs = prefitted_input_stage(original, settings.preprocessing, settings.sample, rows)
     if settings.credit:
@@ -100,10 +102,10 @@ def _input_stage(original: Original, settings: Settings, rows: Any, unused: set[
     return inputs
 
 
-def make_files(model: Any, settings: Settings) -> dict[str, bytes]:
-    """Returns each file's contents by name, in the order in which the server hashes them."""
+def _make_files(model: Any, settings: Settings) -> tuple[dict[str, bytes], Serving, Checker]:
+    """Returns the files before serving.json, in the order in which the server hashes them."""
     original, serving = Original(model), serving_keys.parse_serving(settings.serving)
-    trees, unused, rows = original.trees, set(settings.expressions), settings.sample
+    trees, unused, rows = original.trees, set(settings.expressions or {}), settings.sample
     rows = next(iter(settings.backgrounds.values()), None) if rows is None else rows
     if settings.backgrounds and not trees.explainable:
         raise ExportError("linear trees cannot be explained; pass sample= in place of background=")
@@ -119,7 +121,8 @@ def make_files(model: Any, settings: Settings) -> dict[str, bytes]:
     serving.MergeFrom(trees.serving)
     checker.add_rules(serving)
     checker.add_probes(serving)
-    _add_backgrounds(serving, checker, settings)
+    check = functools.partial(_check_background, serving, checker)
+    add_backgrounds(serving, columns_of(inputs.state), settings, check)
     serving_keys.check_explaining(serving, inputs.state)
     if rows is not None:
         _add_column_types(serving, checker)
@@ -128,42 +131,26 @@ def make_files(model: Any, settings: Settings) -> dict[str, bytes]:
         serving.ClearField("category_columns")
         if rows is not None:
             add_distributions(inputs.state, inputs.sample)
-        files["preprocessing.json"] = _as_json(inputs.state)
+        files["preprocessing.json"] = as_json(inputs.state)
     serving.ClearField("files")
     serving.files.update({name: hashlib.sha256(each).hexdigest() for name, each in files.items()})
-    return files | {"serving.json": _as_json(serving)}
+    return files, serving, checker
 
 
-def _sync(path: Path) -> None:
-    if os.name == "posix":
-        descriptor = os.open(path, os.O_RDONLY)
+def make_bundle(fitted: Any, settings: Settings, load: Callable[[Bundle], Model]) -> Model:
+    """`load` makes the Model. Where there is an engine, that is held against the fitted object."""
+    with warnings.catch_warnings(action="ignore"):  # Libraries warn about the unusual probe rows.
         try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
-
-
-def write_version(folder: Path, files: Mapping[str, bytes]) -> Version:
-    """Writes into a hidden folder, which servers ignore, and then renames it atomically."""
-    folder.mkdir(parents=True, exist_ok=True)
-    draft = folder / f".incoming-{uuid.uuid4().hex}"
-    draft.mkdir()
-    try:
-        for name, content in files.items():
-            (draft / name).write_bytes(content)
-            _sync(draft / name)
-        _sync(draft)
-        while True:
-            taken = [int(each.name) for each in folder.iterdir() if each.name.isdecimal()]
-            version = max(taken, default=0) + 1
-            try:
-                draft.rename(folder / str(version))
-                break
-            except OSError as error:  # Another export may have taken the number.
-                if error.errno not in (errno.ENOTEMPTY, errno.EEXIST):
-                    raise
-    finally:
-        shutil.rmtree(draft, ignore_errors=True)
-    _sync(folder)
-    digest = hashlib.sha256(b"".join(files.values())).hexdigest()
-    return Version(folder.resolve().name, version, digest)
+            files, serving, checker = _make_files(fitted, settings)
+            model = load(Bundle(tuple((files | {"serving.json": as_json(serving)}).items())))
+            if is_installed():
+                prove(model, serving, checker)
+            return model
+        except (ExportError, UnavailableError, ImportError, MemoryError, OSError):
+            raise
+        except CallError as error:
+            raise ExportError(str(error)) from None
+        except Exception as error:  # Any of several libraries may fail, in its own way.
+            raise ExportError(
+                f"this {type(fitted).__name__} could not be read: {type(error).__name__}: {error}"
+            ) from error

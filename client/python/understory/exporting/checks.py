@@ -24,18 +24,21 @@ class Checker:
         self.original, self.prober = original, prober
         self.sample, self.trees = prober.sample, original.trees
         self.base = self.sample.cells[0]
+        self.piece_rows = max(CELLS_AT_ONCE // self.trees.width, 1)
+        self.answers: list[Array] = []  # The original's, for each piece of the sample.
 
     def _predictions(self, cells: Array) -> Array:
         return self.original.predictions(self.sample.input(cells))
 
     def check_sample(self) -> None:
         """Checks that bundle and original give each sample row the same features and answers."""
-        for rows, cells in self.sample.pieces(max(CELLS_AT_ONCE // self.trees.width, 1)):
+        for rows, cells in self.sample.pieces(self.piece_rows):
             try:
                 answers = self.original.predictions(rows)
             except Exception as error:
                 raise ExportError(f"the model fails on the sample: {error}") from error
             self._check_rows(rows, cells, answers)
+            self.answers.append(answers)
             for row in cells[~self.prober.pass_checks(cells)][:1]:
                 raise ExportError(
                     "the sample has a row with a value that is infinite, which the server would "
@@ -168,7 +171,9 @@ class Checker:
             )
         for rows, answers in runs:
             self._check_rows(self.sample.input(rows), rows, answers)
-        rows, answers = map(np.concatenate, zip(*runs, strict=True))
+        self.record_probes(serving, *map(np.concatenate, zip(*runs, strict=True)))
+
+    def record_probes(self, serving: Serving, rows: Array, answers: Array) -> None:
         usable = np.isfinite(answers).all(axis=1)
         for row, answer in zip(rows[usable], answers[usable], strict=True):
             record = {each.name: record_value(row[i]) for i, each in self.prober.columns.items()}

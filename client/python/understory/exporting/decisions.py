@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from understory.errors import ExportError
@@ -85,8 +86,27 @@ def add_decisions(
 ) -> None:
     """Must run after the original's own calibration and threshold are in `serving.output`."""
     trees, stage = original.trees, serving.output
-    given = settings.classes if settings.classes is not None else list(serving.classes) or None
-    own = _own_labels(original, state, renamed=given is not None)
+    own = _own_labels(original, state, renamed=_given_classes(serving, settings) is not None)
+    if own is not None and not trees.classifies and not stage.HasField("threshold"):
+        stage.threshold = math.nextafter(0.5, 1)  # This tells the server that it is a classifier.
+    name_and_scale(serving, own, settings, trees.tie)
+    if stage.HasField("points") and trees.raw and not stage.calibrators:
+        raise ExportError(
+            "points need a probability, and this model predicts a raw score; calibrate it"
+        )
+
+
+def _given_classes(serving: Serving, settings: Settings) -> list[Any] | None:
+    if settings.classes is None:
+        return list(serving.classes) or None
+    return list(np.asarray(settings.classes, object).tolist())
+
+
+def name_and_scale(
+    serving: Serving, own: list[Any] | None, settings: Settings, tie: float = 0
+) -> None:
+    """Applies classes, threshold and points. `own` has the model's labels, unless it regresses."""
+    stage, given = serving.output, _given_classes(serving, settings)
     asks = settings.threshold is not None or settings.points is not None
     if (asks or stage.HasField("threshold") or stage.HasField("points")) and len(own or ()) != 2:
         raise ExportError("threshold and points are for binary classifiers")
@@ -94,18 +114,12 @@ def add_decisions(
         if given is not None:
             raise ExportError("classes are for classifiers of one target, and this is not one")
         return
-    labels = own if given is None else list(given)
+    labels = own if given is None else given
     _check_renaming(own, labels)
     serving.classes[:], serving.class_type = map(class_name, labels), type_of(labels)
     if settings.threshold is not None:
         if not 0 <= settings.threshold <= 1:
             raise ExportError(f"threshold is {settings.threshold}, but must be a probability")
-        stage.threshold = max(settings.threshold - trees.tie, 0)
-    elif not trees.classifies and not stage.HasField("threshold"):
-        stage.threshold = math.nextafter(0.5, 1)  # This tells the server that it is a classifier.
+        stage.threshold = max(settings.threshold - tie, 0)
     if settings.points is not None:
         stage.points.CopyFrom(_points(settings.points, own, labels))
-    if stage.HasField("points") and trees.raw and not stage.calibrators:
-        raise ExportError(
-            "points need a probability, and this model predicts a raw score; calibrate it"
-        )

@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from understory.errors import ExportError
+from understory.errors import ExportError, NeedsSampleError
 from understory.exporting.trees import EXPORT_MARK, Trees
 from understory.libraries import is_a
 
@@ -44,10 +44,10 @@ def assign_categories(trees: Trees, model: Any, data: Any) -> None:
     if len(positions) == len(lists):
         trees.categories = dict(zip(positions, lists, strict=True))
     elif len(trees.categories) != len(lists):
-        raise ExportError(
+        raise NeedsSampleError(
             f"the model has {len(lists)} lists of categories, but does not say for which columns; "
             "pass sample= with the category dtypes of training"
-        )
+        ).within(model)
 
 
 def read_lightgbm(model: Any) -> Trees:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from understory.errors import ExportError
+from understory.errors import ExportError, NeedsSampleError
 from understory.exporting.encoders import learn_null
 from understory.exporting.from_lightgbm import assign_categories, is_lightgbm
 from understory.exporting.graph import Lookup, Value
@@ -54,10 +54,10 @@ def _sample_for(original: Original, rows: Any) -> Sample:
     trees = original.trees
     if original.steps:
         if rows is None:
-            raise ExportError(
-                "a pipeline is exported with some of its training rows, which show its columns' "
-                "types; pass them as sample= or background="
-            )
+            raise NeedsSampleError(
+                "a pipeline needs some of its training rows, which show its columns' types; pass "
+                "them as sample= or background="
+            ).within(original.estimator)
         names = getattr(original.steps[0][1], "feature_names_in_", None)
         return Sample.read(rows, None if names is None else list(names))
     if rows is None:

@@ -1,4 +1,4 @@
-"""Parses export's serving= argument, and checks it as the server will when it loads the bundle."""
+"""Reads and writes serving.json's keys, and checks them for a client that has no engine to ask."""
 
 import math
 from collections.abc import Collection, Iterable, Mapping
@@ -12,11 +12,21 @@ from understory.v1.bundle_pb2 import Serving
 from understory.v1.preprocessing_pb2 import Preprocessing
 
 
-def parse_serving(keys: Mapping[str, Any]) -> Serving:
+def parse_serving(keys: Mapping[str, Any] | None, earlier: bytes | None = None) -> Serving:
+    """The keys, over those of an earlier serving.json."""
+    serving = Serving(format_version=1)
     try:
-        return json_format.ParseDict(dict(keys), Serving(format_version=1))
+        json_format.Parse((earlier or b"{}").decode("utf-8-sig"), serving)
+        return json_format.ParseDict(dict(keys or {}), serving)
     except json_format.ParseError as error:
         raise ExportError(f"serving: {error}") from None
+
+
+def as_json(message: Any) -> bytes:
+    text = json_format.MessageToJson(
+        message, preserving_proto_field_name=True, indent=1, sort_keys=True
+    )
+    return f"{text}\n".encode()
 
 
 def _check_known(what: str, names: Iterable[str], known: Collection[str]) -> None:

@@ -1,9 +1,13 @@
 """Holds the arguments of export. Importing this module needs none of the optional libraries."""
 
 import math
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
+
+from understory.errors import ExportError
+from understory.inputs.tables import is_parquet
 
 # Says what a custom function computes: one expression, or one for each output in order or by name.
 Declaration = str | Sequence[str] | Mapping[str, str]
@@ -36,13 +40,37 @@ class Points:
 class Settings:
     """See understory.export."""
 
-    backgrounds: Mapping[str, Any]
-    background_sample: int | None
-    sample: Any
-    preprocessing: Any
-    expressions: Declarations
-    credit: Mapping[str, str]
-    classes: Sequence[Any] | None
-    threshold: float | None
-    points: Points | None
-    serving: Mapping[str, Any]
+    background: Any = None
+    background_sample: int | None = 200
+    sample: Any = None
+    preprocessing: Any = None
+    expressions: Declarations | None = None
+    credit: Mapping[str, str] | None = None
+    classes: Sequence[Any] | None = None
+    threshold: float | None = None
+    points: Points | None = None
+    serving: Mapping[str, Any] | None = None
+
+    def __post_init__(self) -> None:
+        if self.background_sample is not None and self.background_sample < 1:
+            raise ExportError(
+                f"background_sample is {self.background_sample}, but must be at least 1 or None"
+            )
+
+    @property
+    def asks_anything(self) -> bool:
+        """Whether it would change a bundle that is already made."""
+        ignored = ("background_sample", "sample")
+        return any(value is not None for name, value in vars(self).items() if name not in ignored)
+
+    @property
+    def backgrounds(self) -> Mapping[str, Any]:
+        if isinstance(self.background, Mapping) and all(map(_is_table, self.background.values())):
+            return self.background
+        return {} if self.background is None else {"reference": self.background}
+
+
+def _is_table(value: Any) -> bool:
+    is_records = isinstance(value, list) and all(isinstance(row, Mapping) for row in value)
+    is_path = isinstance(value, os.PathLike) or (isinstance(value, str) and is_parquet(value))
+    return is_records or is_path or len(getattr(value, "shape", ())) == 2

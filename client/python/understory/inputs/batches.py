@@ -1,9 +1,8 @@
 """Picks the columns that a model takes from a table, and cuts its rows into batches by bytes."""
 
-import copy
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -42,8 +41,7 @@ def columns_of(state: Preprocessing) -> list[ColumnInfo]:
     ]
 
 
-@dataclass(frozen=True)
-class ColumnMatch:
+class ColumnMatch(NamedTuple):
     """Pairs a column of the caller's table with the model's column that it supplies."""
 
     position: int
@@ -87,6 +85,8 @@ def match_columns(table: Table, wanted: Sequence[ColumnInfo]) -> list[ColumnMatc
 
 def _check(cells: Cells, info: ColumnInfo) -> None:
     """Refuses cells that the server would misread, such as dates that arrive as plain numbers."""
+    if isinstance(cells, Numbers) and not (cells.dates or cells.categorical):
+        return
     where = f'column "{info.name}"'
     if isinstance(cells, Numbers) and cells.dates and info.kind != ColumnInfo.KIND_DATE:
         raise InvalidArgumentError(
@@ -120,13 +120,13 @@ class Batches:
         """Gives each batch with its first row. A sequence is never cut."""
         for first, end, parts in self._runs(start):
             if self.sent is not None:
-                self.sent[first] = [copy.deepcopy(part) for _, part in parts]
-            size = sum(part.nbytes for _, part in parts) / (end - first)
-            step = int(np.clip(USUAL_BYTES // max(size, 1), 1, MOST_ROWS))
+                self.sent[first] = [part.copy() for _, part in parts]
+            size = sum([part.nbytes for _, part in parts]) / (end - first)
+            step = min(int(USUAL_BYTES // max(size, 1)) or 1, MOST_ROWS)
             while start < end:
                 stop = self._boundary(start, min(start + step, end))
                 batch = self._write(parts, first, start, stop)
-                while batch.ByteSize() > MOST_BYTES:
+                while stop - start > 1 and batch.ByteSize() > MOST_BYTES:
                     half = self._boundary(start, (start + stop + 1) // 2)
                     if half == stop:
                         break
@@ -161,13 +161,16 @@ class Batches:
         self.extras.write(start, stop, batch)
         return batch
 
+    def _unmarked(self, part: Part) -> Part:
+        return part.without(self.sentinels) if self.sentinels else part
+
     def _convert(self, cells: Cells, match: ColumnMatch) -> tuple[str, Part]:
         _check(cells, match.info)
-        return match.name, cells.without(self.sentinels)
+        return match.name, self._unmarked(cells)
 
     def _parts(self) -> NamedParts:
         if self.table.matrix is not None:
-            return [("", self.table.matrix.without(self.sentinels))]
+            return [("", self._unmarked(self.table.matrix))]
         matches = match_columns(self.table, self.wanted)
         return [self._convert(self.table.cells(match.position), match) for match in matches]
 

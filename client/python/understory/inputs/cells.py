@@ -1,11 +1,16 @@
-"""Holds whole columns and matrices in batch.proto's layouts, and writes any range of their rows."""
+"""Holds whole columns and matrices in batch.proto's layouts, and writes any range of their rows.
 
+Nothing changes them once they are made. They are not frozen only because that is slow to make.
+"""
+
+import functools
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from understory.v1 import batch_pb2
 
@@ -17,11 +22,18 @@ Sentinels = Sequence[float | str]
 SMALL_DICTIONARY = 4096
 
 
-def as_bytes(values: ArrayLike, dtype: str) -> bytes:
+def as_bytes(values: ArrayLike, dtype: DTypeLike) -> bytes:
     return np.asarray(values, dtype).tobytes()
 
 
-@dataclass(frozen=True)
+@functools.cache
+def _on_wire(dtype: np.dtype[Any]) -> tuple[batch_pb2.DataType, np.dtype[Any]]:
+    if dtype.kind == "f" and dtype.itemsize != 8:
+        dtype = np.dtype(np.float32 if dtype.itemsize < 8 else np.float64)
+    return getattr(batch_pb2, f"DATA_TYPE_{dtype.name.upper()}"), dtype.newbyteorder("<")
+
+
+@dataclass(slots=True)
 class Numbers:
     """A column, or with two dimensions a dense block."""
 
@@ -29,6 +41,7 @@ class Numbers:
     present: Array | None = None
     dates: bool = False  # The values are seconds since 1970.
     categorical: bool = False  # Its library held it as categories.
+    order: "Cells | None" = None  # Those categories from least to greatest, if they are ordered.
 
     @classmethod
     def read(cls, message: batch_pb2.Numbers) -> Self:
@@ -46,6 +59,10 @@ class Numbers:
     def __len__(self) -> int:
         return len(self.values)
 
+    def copy(self) -> "Numbers":
+        """The same cells, safe from later changes to the caller's array."""
+        return Numbers(self.values.copy(), self.present, self.dates, self.categorical, self.order)
+
     def without(self, sentinels: Sentinels) -> Self:
         present = self.present
         for sentinel in sentinels:
@@ -59,19 +76,16 @@ class Numbers:
         present = None if self.present is None else self.present[index]
         return replace(self, values=self.values[index], present=present)
 
-    def take(self, codes: Array) -> Self:
+    def take(self, codes: Array, ordered: bool) -> "Numbers":
         """Reads this as a list of categories. A negative code is missing."""
         if len(self) == 0:
-            return replace(self, values=np.full(len(codes), np.nan), present=None, categorical=True)
+            return Numbers(np.full(len(codes), np.nan), None, self.dates, True)
         present = codes >= 0 if self.present is None else (codes >= 0) & self.present[codes]
-        return replace(self, values=self.values[codes], present=present, categorical=True)
+        return Numbers(self.values[codes], present, self.dates, True, self if ordered else None)
 
     def write(self, start: int, stop: int, message: batch_pb2.Numbers) -> None:
-        dtype = self.values.dtype
-        if dtype.kind == "f" and dtype.itemsize != 8:
-            dtype = np.dtype(np.float32 if dtype.itemsize < 8 else np.float64)
-        message.type = getattr(batch_pb2, f"DATA_TYPE_{dtype.name.upper()}")
-        message.values = as_bytes(self.values[start:stop], dtype.newbyteorder("<").str)
+        message.type, dtype = _on_wire(self.values.dtype)
+        message.values = as_bytes(self.values[start:stop], dtype)
         if self.present is not None and not self.present[start:stop].all():
             message.validity = np.packbits(self.present[start:stop], bitorder="little").tobytes()
 
@@ -82,7 +96,7 @@ class Numbers:
         return np.where(self.present, self.values, np.nan)
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Text:
     """A column of text: a dictionary of UTF-8 strings, and each row's position in it or -1."""
 
@@ -90,12 +104,14 @@ class Text:
     offsets: Array
     indices: Array
     categorical: bool = False
+    order: "Cells | None" = None
     first_number: int | None = None  # If some cells were numbers, the row of the first.
 
     @classmethod
     def of(cls, strings: Sequence[str], indices: Array) -> Self:
         encoded = list(map(str.encode, strings))
-        return cls(b"".join(encoded), np.cumsum([0, *map(len, encoded)]), indices)
+        offsets = np.array([0, *itertools.accumulate(map(len, encoded))])
+        return cls(b"".join(encoded), offsets, indices)
 
     @classmethod
     def read(cls, message: batch_pb2.Text) -> Self:
@@ -110,6 +126,9 @@ class Text:
 
     def __len__(self) -> int:
         return len(self.indices)
+
+    def copy(self) -> Self:
+        return self  # It shares nothing that its caller could change.
 
     def strings(self) -> list[str]:
         pieces = map(self.values.__getitem__, map(slice, self.offsets[:-1], self.offsets[1:]))
@@ -127,8 +146,10 @@ class Text:
     def pick(self, rows: Array) -> Self:
         return replace(self, indices=self.indices[rows])
 
-    def take(self, codes: Array) -> Self:
-        return replace(self, indices=np.append(self.indices, -1)[codes], categorical=True)
+    def take(self, codes: Array, ordered: bool) -> "Text":
+        indices = np.concatenate([self.indices, [-1]])[codes]
+        order = self if ordered else None
+        return Text(self.values, self.offsets, indices, True, order, self.first_number)
 
     def write(self, start: int, stop: int, message: batch_pb2.Text) -> None:
         values, offsets, indices = self.values, self.offsets, self.indices[start:stop]
@@ -153,7 +174,7 @@ def _forms(mark: float | str) -> list[float | str]:
     return [float(mark), int(mark)] if float(mark).is_integer() else [mark]
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Sparse:
     """A matrix in compressed sparse row form, with rising indices."""
 
@@ -165,6 +186,9 @@ class Sparse:
     @property
     def nbytes(self) -> int:
         return 4 * (len(self.offsets) + len(self.indices)) + self.entries.nbytes
+
+    def copy(self) -> "Sparse":
+        return Sparse(self.offsets.copy(), self.indices.copy(), self.entries.copy(), self.width)
 
     def without(self, sentinels: Sentinels) -> Self:
         return replace(self, entries=self.entries.without(sentinels))

@@ -1,25 +1,33 @@
 """Converts one column of pandas, Polars, Arrow or any other library to Cells."""
 
+import contextlib
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from understory.errors import InvalidArgumentError
-from understory.inputs.arrays import from_numpy, from_objects, objects_of, seconds_of
+from understory.inputs.arrays import from_list, from_numpy, seconds_of
 from understory.inputs.cells import Cells, Numbers, Text
 from understory.inputs.devices import is_foreign, to_host
 from understory.libraries import is_a
 
+# Up to this many texts are quicker to read one by one than through Arrow's kernels.
+FEW_TEXTS = 64
+CELL_TYPES = (str, bytes, int, float, np.generic)
+
 
 def is_column(value: object) -> bool:
-    if isinstance(value, str | bytes | np.generic):
+    if value is None or isinstance(value, CELL_TYPES):
         return False
     return isinstance(value, Sequence) or hasattr(value, "__array__") or is_foreign(value)
 
 
 def cells_of(column: Any) -> Cells:
+    if isinstance(column, list):
+        return from_list(column)
     if is_a(column, "pandas", "Series", "Index"):
         return _from_pandas(column.array)
     if is_a(column, "pandas.api.extensions", "ExtensionArray"):
@@ -29,7 +37,7 @@ def cells_of(column: Any) -> Cells:
     if is_a(column, "pyarrow", "Array", "ChunkedArray"):
         return _from_arrow(column)
     if isinstance(column, Sequence):
-        return from_objects(objects_of(column, len(column)))
+        return from_list(column)
     array = to_host(column) if is_foreign(column) else np.asanyarray(column)
     if array.ndim != 1:
         raise InvalidArgumentError(f"its shape is {array.shape}, but a column has one dimension")
@@ -42,7 +50,7 @@ def _unsupported(kind: object) -> InvalidArgumentError:
 
 def _from_pandas(array: Any) -> Cells:
     if is_a(array, "pandas", "Categorical"):
-        return cells_of(array.categories).take(array.codes)
+        return cells_of(array.categories).take(array.codes, array.ordered)
     if is_a(array, "pandas.arrays", "ArrowExtensionArray"):
         return _from_arrow(array.__arrow_array__())
     if is_a(array, "pandas.arrays", "IntegerArray", "FloatingArray", "BooleanArray"):
@@ -57,6 +65,9 @@ def _from_arrow(array: Any) -> Cells:
     arrow = sys.modules["pyarrow"]
     kind, types = array.type, arrow.types
     is_text = str(kind) in ("string", "large_string", "string_view")
+    if is_text and 0 < len(array) <= FEW_TEXTS:
+        with contextlib.suppress(UnicodeError):
+            return from_list(array.to_pylist())
     if is_text or str(kind) in ("binary", "large_binary", "binary_view"):
         try:
             array = array.cast(arrow.large_string())
@@ -66,7 +77,7 @@ def _from_arrow(array: Any) -> Cells:
         array = array.combine_chunks()
     if types.is_dictionary(kind):
         codes = array.indices.cast(arrow.int64()).fill_null(-1).to_numpy()
-        return _from_arrow(array.dictionary).take(codes)
+        return _from_arrow(array.dictionary).take(codes, kind.ordered)
     if types.is_large_string(array.type):
         return _arrow_text(array.dictionary_encode())
     if types.is_timestamp(kind) or types.is_date(kind):
@@ -100,8 +111,9 @@ def _from_polars(series: Any) -> Cells:
     if kind in (polars.String, polars.Categorical, polars.Enum):
         series = series.cast(polars.String)
         strings = series.drop_nulls().unique(maintain_order=True)
+        order = from_list(kind.categories.to_list()) if kind == polars.Enum else None
         codes = series.cast(polars.Enum(strings)).to_physical().cast(polars.Int32).fill_null(-1)
-        return Text.of(strings.to_list(), codes.to_numpy())
+        return replace(Text.of(strings.to_list(), codes.to_numpy()), order=order)
     if kind == polars.Decimal:
         series = series.cast(polars.String).cast(polars.Float64)
     elif kind == polars.Null:

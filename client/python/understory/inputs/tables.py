@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from understory.errors import InvalidArgumentError
-from understory.inputs.arrays import from_numpy, objects_of
+from understory.inputs.arrays import from_numpy, is_masked
 from understory.inputs.cells import Array, Cells, Numbers, Part, Sparse
 from understory.inputs.columns import cells_of, is_column
 from understory.inputs.devices import is_foreign, to_host
@@ -52,8 +52,12 @@ def column_name(label: Any) -> str:
 
 
 def table_of(rows: Any) -> Table:
+    if type(rows) is np.ndarray:
+        return _from_array(rows)
+    if isinstance(rows, dict):
+        return _from_mapping(rows)
     if is_a(rows, "pandas", "DataFrame"):
-        return Table(len(rows), list(rows.columns), lambda i: rows.iloc[:, i], rows.index)
+        return Table(len(rows), rows.columns.tolist(), lambda i: rows.iloc[:, i], rows.index)
     if is_a(rows, "polars", "LazyFrame"):
         rows = rows.collect()
     if is_a(rows, "polars", "DataFrame"):
@@ -90,7 +94,7 @@ def _from_array(array: Array) -> Table:
     if (names := array.dtype.names) and array.ndim == 1:
         return Table(len(array), names, lambda i: array[names[i]])
     _check_matrix(array.shape)
-    plain = array if np.ma.isMaskedArray(array) else np.asarray(array)
+    plain = array if is_masked(array) else np.asarray(array)
     matrix = from_numpy(plain) if plain.dtype.kind in "biuf" else None
     return Table(len(plain), range(plain.shape[1]), lambda i: plain[:, i], matrix=matrix)
 
@@ -110,9 +114,9 @@ def _from_sparse(matrix: Any) -> Table:
 
 def _from_mapping(mapping: Mapping[Any, Any]) -> Table:
     """Reads a dict of columns, or a dict of cells as one row."""
-    if not any(map(is_column, mapping.values())):
-        return _from_list([mapping])
     names = list(mapping)
+    if not any(map(is_column, mapping.values())):
+        return Table(1, names, lambda i: [mapping[names[i]]], ordered=False)
     columns = [
         to_host(column) if is_foreign(column) and not hasattr(column, "__len__") else column
         for column in mapping.values()
@@ -136,14 +140,14 @@ def _from_list(rows: Sequence[Any]) -> Table:
     return Table(len(rows), range(len(rows[0])), lambda i: _values_at(rows, i))
 
 
-def _values_at(rows: Sequence[Any], key: object) -> Array:
+def _values_at(rows: Sequence[Any], key: object) -> list[Any]:
     if isinstance(rows[0], Mapping):
         has_key = list(map(operator.contains, rows, itertools.repeat(key)))
         if not all(has_key):
             row = has_key.index(False)
             message = f"row {row + 1} lacks it; give None if it is missing"
             raise InvalidArgumentError(message).at("absent", row)
-    return objects_of(map(operator.itemgetter(key), rows), len(rows))
+    return list(map(operator.itemgetter(key), rows))
 
 
 def is_parquet(text: str) -> bool:

@@ -1,13 +1,14 @@
 """What several kinds of result have in common."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, NamedTuple, Self, cast
 
 import numpy as np
 
 from understory.inputs.cells import Array
 from understory.libraries import need
+from understory.results.display import SHOWN_ROWS, Shown
 from understory.v1.inference_pb2 import ModelVersion
 
 if TYPE_CHECKING:
@@ -45,11 +46,38 @@ class Counts(NamedTuple):
     unseen: int
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
-class RowResults:
-    index: Any = field(repr=False)  # The caller's, if the rows had one.
-    problems: list[Problem] = field(repr=False)
-    counts: dict[str, Counts] = field(repr=False)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Explained:
+    """How contributions were worked out, and what they add up to."""
+
+    method: str
+    background: str | None  # Its name in the bundle, or how many rows were given.
+    unit: str  # As it was asked for, such as "margin".
+    scale: str  # What that is for this model, such as "log-odds" or "probability".
+
+    def _manner(self, subject: str) -> str:
+        against = "" if self.background is None else f', against the background "{self.background}"'
+        return (
+            f'Contributions are to the {self.scale}{subject} (unit "{self.unit}"), '
+            f"by the {self.method} method{against or ', with no background'}."
+        )
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class RowResults(Shown):
+    index: Any  # The caller's, if the rows had one.
+    problems: list[Problem]
+    counts: dict[str, Counts]
+
+    def _head(self, rows: int = SHOWN_ROWS) -> Self:
+        """The first rows, for a table."""
+        parts = {name: getattr(self, name) for name in self.__dataclass_fields__}
+        cut = {
+            name: part[:rows]
+            for name, part in parts.items()
+            if isinstance(part, np.ndarray) or (name in ("index", "reasons") and part is not None)
+        }
+        return replace(self, **cut, problems=[each for each in self.problems if each.row < rows])
 
     def _problem_texts(self, rows: int) -> Array:
         """For a table: what is wrong with each row, or empty text."""
@@ -63,6 +91,15 @@ class RowResults:
 def frame_of(data: Any, index: Any = None, columns: Any = None) -> "pandas.DataFrame":
     library = need("pandas", "A DataFrame")
     return cast("pandas.DataFrame", library.DataFrame(data, index=index, columns=columns))
+
+
+def count_of(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def of_classes(classes: Sequence[str], outputs: int) -> str:
+    """Says, after the name of a scale, which classes it is about."""
+    return "" if not classes else f' of "{classes[-1]}"' if outputs == 1 else " of each class"
 
 
 def word_of(enum: Any, value: int) -> str:

@@ -1,19 +1,21 @@
 """What transform returns."""
 
 import functools
-from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from understory.inputs.cells import Array
-from understory.results.common import RowResults, Version, frame_of
+from understory.results.common import RowResults, Version, count_of, frame_of
 from understory.results.fitted import Fitted
 
 if TYPE_CHECKING:
     import pandas
+
+Decode = Callable[[Version | Fitted, "Features"], dict[str, Array]]
 
 
 class MiniBatch(NamedTuple):
@@ -22,7 +24,7 @@ class MiniBatch(NamedTuple):
     targets: Array | None
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Features(RowResults):
     """A training matrix. As an array or through DLPack it is `matrix`."""
 
@@ -34,12 +36,12 @@ class Features(RowResults):
     continuous: Array  # float64 [row, feature], with NaN for missing.
     targets: Array | None
     label: str
-    _source: str | Fitted = field(repr=False)
-    _connect: Any = field(repr=False)  # Makes a blocking client, for `show`.
+    _source: Version | Fitted
+    _decode: Decode | None  # For `show`.
 
     def __getstate__(self) -> dict[str, Any]:
         """Leaves out the connection, with its token and key."""
-        return self.__dict__ | {"_connect": None}
+        return self.__dict__ | {"_decode": None}
 
     def __len__(self) -> int:
         return len(self.continuous)
@@ -99,15 +101,13 @@ class Features(RowResults):
         return (gather(order[start : start + size]) for start in range(0, end, size))
 
     def show(self, rows: int = 10) -> "pandas.DataFrame":
-        """The first rows, decoded by the server back to their columns. It always blocks."""
-        if self._connect is None:
+        """The first rows, decoded back to their columns. It always blocks."""
+        if self._decode is None:
             raise ValueError("features that were pickled have no connection; use Client.decode")
-        head = replace(
-            self,
-            categories=self.categories[:rows],
-            continuous=self.continuous[:rows],
-            targets=None if self.targets is None else self.targets[:rows],
+        head = self._head(rows)
+        return frame_of(self._decode(self._source, head), head.index)
+
+    def _caption(self) -> str:
+        return (
+            f"Features of {count_of(len(self), 'row')}, by {self.model or 'fitted preprocessing'}."
         )
-        with self._connect() as client:
-            columns = client.decode(self._source, head)
-        return frame_of(columns, None if self.index is None else self.index[:rows])

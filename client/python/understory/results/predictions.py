@@ -1,14 +1,21 @@
 """What predict returns."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from understory.inputs.cells import Array
-from understory.results.common import RowResults, Version, frame_of, output_names
+from understory.results.common import (
+    RowResults,
+    Version,
+    count_of,
+    frame_of,
+    of_classes,
+    output_names,
+)
 from understory.v1 import batch_pb2
 
 if TYPE_CHECKING:
@@ -19,6 +26,11 @@ LABELS_FROM_NAMES: dict[int, Callable[[str], Any]] = {
     batch_pb2.VALUE_TYPE_REAL: float,
     batch_pb2.VALUE_TYPE_BOOLEAN: lambda name: name.lower() == "true",
 }
+
+
+def labels_of(classes: list[str], class_type: int) -> list[Any]:
+    """The classes, with the type that they had in training."""
+    return list(map(LABELS_FROM_NAMES.get(class_type, str), classes))
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +44,7 @@ class Totals:
     contributions: Array | None
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Predictions(RowResults):
     """Arrays are [row], or [row, output] if there are several outputs. A rejected row has NaN."""
 
@@ -40,16 +52,30 @@ class Predictions(RowResults):
     classes: list[str]
     gives_probabilities: bool
     margin: Array
+    margin_scale: str  # What the margin is, such as "log-odds" or "probability".
     prediction: Array  # After the link and the bundle's output stage.
     class_index: Array | None  # A classifier's decision among `classes`; -1 for a rejected row.
     score: Array | None  # If the bundle has a scale of points.
     ranks: Array | None
     totals: Totals | None
-    _class_type: int = field(repr=False)
-    _expects_problems: bool = field(repr=False)  # The call or the model's rules allow for them.
+    _class_type: int
+    _expects_problems: bool  # The call or the model's rules allow for them.
 
     def __len__(self) -> int:
         return len(self.margin)
+
+    def _of_classes(self) -> str:
+        return of_classes(self.classes, len(self.outputs))
+
+    def _caption(self) -> str:
+        flagged = len({problem.row for problem in self.problems})
+        return (
+            f"{type(self).__name__} for {count_of(len(self), 'row')}, by {self.model}"
+            f"{f' ({flagged:,} flagged or rejected)' if flagged else ''}. {self._meaning()}"
+        )
+
+    def _meaning(self) -> str:
+        return f"The margin is the {self.margin_scale}{self._of_classes()}."
 
     @property
     def outputs(self) -> list[str]:
@@ -61,9 +87,8 @@ class Predictions(RowResults):
         """Each row's decision, with the type of the training labels. A rejected row has None."""
         if self.class_index is None:
             return None
-        read = LABELS_FROM_NAMES.get(self._class_type)
-        labels = list(map(read or str, self.classes))
-        is_plain = read is not None and (self.class_index >= 0).all()
+        labels = labels_of(self.classes, self._class_type)
+        is_plain = self._class_type in LABELS_FROM_NAMES and (self.class_index >= 0).all()
         choices = np.array(labels) if is_plain else np.array([*labels, None], object)
         decided: Array = choices[self.class_index]
         return decided

@@ -2,12 +2,12 @@
 
 import json
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from google.protobuf import json_format
 
-from understory.results.common import frame_of
+from understory.results.common import Explained, frame_of
 from understory.results.predictions import Predictions
 from understory.v1 import explanation_pb2
 
@@ -18,10 +18,12 @@ COLUMNS = ["outcome", "rank", "name", "value", "number", "contribution", "code",
 NO_REASON = ["", 0, "", "", math.nan, math.nan, "", ""]
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
-class Reasons(Predictions):
-    reasons: list[explanation_pb2.Reasons] = field(repr=False)  # One for each row.
-    unit: str
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Reasons(Explained, Predictions):
+    reasons: list[explanation_pb2.Reasons]  # One for each row.
+
+    def _meaning(self) -> str:
+        return self._manner(" of the outcome" if self.classes else "")
 
     def to_pandas(self) -> "pandas.DataFrame":
         """A line for each reason, the strongest first, under its row's index.

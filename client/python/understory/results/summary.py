@@ -1,29 +1,36 @@
 """What summarize returns."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from understory.inputs.cells import Array
-from understory.results.common import Counts, Version, frame_of, output_names, word_of
-from understory.v1.explanation_pb2 import Method, Pair, Unit
+from understory.results.common import (
+    Counts,
+    Explained,
+    Version,
+    count_of,
+    frame_of,
+    of_classes,
+    output_names,
+)
+from understory.results.display import MOST_LINES, Shown
+from understory.v1.explanation_pb2 import Pair
 from understory.v1.inference_pb2 import SummarizeResponse
 
 if TYPE_CHECKING:
     import pandas
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
-class Summary:
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Summary(Explained, Shown):
     """Weighted means over all rows. Arrays are [name], or [name, output] with several outputs."""
 
     model: Version
     rows: int
     rejected: int
     weight: float
-    method: str
-    unit: str
     outputs: list[str]
     names: list[str]
     baseline: Array
@@ -34,9 +41,10 @@ class Summary:
     rmse: float | None
     log_loss: float | None
     accuracy: float | None
+    _classes: list[str]
 
     @classmethod
-    def of(cls, reply: SummarizeResponse, classes: list[str]) -> Self:
+    def of(cls, reply: SummarizeResponse, classes: list[str], manner: dict[str, Any]) -> Self:
         outputs = len(reply.baseline)
         shape = (-1,) if outputs == 1 else (-1, outputs)
         return cls(
@@ -44,8 +52,8 @@ class Summary:
             rows=reply.rows,
             rejected=reply.rejected,
             weight=reply.weight,
-            method=word_of(Method, reply.options.method) or "path",
-            unit=word_of(Unit, reply.options.unit) or "margin",
+            **manner,
+            _classes=classes,
             outputs=output_names(classes, outputs),
             names=[each.name for each in reply.importances],
             baseline=np.reshape(reply.baseline, shape)[0],
@@ -57,6 +65,16 @@ class Summary:
             log_loss=reply.log_loss if reply.HasField("log_loss") else None,
             accuracy=reply.accuracy if reply.HasField("accuracy") else None,
         )
+
+    def _caption(self) -> str:
+        manner = self._manner(of_classes(self._classes, len(self.outputs)))
+        return (
+            f"Summary of {count_of(self.rows, 'row')}, by {self.model}, strongest first. {manner}"
+        )
+
+    def _table(self) -> "pandas.DataFrame":
+        strength = self.mean_absolute.reshape(len(self.names), len(self.outputs)).sum(axis=1)
+        return self.to_pandas().iloc[np.argsort(-strength, kind="stable")[:MOST_LINES]]
 
     def to_pandas(self) -> "pandas.DataFrame":
         """A line for each name, in the model's order."""

@@ -1,0 +1,177 @@
+"""Runs calls on the engine within this process. Only the distribution understory-engine has one."""
+
+import functools
+import importlib.util
+import itertools
+import os
+import threading
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, Self
+
+import grpc
+
+from understory.calls.call import METHODS, Call
+from understory.calls.connection import error_of
+from understory.calls.description import Description
+from understory.errors import CallError, DeadlineExceededError, InvalidArgumentError
+from understory.v1.models_pb2 import GetModelResponse, Model
+
+if TYPE_CHECKING:
+    from understory_engine.native import Handle
+
+Device = Literal["auto", "cpu", "cuda"]
+
+MOST_THREADS = 1024
+CODES = {code.value[0]: code for code in grpc.StatusCode}
+
+_keys = map("local{}".format, itertools.count())
+_loading = threading.Lock()
+
+
+def is_installed() -> bool:
+    return importlib.util.find_spec("understory_engine") is not None
+
+
+def _native() -> Any:
+    if not is_installed():
+        raise ModuleNotFoundError(
+            "this needs the engine, which understory-client leaves out; uninstall that, and install "
+            "the understory_engine wheel or the root of Understory's repository"
+        )
+    return importlib.import_module("understory_engine.native")
+
+
+def _error(failure: Exception) -> CallError:
+    code, message, details = failure.args
+    return error_of(CODES[code], message.decode(errors="replace"), details)
+
+
+@dataclass(frozen=True)
+class Bundle:
+    """One version of a model in memory."""
+
+    files: tuple[tuple[str, bytes], ...]  # By name, with the model file first.
+    name: str = "local"
+    version: int = 1
+    folder: str = ""  # Where it was read, for messages.
+
+    @classmethod
+    def read(cls, path: str | os.PathLike[str]) -> Self:
+        """Reads a version's folder, or a model file with any of our files that are beside it."""
+        native = _native()
+        try:
+            folder, model, *contents = native.read(os.fsencode(Path(path).expanduser()))
+        except native.Error as failure:
+            raise _error(failure) from None
+        except ValueError as error:
+            raise InvalidArgumentError(f"{path!r} is not a path: {error}") from None
+        names = (os.fsdecode(model), "preprocessing.json", "serving.json")
+        files = tuple(each for each in zip(names, contents, strict=True) if each[1] is not None)
+        place = Path(os.fsdecode(folder))
+        *_, name, number = "", *Path(os.path.abspath(place)).parts  # noqa: PTH100 - Links keep their names.
+        if (
+            number.isascii()
+            and number.isdecimal()
+            and 0 < int(number) < 2**32
+            and name.isprintable()
+        ):
+            return cls(files, name, int(number), str(place))
+        return cls(files, folder=str(place))
+
+
+@functools.cache
+def _host(device: Device, threads: int) -> "Handle":
+    """Models with the same settings share their threads."""
+    host: Handle = _native().open(device != "cpu", device == "cuda", threads)
+    return host
+
+
+def _usual_threads() -> int:
+    """0 for every core, unless a library such as joblib or Dask has shared them among workers."""
+    limit = os.environ.get("OMP_NUM_THREADS", "")
+    return min(int(limit), MOST_THREADS) if limit.isdecimal() else 0
+
+
+def check_settings(device: Device, threads: int | None) -> None:
+    _native()
+    if device not in ("auto", "cpu", "cuda"):
+        raise InvalidArgumentError(f"device is {device!r}; the choices are auto, cpu, cuda")
+    if threads is not None and not (isinstance(threads, int) and 1 <= threads <= MOST_THREADS):
+        raise InvalidArgumentError(f"threads is {threads!r}; give 1 to {MOST_THREADS}, or None")
+
+
+class Resident:
+    """A bundle that the engine holds, for as long as this lives, and in this process alone."""
+
+    def __init__(self, bundle: Bundle, device: Device, threads: int | None) -> None:
+        self._native, self.key, self.process = _native(), next(_keys), os.getpid()
+        worker = ThreadPoolExecutor(1)  # A load cannot be stopped, but the wait for it can.
+        try:
+            loaded = worker.submit(self._load, bundle, device, threads or _usual_threads())
+            self._handle, described = loaded.result()
+        except self._native.Error as failure:
+            raise _error(failure) from None
+        finally:
+            worker.shutdown(wait=False)
+        self.description = Description(Model.FromString(described))
+
+    def _load(self, bundle: Bundle, device: Device, threads: int) -> "tuple[Handle, bytes]":
+        (name, model), beside = bundle.files[0], dict(bundle.files[1:])
+        ours = beside.get("preprocessing.json"), beside.get("serving.json")
+        files = (os.fsencode(bundle.folder), os.fsencode(name), model, *ours)
+        with _loading:
+            host = _host(device, threads)
+            loaded: tuple[Handle, bytes] = self._native.load(
+                host, self.key, bundle.name, bundle.version, files
+            )
+        return loaded
+
+    def perform(self, deadline: float | None, call: Call) -> Any:
+        """Makes the call, and returns its reply if it has only one."""
+        if call.method == "GetModel":
+            return GetModelResponse(model=self.description.message)
+        parse_reply, requests = METHODS[call.method].parse_reply, call.requests()
+        step, running = self._native.step, self._native.start(self._handle, call.method)
+        try:
+            event: bytes | bool | None = True
+            while event is not None:
+                if deadline is not None and time.monotonic() > deadline:
+                    raise DeadlineExceededError("the timeout passed")
+                event = step(running, _next_request(requests) if event is True else None)
+                if isinstance(event, bytes):
+                    if call.receive is None:
+                        return parse_reply(event)
+                    call.receive(parse_reply(event))
+        except self._native.Error as failure:
+            error = _error(failure)
+            error.version = self.description.version.version
+            raise error from None
+        finally:
+            del running  # That stops its work, which a traceback would otherwise keep going.
+
+
+def _next_request(requests: Iterator[Any]) -> bytes:
+    request = next(requests, None)
+    return b"" if request is None else bytes(request.SerializeToString())
+
+
+# A worker is sent the same model with each of its tasks, so it keeps the last few loaded.
+shared_resident = functools.lru_cache(maxsize=4)(Resident)
+
+
+def _after_fork() -> None:
+    """A child has none of the engine's threads, so it starts afresh."""
+    _loading.release()
+    _host.cache_clear()
+    shared_resident.cache_clear()
+
+
+if hasattr(os, "register_at_fork"):
+    # A load takes locks within libraries, which a child would find held for ever.
+    os.register_at_fork(
+        before=_loading.acquire, after_in_parent=_loading.release, after_in_child=_after_fork
+    )

@@ -1,0 +1,157 @@
+"""A model in this process, which answers as a Client does for one on a server."""
+
+import functools
+import os
+import time
+from collections.abc import Callable
+from typing import Any, Self, Unpack
+
+from understory import engine
+from understory.calls import models, scoring, training
+from understory.calls import options as o
+from understory.calls.call import Operation, T, run
+from understory.calls.versions import Catalog
+from understory.errors import NotFoundError
+from understory.inputs.cells import Array
+from understory.results.common import Version, count_of
+from understory.results.display import printable
+from understory.results.explanation import Explanation
+from understory.results.features import Features
+from understory.results.fitted import Fitted
+from understory.results.predictions import Predictions
+from understory.results.reasons import Reasons
+from understory.results.summary import Summary
+from understory.v1 import models_pb2
+
+
+class Model:
+    """What understory.load returns. It has Client's methods, without the model's name.
+
+    Threads may share one. It can be pickled, with its files, and used after a fork.
+    """
+
+    def __init__(self, bundle: engine.Bundle, device: engine.Device, threads: int | None) -> None:
+        self._bundle, self._device, self._threads = bundle, device, threads
+        self._load: Callable[..., engine.Resident] = engine.Resident
+        self._resident: engine.Resident | None = None
+        self._is_unloaded = False
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_load": None, "_resident": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state, _load=engine.shared_resident)
+
+    def __repr__(self) -> str:
+        if self._is_unloaded:
+            return "<understory.Model, unloaded>"
+        about = self._open().description
+        info = about.message
+        return printable(
+            f"<understory.Model {about.version}: {info.library}, {count_of(info.trees, 'tree')}, "
+            f"{count_of(len(about.columns), 'column')}, margins in {info.margin_scale}, "
+            f"on {info.device}>"
+        )
+
+    def _open(self) -> engine.Resident:
+        resident = self._resident
+        if resident is None or resident.process != os.getpid():
+            if self._is_unloaded:
+                raise NotFoundError("the model was unloaded; call load_model")
+            resident = self._resident = self._load(self._bundle, self._device, self._threads)
+        return resident
+
+    def _run(self, start: Callable[[Catalog, str], Operation[T]], options: Any, kind: type) -> T:
+        o.check_names(options, kind)
+        timeout, resident = options.get("timeout"), self._open()
+        deadline = None if timeout is None else time.monotonic() + timeout
+        operation = start({resident.key: [resident.description]}, resident.key)
+        return run(operation, functools.partial(resident.perform, deadline))
+
+    def predict(self, rows: o.Rows, **options: Unpack[o.PredictOptions]) -> Predictions:
+        """Each row's margin, prediction, score and predicted class."""
+        return self._run(lambda *us: scoring.predict(*us, rows, options), options, o.PredictOptions)
+
+    def explain(self, rows: o.Rows, **options: Unpack[o.ExplainOptions]) -> Explanation:
+        """What predict returns, and also each column's exact SHAP contribution."""
+        return self._run(lambda *us: scoring.explain(*us, rows, options), options, o.ExplainOptions)
+
+    def reasons(self, rows: o.Rows, **options: Unpack[o.ReasonOptions]) -> Reasons:
+        """The few columns that did most for or against each row's outcome."""
+        return self._run(lambda *us: scoring.reasons(*us, rows, options), options, o.ReasonOptions)
+
+    def summarize(self, rows: o.Rows, **options: Unpack[o.SummarizeOptions]) -> Summary:
+        """Mean contributions over all rows, and with labels the model's error."""
+        start = functools.partial(scoring.summarize, rows=rows, options=options)
+        return self._run(start, options, o.SummarizeOptions)
+
+    def fit(self, rows: o.Rows, **options: Unpack[o.FitOptions]) -> Fitted:
+        """Fits fastai's FillMissing, Categorify and Normalize. The model plays no part."""
+        return self._run(lambda *_: training.fit(rows, options), options, o.FitOptions)
+
+    def transform(
+        self, rows: o.Rows, fitted_rows: o.Rows = None, /, **options: Unpack[o.TransformOptions]
+    ) -> Features:
+        """Turns raw rows into the model's features, or as transform(fitted, rows) into fit's."""
+        fitted, rows = _source_and_rows(rows, fitted_rows)
+
+        def start(catalog: Catalog, key: str) -> Operation[Features]:
+            return training.transform(catalog, fitted or key, rows, options, self._decode)
+
+        return self._run(start, options, o.TransformOptions)
+
+    def decode(
+        self,
+        features: o.Rows,
+        fitted_features: o.Rows = None,
+        /,
+        **options: Unpack[o.DecodeOptions],
+    ) -> dict[str, Array]:
+        """Reverses transform, and takes the same two forms."""
+        fitted, features = _source_and_rows(features, fitted_features)
+
+        def start(catalog: Catalog, key: str) -> Operation[dict[str, Array]]:
+            return training.decode(catalog, fitted or key, features, options)
+
+        return self._run(start, options, o.DecodeOptions)
+
+    def _decode(self, source: Version | Fitted, features: Features) -> dict[str, Array]:
+        return (
+            self.decode(source, features) if isinstance(source, Fitted) else self.decode(features)
+        )
+
+    def get_model(self, **options: Unpack[o.CallOptions]) -> models_pb2.Model:
+        """Describes the model: its columns, classes, groupings, backgrounds and more."""
+        return self._run(lambda _, key: models.get_model(key), options, o.CallOptions)
+
+    def list_models(self, **options: Unpack[o.CallOptions]) -> list[models_pb2.ModelStatus]:
+        """This one version, unless it was unloaded."""
+        if self._is_unloaded:
+            return []
+        return [models_pb2.ModelStatus(model=self.get_model(**options).id, serving=True)]
+
+    def load_model(self, **options: Unpack[o.CallOptions]) -> list[models_pb2.ModelStatus]:
+        """Undoes unload_model or close, from the files as they were first read."""
+        self._is_unloaded = False
+        return self.list_models(**options)
+
+    def unload_model(self, **options: Unpack[o.CallOptions]) -> list[models_pb2.ModelStatus]:
+        """Frees the compiled model, and refuses calls until load_model."""
+        self._is_unloaded, self._resident = True, None
+        return self.list_models(**options)
+
+    def close(self) -> None:
+        """Frees the compiled model. A later call compiles it again."""
+        self._resident = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *details: object) -> None:
+        self.close()
+
+
+def _source_and_rows(first: Any, second: o.Rows) -> tuple[Fitted | None, o.Rows]:
+    if isinstance(first, Fitted) != (second is not None):
+        raise TypeError("give the rows alone, or the result of fit and then the rows")
+    return (None, first) if second is None else (first, second)

@@ -1,0 +1,211 @@
+"""A stand-in for shap.TreeExplainer. docs/shap.md lists where the two differ."""
+
+import contextlib
+import time
+from typing import Any
+
+import numpy as np
+
+from understory import as_in_shap
+from understory.errors import InvalidArgumentError, NeedsSampleError
+from understory.inputs.batches import match_columns
+from understory.inputs.cells import Array, Cells, Numbers, Text
+from understory.inputs.tables import Table, table_of
+from understory.libraries import need
+from understory.loading import load
+from understory.model import Model
+from understory.results.explanation import Explanation
+from understory.results.plots import plotted
+
+SAMPLE_ROWS = 1000
+
+
+class TreeExplainer:
+    """Explains a model, a pipeline, a model file or a bundle, with shap's shapes and defaults.
+
+    Further keyword arguments, such as `device` and `expressions`, go to understory.load.
+    """
+
+    def __init__(
+        self,
+        model: Any,
+        data: Any = None,
+        model_output: str = "raw",
+        feature_perturbation: str = "auto",
+        feature_names: list[str] | None = None,
+        approximate: bool = False,
+        link: Any = None,
+        linearize_link: Any = None,
+        **loading: Any,
+    ) -> None:
+        as_in_shap.refuse(approximate=approximate, link=link, linearize_link=linearize_link)
+        if loading.keys() & {"background", "background_sample"}:
+            raise InvalidArgumentError("TreeExplainer takes its background as data=")
+        self.feature_perturbation = as_in_shap.method(feature_perturbation, data, model_output)
+        self.model_output, self.feature_names = model_output, feature_names
+        self.data = None if data is None else as_in_shap.background(data)
+        self._options: dict[str, Any] = {"method": "path"}
+        if data is not None:
+            loading |= {"background": self.data, "background_sample": None}
+            self._options = {"unit": as_in_shap.UNITS[model_output]}
+        self._source, self._loading = as_in_shap.source(model, loading), loading
+        # A pipeline that was given no rows learns its columns' types from those that it explains.
+        self._sampled_rows = SAMPLE_ROWS
+        self._trees: Any = None
+        try:
+            self._adopt(load(self._source, **loading))
+        except NeedsSampleError as error:
+            if data is not None or "sample" in loading:
+                raise
+            self._sampled_rows, self._trees = 0, error.estimator
+
+    def _adopt(self, model: Model) -> None:
+        info = model.get_model()
+        if self._options.get("unit") == "prediction" and not info.probabilities:
+            raise InvalidArgumentError(
+                f'model_output="{self.model_output}" is for classifiers that give probabilities'
+            )
+        # As in shap, a binary classifier has both classes only if it is a forest, or is asked to.
+        is_forest = info.library.startswith("Treelite") and "probability" in info.margin_scale
+        self._doubles = info.outputs == 1 and (is_forest or self.model_output == "predict_proba")
+        self._model, self._columns, self._baseline = model, list(info.columns), [*info.baseline]
+        self._names = None if info.positional else [column.name for column in info.columns]
+        if self.data is not None:
+            self._baseline = list(np.ravel(self._background_baseline(info.classes[:1] or [0])))
+
+    def _background_baseline(self, label: Any) -> Any:
+        labels = list(label) if self.model_output == "log_loss" else None
+        row = as_in_shap.first_rows(self.data, 1)
+        return self._model.explain(row, labels=labels, **self._options).baseline[0]
+
+    @property
+    def expected_value(self) -> Any:
+        """The baseline, or an array of one for each output. For the loss, a function of a label."""
+        if self.model_output == "log_loss":
+            return lambda label: self._background_baseline([label])
+        if self._sampled_rows == 0:  # A pipeline's steps have no part in the path's baseline.
+            self._adopt(load(as_in_shap.source(self._trees, {}), device="cpu"))
+        baselines = np.array(self._baseline)
+        return self._outputs(baselines[0] if len(baselines) == 1 else baselines, total=1)
+
+    def _outputs(self, values: Any, total: float = 0) -> Any:
+        """`total` is what the values of a binary classifier's two classes add up to."""
+        return np.stack([total - values, values], axis=-1) if self._doubles else values
+
+    def _explain(self, given: Any, y: Any, pairs: bool) -> tuple[Explanation, as_in_shap.Input]:
+        rows = as_in_shap.read(given)
+        if self._sampled_rows < SAMPLE_ROWS:
+            sample = as_in_shap.first_rows(rows.table, SAMPLE_ROWS)
+            if sample.shape[0] > 2 * self._sampled_rows or self._sampled_rows == 0:
+                self._adopt(load(self._source, sample=sample, **self._loading))
+                self._sampled_rows = sample.shape[0]
+        if rows.names and self._names and rows.names != self._names:
+            raise InvalidArgumentError(f"the columns are {rows.names}, but must be {self._names}")
+        options = self._options | rows.options
+        if self.model_output == "log_loss":
+            if y is None:
+                raise InvalidArgumentError('model_output="log_loss" needs the labels, as y')
+            options["labels"] = np.atleast_1d(y)
+        if pairs:
+            options["interactions"] = "shapley"
+        return self._model.explain(rows.table, **options), rows
+
+    def _places(self, result: Explanation, table: Table) -> tuple[list[int], int]:
+        """Where each contributor goes, and how many places there are.
+
+        Columns go where the caller has them, and any derived features after those.
+        """
+        width, derived = len(table.labels), len(result.names) - len(self._columns)
+        places = list(range(width))
+        if table.matrix is None:
+            places = [match.position for match in match_columns(table, self._columns)]
+        return [*places, *range(width, width + derived)], width + derived
+
+    def _values(self, result: Explanation, rows: as_in_shap.Input) -> Array:
+        pairs = result.interactions
+        values = (result.contributions if pairs is None else pairs).astype(np.float64)
+        places, width = self._places(result, table_of(rows.table))
+        for axis in () if places == list(range(width)) else (1,) if pairs is None else (1, 2):
+            spread = np.zeros((*values.shape[:axis], width, *values.shape[axis + 1 :]))
+            spread[(slice(None),) * axis + (places,)] = values
+            values = spread
+        values = self._outputs(values)
+        return values[0] if rows.is_flat else values
+
+    def shap_values(
+        self,
+        X: Any,  # noqa: N803 - As in shap.
+        y: Any = None,
+        tree_limit: int | None = None,
+        approximate: bool = False,
+        check_additivity: bool = True,
+        from_call: bool = False,
+    ) -> Array:
+        """[row, column], with a last axis for the outputs if there are several."""
+        if tree_limit is not None or approximate:
+            as_in_shap.refuse(tree_limit=tree_limit is not None, approximate=approximate)
+        return self._values(*self._explain(X, y, pairs=False))
+
+    def shap_interaction_values(
+        self,
+        X: Any,  # noqa: N803 - As in shap.
+        y: Any = None,
+        tree_limit: int | None = None,
+    ) -> Array:
+        """[row, column, column], with a last axis for the outputs if there are several."""
+        as_in_shap.refuse(tree_limit=tree_limit is not None)
+        return self._values(*self._explain(X, y, pairs=True))
+
+    def __call__(
+        self,
+        X: Any,  # noqa: N803 - As in shap.
+        y: Any = None,
+        interactions: bool = False,
+        check_additivity: bool = True,
+        approximate: bool = False,
+    ) -> Any:
+        """A shap.Explanation."""
+        shap, start = need("shap", "An Explanation for shap's plots"), time.perf_counter()
+        as_in_shap.refuse(approximate=approximate)
+        result, rows = self._explain(X, y, interactions)
+        data, shown, names = self._for_plots(result, rows.table)
+        first: Any = 0 if rows.is_flat else slice(None)
+        return shap.Explanation(
+            self._values(result, rows),
+            base_values=self._outputs(result.baseline, total=1)[first],
+            data=data[first],
+            display_data=None if shown is None else shown[first],
+            feature_names=names,
+            compute_time=time.perf_counter() - start,
+        )
+
+    def _for_plots(
+        self, result: Explanation, rows: Any
+    ) -> tuple[Any, Array | None, list[Any] | None]:
+        """Returns data, display_data and feature_names. Plain numbers are left as they came."""
+        table = table_of(rows)
+        derived = result.names[len(self._columns) :]
+        width = len(table.labels) + len(derived)
+        known = self.feature_names or list(getattr(self.data, "columns", ())) or self._names
+        labels = list(table.labels) if table.is_named or hasattr(rows, "columns") else known
+        if table.matrix is not None and not derived:
+            return rows.tocsr() if hasattr(rows, "tocsr") else np.asarray(rows), None, labels
+        data = np.full((table.rows, width), np.nan, object)
+        shown = data.copy()
+        for i in range(len(table.labels)):
+            with contextlib.suppress(InvalidArgumentError):  # An unused column may hold anything.
+                data[:, i], shown[:, i] = _as_plotted(table.cells(i))
+        for i, name in enumerate(derived, len(table.labels)):
+            data[:, i] = shown[:, i] = result._plot_data.derived.get(name, np.nan)
+        names = [*(labels or result.names[: len(self._columns)]), *derived]
+        if table.rows and not any(isinstance(each, str) for each in shown[0]):
+            return data.astype(np.float64), None, names
+        return data, shown, names
+
+
+def _as_plotted(cells: Cells) -> tuple[Array, Array]:
+    """As in shap, an unordered column's data is its cells."""
+    if isinstance(cells, Numbers) and cells.order is None and not cells.dates:
+        return cells.to_numpy(), cells.to_numpy()
+    data, shown = plotted(cells)
+    return shown if isinstance(cells, Text) and cells.order is None else data, shown

@@ -1,0 +1,61 @@
+#include "server/local/host.h"
+
+#include <algorithm>
+
+#include "kernels/cpu/cpu.h"
+#include "models/base/status.h"
+#include "models/base/text.h"
+#include "server/scheduler/cpu_quota.h"
+
+namespace understory {
+namespace {
+
+struct LocalMethod {
+  std::string_view name;
+  std::unique_ptr<Call> (*make)(Call::Setting);
+  bool unary = false;
+};
+
+constexpr LocalMethod kLocalMethods[] = {
+    {"Predict", MakePredictCall, true},     {"Explain", MakeExplainCall, true},
+    {"Transform", MakeTransformCall, true}, {"PredictStream", MakePredictCall},
+    {"ExplainStream", MakeExplainCall},     {"TransformStream", MakeTransformCall},
+    {"Summarize", MakeSummarizeCall},       {"Fit", MakeFitCall}};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Host>> Host::Open(absl::StatusOr<Device> gpu, bool gpu_required,
+                                                 int threads) {
+  if (gpu_required) RETURN_IF_ERROR(gpu.status());
+  Devices::Options devices{.cpu = cpu::OpenDevice(),
+                           .gpu_required = gpu_required,
+                           .threads = threads > 0 ? threads : UsableCores(),
+                           .borrows_callers = true};
+  if (gpu.ok()) devices.gpu = *std::move(gpu);
+  return std::make_unique<Host>(std::move(devices));
+}
+
+std::shared_ptr<Budget> Host::AllMemory() {
+  return std::make_shared<Budget>(UsableMemory(), "that is all the memory this process may have");
+}
+
+ServedModel::Loaded Host::Load(const std::string& key, const BundleFiles& files,
+                               const v1::ModelVersion& id) {
+  ASSIGN_OR_RETURN(Bundle bundle, ParseBundle(files, nullptr, memory_->left()));
+  const std::string place = files.folder.empty() ? "." : Printable(files.folder.string());
+  ASSIGN_OR_RETURN(const auto model,
+                   ServedModel::Load(std::move(bundle), place, id, env_.resources));
+  repository_.Publish(
+      key, std::make_shared<Repository::Entry>(Repository::Entry{{{id.version(), {model}}}}));
+  return model;
+}
+
+absl::StatusOr<std::shared_ptr<LocalCall>> Host::Start(std::string_view method) {
+  const auto* found = std::ranges::find(kLocalMethods, method, &LocalMethod::name);
+  if (found == std::end(kLocalMethods)) return Invalid("there is no method ", Quote(method));
+  auto call = std::make_shared<LocalCall>(found->make({env_, found->name, found->unary}));
+  call->Begin();
+  return call;
+}
+
+}  // namespace understory

@@ -8,7 +8,9 @@ LocalCall::Event LocalCall::Step(std::optional<std::string_view> request,
                                  std::chrono::milliseconds patience) {
   if (request) Send(*request);
   Event event = Await(Mutex::Time::clock::now() + patience);
-  if (std::holds_alternative<std::string>(event)) ReplyWritten(true);
+  if (!std::holds_alternative<std::string>(event)) return event;
+  answered_ = call().is_unary();
+  if (!answered_) ReplyWritten(true);
   return event;
 }
 
@@ -38,6 +40,7 @@ LocalCall::Event LocalCall::Await(Mutex::Time deadline) {
 }
 
 void LocalCall::Abandon() {
+  if (answered_) return;
   {
     const MutexLock lock(mutex_);
     abandoned_ = true;

@@ -37,6 +37,7 @@ class LocalCall final : public Stream {
   void Send(std::string_view request);
   Event Await(Mutex::Time deadline);
 
+  bool answered_ = false;  // A unary call is over with its reply.
   Mutex mutex_;
   std::condition_variable changed_;
   bool wants_request_ ABSL_GUARDED_BY(mutex_) = false;

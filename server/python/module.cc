@@ -3,8 +3,8 @@
 // Only bytes cross, so it needs no binding library, and one build suits every CPython from 3.11.
 #define Py_LIMITED_API 0x030B0000  // NOLINT(readability-identifier-naming)
 #define PY_SSIZE_T_CLEAN
+#include <pthread.h>
 #include <python3.12/Python.h>
-#include <unistd.h>
 
 #include "kernels/cuda/cuda.h"
 #include "models/base/status.h"
@@ -18,6 +18,7 @@ namespace {
 constexpr std::chrono::milliseconds kPatience(20);
 
 PyObject* error_type = nullptr;
+int forks = 0;  // How many lie between this process and the one that imported the module.
 
 PyObject* Raise(const absl::Status& status) {
   const std::string details = ErrorDetails(status, "");
@@ -50,7 +51,7 @@ struct Handle {
   Host* host = nullptr;  // Hosts are never freed, since abandoned work may still be running.
   std::shared_ptr<LocalCall> call;
   std::string key;  // Of a loaded model.
-  pid_t process = getpid();
+  int made_after = forks;
 };
 
 constexpr char kHandleName[] = "understory_engine.native.Handle";
@@ -64,7 +65,7 @@ PyObject* Wrap(Handle handle) {
   return PyCapsule_New(new Handle(std::move(handle)), kHandleName, [](PyObject* capsule) {
     Handle* held = nullptr;
     // After a fork, any of its locks may belong to a thread that the child does not have.
-    if (ToHandle(capsule, &held) == 0 || held->process != getpid()) return;
+    if (ToHandle(capsule, &held) == 0 || held->made_after != forks) return;
     if (held->call != nullptr) held->call->Abandon();
     if (!held->key.empty()) held->host->Unload(held->key);
     delete held;
@@ -172,6 +173,7 @@ PyModuleDef definition = {PyModuleDef_HEAD_INIT, "understory_engine.native", nul
 
 PyMODINIT_FUNC PyInit_native() {
   using understory::error_type;
+  pthread_atfork(nullptr, nullptr, [] { ++understory::forks; });
   error_type = PyErr_NewException("understory_engine.native.Error", nullptr, nullptr);
   PyObject* module = PyModule_Create(&understory::definition);
   if (module != nullptr && PyModule_AddObjectRef(module, "Error", error_type) != 0) return nullptr;

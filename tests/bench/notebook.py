@@ -13,7 +13,7 @@ import xgboost
 import understory
 from tests.bench.client import read_adult, serve
 from tests.bench.programs import print_heading, print_row
-from tests.bench.speed import best_turns, largest_error, median_seconds, time_ours
+from tests.bench.speed import TOLERANCE, best_turns, median_seconds, time_ours
 from tests.bench.suite import BATCH_ROWS, SUITE, train
 
 SPEC = next(spec for spec in SUITE if spec.name == "adult-d6")
@@ -57,10 +57,12 @@ def over_a_socket(data: Path | None, folder: Path) -> None:
 def in_process(data: Path | None, folder: Path) -> None:
     booster, rows = train(SPEC, data, folder)
     file = folder / f"{SPEC.name}.ubj"
-    largest_error(booster, rows, file)
     model = understory.load(booster, device="cpu", threads=1)
     explainer = understory.TreeExplainer(booster, device="cpu", threads=1)
-    np.testing.assert_array_equal(explainer.shap_values(rows), model.explain(rows).contributions)
+    expected = booster.predict(xgboost.DMatrix(rows), pred_contribs=True)
+    slack = TOLERANCE * np.abs(expected.sum(axis=1)).max()
+    for ours in (explainer.shap_values(rows), model.explain(rows).contributions):
+        np.testing.assert_allclose(ours, expected[:, :-1], rtol=0, atol=slack)
     print_heading(
         "NumPy rows explained in process, on one thread:",
         ["Through", "One row, µs", "Over the kernel", f"{BATCH_ROWS:,} rows, ms", "Of the kernel"],

@@ -14,9 +14,10 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 
 import grpc
 
-from understory.calls.call import METHODS, Call
+from understory.calls.call import METHODS, Call, serialize
 from understory.calls.connection import error_of
 from understory.calls.description import Description
+from understory.calls.shortcut import key_of
 from understory.errors import CallError, DeadlineExceededError, InvalidArgumentError
 from understory.v1.models_pb2 import GetModelResponse, Model
 
@@ -30,6 +31,7 @@ CODES = {code.value[0]: code for code in grpc.StatusCode}
 
 _keys = map("local{}".format, itertools.count())
 _loading = threading.Lock()
+forks = 0  # How many lie between this process and the one that imported this module.
 
 
 def is_installed() -> bool:
@@ -108,7 +110,7 @@ class Resident:
     """A bundle that the engine holds, for as long as this lives, and in this process alone."""
 
     def __init__(self, bundle: Bundle, device: Device, threads: int | None) -> None:
-        self._native, self.key, self.process = _native(), next(_keys), os.getpid()
+        self._native, self.key, self.forks = _native(), next(_keys), forks
         worker = ThreadPoolExecutor(1)  # A load cannot be stopped, but the wait for it can.
         try:
             loaded = worker.submit(self._load, bundle, device, threads or _usual_threads())
@@ -130,6 +132,23 @@ class Resident:
             )
         return loaded
 
+    def by_shortcut(self, kind: type, rows: Any, options: Any) -> Any:
+        """Answers one plain row, as an operation would but without its layers. Otherwise None."""
+        shortcut = self.description.shortcuts.get(key_of(kind, options))
+        if shortcut is None or "timeout" in options or (request := shortcut.request(rows)) is None:
+            return None
+        native, (serialized, cells, index) = self._native, request
+        running = native.start(self._handle, shortcut.method)
+        try:
+            reply = native.step(running, serialized)
+            while reply is False:
+                reply = native.step(running, None)
+        except native.Error:
+            return None
+        finally:
+            del running
+        return shortcut.result(METHODS[shortcut.method].parse_reply(reply), cells, index)
+
     def perform(self, deadline: float | None, call: Call) -> Any:
         """Makes the call, and returns its reply if it has only one."""
         if call.method == "GetModel":
@@ -141,7 +160,7 @@ class Resident:
             while event is not None:
                 if deadline is not None and time.monotonic() > deadline:
                     raise DeadlineExceededError("the timeout passed")
-                event = step(running, _next_request(requests) if event is True else None)
+                event = step(running, serialize(next(requests, b"")) if event is True else None)
                 if isinstance(event, bytes):
                     if call.receive is None:
                         return parse_reply(event)
@@ -154,17 +173,14 @@ class Resident:
             del running  # That stops its work, which a traceback would otherwise keep going.
 
 
-def _next_request(requests: Iterator[Any]) -> bytes:
-    request = next(requests, None)
-    return b"" if request is None else bytes(request.SerializeToString())
-
-
 # A worker is sent the same model with each of its tasks, so it keeps the last few loaded.
 shared_resident = functools.lru_cache(maxsize=4)(Resident)
 
 
 def _after_fork() -> None:
     """A child has none of the engine's threads, so it starts afresh."""
+    global forks
+    forks += 1
     _loading.release()
     _host.cache_clear()
     shared_resident.cache_clear()

@@ -1,7 +1,6 @@
 """A model in this process, which answers as a Client does for one on a server."""
 
 import functools
-import os
 import time
 from collections.abc import Callable
 from typing import Any, Self, Unpack
@@ -55,7 +54,7 @@ class Model:
 
     def _open(self) -> engine.Resident:
         resident = self._resident
-        if resident is None or resident.process != os.getpid():
+        if resident is None or resident.forks != engine.forks:
             if self._is_unloaded:
                 raise NotFoundError("the model was unloaded; call load_model")
             resident = self._resident = self._load(self._bundle, self._device, self._threads)
@@ -68,17 +67,25 @@ class Model:
         operation = start({resident.key: [resident.description]}, resident.key)
         return run(operation, functools.partial(resident.perform, deadline))
 
+    def _score(self, method: Any, kind: type[T], rows: o.Rows, options: Any, names: type) -> T:
+        if options:
+            o.check_names(options, names)
+        result: T | None = self._open().by_shortcut(kind, rows, options)
+        if result is not None:
+            return result
+        return self._run(functools.partial(method, rows=rows, options=options), options, names)
+
     def predict(self, rows: o.Rows, **options: Unpack[o.PredictOptions]) -> Predictions:
         """Each row's margin, prediction, score and predicted class."""
-        return self._run(lambda *us: scoring.predict(*us, rows, options), options, o.PredictOptions)
+        return self._score(scoring.predict, Predictions, rows, options, o.PredictOptions)
 
     def explain(self, rows: o.Rows, **options: Unpack[o.ExplainOptions]) -> Explanation:
         """What predict returns, and also each column's exact SHAP contribution."""
-        return self._run(lambda *us: scoring.explain(*us, rows, options), options, o.ExplainOptions)
+        return self._score(scoring.explain, Explanation, rows, options, o.ExplainOptions)
 
     def reasons(self, rows: o.Rows, **options: Unpack[o.ReasonOptions]) -> Reasons:
         """The few columns that did most for or against each row's outcome."""
-        return self._run(lambda *us: scoring.reasons(*us, rows, options), options, o.ReasonOptions)
+        return self._score(scoring.reasons, Reasons, rows, options, o.ReasonOptions)
 
     def summarize(self, rows: o.Rows, **options: Unpack[o.SummarizeOptions]) -> Summary:
         """Mean contributions over all rows, and with labels the model's error."""

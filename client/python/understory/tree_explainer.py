@@ -88,7 +88,7 @@ class TreeExplainer:
         baselines = np.array(self._baseline)
         return self._outputs(baselines[0] if len(baselines) == 1 else baselines, total=1)
 
-    def _outputs(self, values: Any, total: float = 0) -> Any:
+    def _outputs(self, values: Any, total: float = 0) -> Array:
         """`total` is what the values of a binary classifier's two classes add up to."""
         return np.stack([total - values, values], axis=-1) if self._doubles else values
 
@@ -144,6 +144,12 @@ class TreeExplainer:
         """[row, column], with a last axis for the outputs if there are several."""
         if tree_limit is not None or approximate:
             as_in_shap.refuse(tree_limit=tree_limit is not None, approximate=approximate)
+        # A matrix needs none of the arranging, which would be much of a lone row's time.
+        is_plain = self._trees is None and self.model_output != "log_loss"
+        if is_plain and type(X) is np.ndarray and X.ndim == 2:
+            return self._outputs(
+                self._model.explain(X, **self._options).contributions.astype(float)
+            )
         return self._values(*self._explain(X, y, pairs=False))
 
     def shap_interaction_values(

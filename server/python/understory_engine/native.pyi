@@ -21,5 +21,5 @@ def step(call: Handle, request: bytes | None, /) -> bytes | bool | None:
     """Takes a request at the start, and when it has asked for one. An empty one ends them.
 
     Returns the next reply, True to ask for a request, False if it is still at work, or None once
-    the call has ended.
+    the call has ended. A unary call ends with its reply.
     """

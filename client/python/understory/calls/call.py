@@ -36,6 +36,11 @@ METHODS = {
 }
 
 
+def serialize(request: Any) -> bytes:
+    serialized: bytes = request if type(request) is bytes else request.SerializeToString()
+    return serialized
+
+
 @dataclass
 class Call:
     method: str

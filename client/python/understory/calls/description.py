@@ -1,5 +1,6 @@
 """What calls need to know of a model, read once, since a message's fields are slow to reach."""
 
+from understory.calls.shortcut import Shortcut
 from understory.results.common import Version
 from understory.v1.batch_pb2 import ColumnRules
 from understory.v1.models_pb2 import ColumnInfo, Model
@@ -11,7 +12,7 @@ def _flags(column: ColumnInfo) -> bool:
 
 
 class Description:
-    """Shared among threads and results, so nothing may change it."""
+    """Shared among threads and results, so only its shortcuts may change."""
 
     def __init__(self, message: Model) -> None:
         self.message, self.id = message, message.id
@@ -25,6 +26,7 @@ class Description:
         # By grouping: what gets a contribution, and which of those have values of their own.
         self.names = {each.name: list(each.names) or names for each in message.groupings}
         self.valued = {each.name: list(each.valued) for each in message.groupings if each.valued}
+        self.shortcuts: dict[object, Shortcut] = {}  # See shortcut.key_of.
         # All that a request is made from, and that the arrays for its answers are sized by.
         self.interface = (
             [(column.name, column.kind) for column in self.columns],

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from understory.inputs.cells import Array
-from understory.results.common import Counts, Problem
+from understory.results.common import Counts, Problem, word_of
 from understory.v1.inference_pb2 import ExplainResponse, RowProblem
 
 # The fields of ResultBatch that are arrays, with their types.
@@ -23,6 +23,16 @@ def outputs_last(array: Array, outputs: int) -> Array:
     return array[:, 0] if outputs == 1 else array.transpose(0, *range(2, array.ndim), 1)
 
 
+def problems_and_counts(reply: Any, origin: int) -> tuple[list[Problem], dict[str, Counts]]:
+    problems, counts = [], {}
+    for each in reply.problems[:]:
+        kind = word_of(RowProblem.Kind, each.kind)
+        problems.append(Problem(origin + each.row, each.column, kind, each.error))
+    for each in reply.counts[:]:
+        counts[each.column] = Counts(each.missing, each.unseen)
+    return problems, counts
+
+
 class Diagnostics:
     """Collects the flagged or rejected cells, and each column's missing and unseen counts."""
 
@@ -31,12 +41,11 @@ class Diagnostics:
         self.counts: dict[str, Counts] = {}
 
     def add(self, reply: Any, origin: int) -> None:
-        for problem in reply.problems:
-            kind = RowProblem.Kind.Name(problem.kind).removeprefix("KIND_").lower()
-            self.problems.append(Problem(origin + problem.row, problem.column, kind, problem.error))
-        for entry in reply.counts:
-            missing, unseen = self.counts.get(entry.column, (0, 0))
-            self.counts[entry.column] = Counts(missing + entry.missing, unseen + entry.unseen)
+        problems, counts = problems_and_counts(reply, origin)
+        self.problems += problems
+        for column, more in counts.items():
+            missing, unseen = self.counts.get(column, (0, 0))
+            self.counts[column] = Counts(missing + more.missing, unseen + more.unseen)
 
 
 class Answers:

@@ -95,7 +95,9 @@ class TransformOptions(DecodeOptions, total=False):
 
 
 def check_names(options: Mapping[str, object], kind: Any) -> None:
-    for name in options.keys() - kind.__optional_keys__:
+    for name in options:
+        if name in kind.__optional_keys__:
+            continue
         known = ", ".join(sorted(kind.__optional_keys__))
         raise TypeError(f"unexpected keyword argument {name!r}; the choices are {known}")
 

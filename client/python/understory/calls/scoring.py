@@ -1,7 +1,8 @@
 """The operations behind predict, explain, reasons and summarize, which call InferenceService."""
 
-from collections.abc import Iterator
-from typing import Any
+import contextlib
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -12,8 +13,9 @@ from understory.calls.gathering import Answers, outputs_last
 from understory.calls.models import ModelName
 from understory.calls.options import Rows, enum_of, names_in
 from understory.calls.progress import progress_of
+from understory.calls.shortcut import MOST_SHORTCUTS, Shortcut, key_of
 from understory.calls.versions import Catalog, ModelRef, with_model
-from understory.errors import InvalidArgumentError
+from understory.errors import InvalidArgumentError, OutOfRangeError
 from understory.inputs.batches import Batches, sentinels_of
 from understory.inputs.cells import Array
 from understory.inputs.extras import Extras
@@ -26,6 +28,8 @@ from understory.results.reasons import Reasons
 from understory.results.summary import Summary
 from understory.v1 import explanation_pb2 as kinds
 from understory.v1 import inference_pb2 as api
+
+R = TypeVar("R", bound=Predictions)
 
 METHODS = {value: word_of(kinds.Method, value) or "path" for value in kinds.Method.values()}
 UNITS = {value: word_of(kinds.Unit, value) or "margin" for value in kinds.Unit.values()}
@@ -176,14 +180,51 @@ def _manner(info: Description, request: Any, used: kinds.ExplainOptions) -> dict
     return {"method": method, "unit": unit, "scale": scale, "background": background}
 
 
+def _remember(
+    method: str, ref: ModelRef, request: Any, options: Any, result: R, valued: list[str]
+) -> R:
+    key, shortcuts = key_of(type(result), options), ref.info.shortcuts
+    if len(result) == 1 and key is not None and key not in shortcuts:
+        if len(shortcuts) >= MOST_SHORTCUTS:
+            shortcuts.clear()
+        request.model = ref.name
+        shortcuts[key] = Shortcut(method, request, result, ref.info.columns, valued)
+    return result
+
+
+def _by_shortcut_or(
+    kind: type[R],
+    work: "Callable[[ModelRef], Operation[R]]",
+    catalog: Catalog,
+    model: ModelName,
+    rows: Rows,
+    options: Any,
+) -> Operation[R]:
+    key = key_of(kind, options)
+
+    def either(ref: ModelRef) -> "Operation[R]":
+        shortcut = ref.info.shortcuts.get(key)
+        if shortcut is not None and (request := shortcut.request(rows)) is not None:
+            with contextlib.suppress(OutOfRangeError):
+                reply = yield Call.unary(shortcut.method, request[0])
+                ref.adopt(reply.model)
+                if (shortcut := ref.info.shortcuts.get(key)) is not None:
+                    result: R = shortcut.result(reply, *request[1:])
+                    return result
+        return (yield from work(ref))
+
+    return with_model(catalog, model, either)
+
+
 def predict(catalog: Catalog, model: ModelName, rows: Rows, options: Any) -> Operation[Predictions]:
-    def work(ref: ModelRef) -> Operation[Predictions]:
+    def work(ref: ModelRef) -> "Operation[Predictions]":
         batches = _batches(rows, ref.info, options)
         request = api.PredictRequest(**_settings(options))
         answers = yield from _send_rows("Predict", ref, request, batches, options)
-        return Predictions(**_predictions(ref.info, batches, answers, options))
+        result = Predictions(**_predictions(ref.info, batches, answers, options))
+        return _remember("Predict", ref, request, options, result, [])
 
-    return with_model(catalog, model, work)
+    return _by_shortcut_or(Predictions, work, catalog, model, rows, options)
 
 
 def _names(info: Description, used: kinds.ExplainOptions, reply: Any) -> list[str]:
@@ -213,7 +254,7 @@ def _used(request: api.ExplainRequest, answers: Answers) -> kinds.ExplainOptions
 
 
 def explain(catalog: Catalog, model: ModelName, rows: Rows, options: Any) -> Operation[Explanation]:
-    def work(ref: ModelRef) -> Operation[Explanation]:
+    def work(ref: ModelRef) -> "Operation[Explanation]":
         batches = _batches(rows, ref.info, options)
         batches.sent = {}
         request = api.ExplainRequest(**_explaining(ref.info, options))
@@ -223,7 +264,7 @@ def explain(catalog: Catalog, model: ModelName, rows: Rows, options: Any) -> Ope
         names = _names(info, used, answers.first_piece)
         valued = info.valued.get(used.grouping, []) if "feature_values" in answers.arrays else []
         of_columns = used.grouping != "features" or not info.message.features
-        return Explanation(
+        result = Explanation(
             **_predictions(info, batches, answers, options, names),
             **_manner(info, request, used),
             **_pairs(request, answers, len(names)),
@@ -239,8 +280,9 @@ def explain(catalog: Catalog, model: ModelName, rows: Rows, options: Any) -> Ope
             ),
             _keeps_going=bool(options.get("keep_going")),
         )
+        return _remember("Explain", ref, request, options, result, valued)
 
-    return with_model(catalog, model, work)
+    return _by_shortcut_or(Explanation, work, catalog, model, rows, options)
 
 
 def reasons(catalog: Catalog, model: ModelName, rows: Rows, options: Any) -> Operation[Reasons]:
@@ -253,21 +295,22 @@ def reasons(catalog: Catalog, model: ModelName, rows: Rows, options: Any) -> Ope
         exclude=names_in(options.get("exclude", ())),
     )
 
-    def work(ref: ModelRef) -> Operation[Reasons]:
+    def work(ref: ModelRef) -> "Operation[Reasons]":
         batches = _batches(rows, ref.info, options)
         request = api.ExplainRequest(**_explaining(ref.info, options), reasons=selection)
         answers = yield from _send_rows("Explain", ref, request, batches, options)
-        return Reasons(
+        result = Reasons(
             **_predictions(ref.info, batches, answers, options),
             **_manner(ref.info, request, _used(request, answers)),
             reasons=answers.reasons,
         )
+        return _remember("Explain", ref, request, options, result, [])
 
-    return with_model(catalog, model, work)
+    return _by_shortcut_or(Reasons, work, catalog, model, rows, options)
 
 
 def summarize(catalog: Catalog, model: ModelName, rows: Rows, options: Any) -> Operation[Summary]:
-    def work(ref: ModelRef) -> Operation[Summary]:
+    def work(ref: ModelRef) -> "Operation[Summary]":
         batches = _batches(rows, ref.info, options)
         if batches.table.rows == 0:
             raise InvalidArgumentError("there are no rows to summarize")

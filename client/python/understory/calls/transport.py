@@ -13,7 +13,7 @@ from typing import Any, cast
 
 import grpc
 
-from understory.calls.call import METHODS, Call, Finished, Operation, T, advance
+from understory.calls.call import METHODS, Call, Finished, Operation, T, advance, serialize
 from understory.calls.connection import Attempts
 from understory.errors import CallError
 
@@ -27,7 +27,7 @@ class Stubs(dict[str, Any]):
     def __missing__(self, name: str) -> Any:
         path, *sides, parse_reply = METHODS[name]
         make = getattr(self.channel, "_".join("stream" if side else "unary" for side in sides))
-        return self.setdefault(name, make(path, lambda each: each.SerializeToString(), parse_reply))
+        return self.setdefault(name, make(path, serialize, parse_reply))
 
 
 def perform(stubs: Stubs, attempts: Attempts, call: Call) -> Any:

@@ -27,7 +27,7 @@ def as_bytes(values: ArrayLike, dtype: DTypeLike) -> bytes:
 
 
 @functools.cache
-def _on_wire(dtype: np.dtype[Any]) -> tuple[batch_pb2.DataType, np.dtype[Any]]:
+def on_wire(dtype: np.dtype[Any]) -> tuple[batch_pb2.DataType, np.dtype[Any]]:
     if dtype.kind == "f" and dtype.itemsize != 8:
         dtype = np.dtype(np.float32 if dtype.itemsize < 8 else np.float64)
     return getattr(batch_pb2, f"DATA_TYPE_{dtype.name.upper()}"), dtype.newbyteorder("<")
@@ -84,7 +84,7 @@ class Numbers:
         return Numbers(self.values[codes], present, self.dates, True, self if ordered else None)
 
     def write(self, start: int, stop: int, message: batch_pb2.Numbers) -> None:
-        message.type, dtype = _on_wire(self.values.dtype)
+        message.type, dtype = on_wire(self.values.dtype)
         message.values = as_bytes(self.values[start:stop], dtype)
         if self.present is not None and not self.present[start:stop].all():
             message.validity = np.packbits(self.present[start:stop], bitorder="little").tobytes()

@@ -28,6 +28,8 @@ def is_column(value: object) -> bool:
 def cells_of(column: Any) -> Cells:
     if isinstance(column, list):
         return from_list(column)
+    if type(column) is np.ndarray and column.ndim == 1:
+        return from_numpy(column)
     if is_a(column, "pandas", "Series", "Index"):
         return _from_pandas(column.array)
     if is_a(column, "pandas.api.extensions", "ExtensionArray"):

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from understory.inputs.cells import Array, Cells, Numbers, Part, Sparse, Text
+from understory.inputs.cells import Array, Cells, Numbers, Sparse, Text
 from understory.inputs.columns import cells_of
 from understory.v1.models_pb2 import ColumnInfo
 
@@ -20,7 +20,8 @@ MISSING = "missing"
 @dataclass
 class PlotData:
     columns: Sequence[ColumnInfo]
-    sent: list[list[Part]]  # Each run of rows, as one matrix or as a part for each column.
+    # Each run of rows: one matrix, or for each column a part or, in a lone row, its cell.
+    sent: list[list[Any]]
     derived: dict[str, Array]
 
     def arrays(self, names: list[str], rows: int, given: Mapping[str, Any]) -> tuple[Array, Array]:
@@ -53,13 +54,13 @@ class PlotData:
         return replace(cells, dates=dates) if isinstance(cells, Numbers) else cells
 
 
-def _column_in(run: list[Part], position: int) -> Cells:
+def _column_in(run: list[Any], position: int) -> Cells:
     part = run[position if len(run) > 1 else 0]
     if isinstance(part, Sparse):
         return part.column(position)
     if isinstance(part, Numbers) and part.values.ndim == 2:
         return part.pick((slice(None), position))
-    return part
+    return part if isinstance(part, Numbers | Text) else cells_of([part])
 
 
 def _number(text: str) -> float:

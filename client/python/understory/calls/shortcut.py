@@ -1,0 +1,168 @@
+"""Repeats a call for one row with a fraction of the Python, which otherwise outweighs the kernels.
+
+The first such call takes the general path, and leaves its request and its result as patterns. Later
+ones fill those in. A row with anything unusual in it takes the general path too, so this makes no
+errors or messages of its own.
+"""
+
+import itertools
+import math
+import struct
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from understory.calls.gathering import problems_and_counts
+from understory.inputs.cells import Numbers, on_wire
+from understory.inputs.tables import column_reader
+from understory.libraries import is_a
+from understory.results.plots import PlotData
+from understory.v1 import batch_pb2
+from understory.v1.models_pb2 import ColumnInfo
+
+# The options that a shortcut can stand for, and those that do not reach the request.
+PATTERNED = {"method", "unit", "grouping", "reproducible", "count", "outcome", "direction"}
+UNSENT = {"timeout", "metadata"}
+MOST_SHORTCUTS = 16  # For each version.
+
+# From each of a result's arrays to its field of ResultBatch.
+ARRAYS = {
+    "margin": "margins",
+    "prediction": "predictions",
+    "class_index": "classes",
+    "score": "scores",
+    "baseline": "baselines",
+    "contributions": "contributions",
+}
+PACKERS = {
+    kind: (on_wire(np.dtype(kind))[0], struct.Struct(f"<{code}").pack)
+    for code, kinds in {"d": [float, np.float64], "f": [np.float32], "?": [bool, np.bool_]}.items()
+    for kind in kinds
+}
+PACKERS |= dict.fromkeys(
+    [int, np.int64, np.int32, np.int16, np.int8, np.uint32, np.uint16, np.uint8],
+    (batch_pb2.DATA_TYPE_INT64, struct.Struct("<q").pack),
+)
+PLAIN_TYPES = {*PACKERS, str, type(None)}
+pack_offsets = struct.Struct("<II").pack
+
+
+def key_of(kind: type, options: Mapping[str, Any]) -> object:
+    """Calls with equal keys can share a shortcut. None if there can be none."""
+    key: list[object] = [kind]
+    for name, value in options.items():
+        if name in PATTERNED and type(value) in (str, int, bool):
+            key += name, value, type(value)
+        elif name not in UNSENT:
+            return None
+    return tuple(key)
+
+
+class Shortcut:
+    def __init__(
+        self, method: str, request: Any, result: Any, columns: list[ColumnInfo], valued: list[str]
+    ) -> None:
+        """`request` got `result`. `valued` names the features whose values came with it."""
+        request.ClearField("batch")
+        self.method, self._request, self._kind = method, request, type(result)
+        self._columns, self._valued = columns, valued
+        self._names = [column.name for column in columns]
+        self._plotted = result._plot_data.columns if hasattr(result, "_plot_data") else None
+        self._fields = {
+            name: None if name in ARRAYS else each for name, each in vars(result).items()
+        }
+        self._fields |= {
+            name: None for name in ("index", "_plot_data", "reasons") if name in self._fields
+        }
+        self._lists = [
+            name for name in ("classes", "names", "pair_outputs") if name in self._fields
+        ]
+        self._fields |= {name: self._fields[name].copy() for name in self._lists}
+        self._arrays = [
+            (name, field, array.shape, array.dtype, array.strides)
+            for name, field in ARRAYS.items()
+            if (array := getattr(result, name, None)) is not None
+        ]
+        self._heads = {np.dtype(kind): self._head(np.dtype(kind)) for kind in ("<f4", "<f8")}
+
+    def _new_request(self) -> Any:
+        request = type(self._request)()
+        request.CopyFrom(self._request)
+        request.batch.rows = 1
+        return request
+
+    def _head(self, dtype: np.dtype[Any]) -> bytes:
+        """The bytes of a request for a row of a matrix, up to the row's own."""
+        width = len(self._names)
+        cells = batch_pb2.Numbers(type=on_wire(dtype)[0], values=bytes(width * dtype.itemsize))
+        rows = type(self._request)(batch={"rows": 1, "blocks": [{"width": width, "dense": cells}]})
+        # Fields are written in the order of their numbers, and two messages end to end are one.
+        whole: bytes = self._request.SerializeToString() + rows.SerializeToString()
+        return whole.removesuffix(cells.values)
+
+    def request(self, rows: Any) -> tuple[bytes, list[Any], Any] | None:
+        """Returns its bytes, a copy of the cells and the row's index, if this is one plain row."""
+        if type(rows) is np.ndarray:
+            head = self._heads.get(rows.dtype) if rows.shape == (1, len(self._names)) else None
+            return None if head is None else (head + rows.tobytes(), [Numbers(rows.copy())], None)
+        try:
+            if type(rows) is list and len(rows) == 1:
+                rows = rows[0] if type(rows[0]) is dict else None
+            if type(rows) is dict and PLAIN_TYPES.issuperset(map(type, rows.values())):
+                cells = list(map(rows.__getitem__, self._names))
+                return self._by_name(cells), cells, None
+            if is_a(rows, "pandas", "DataFrame") and len(rows.index) == 1:
+                cells = self._cells_of(rows)
+                return self._by_name(cells), cells, rows.index
+        except (LookupError, struct.error, UnicodeError):
+            pass
+        return None
+
+    def _cells_of(self, frame: Any) -> list[Any]:
+        labels, read = frame.columns.tolist(), column_reader(frame)
+        positions = dict(zip(labels, itertools.count(), strict=False))
+        if len(positions) < len(labels):
+            raise LookupError("a name is repeated")
+        cells = []
+        for name, info in zip(self._names, self._columns, strict=True):
+            column = read(positions[name])
+            cells.append(cell := column[0])
+            if type(column) is not np.ndarray and (
+                info.kind == ColumnInfo.KIND_CODE or (type(cell) is float and cell == cell)
+            ):
+                raise LookupError("the cell alone does not tell its column's type")
+        return cells
+
+    def _by_name(self, cells: list[Any]) -> bytes:
+        request = self._new_request()
+        add = request.batch.columns.add
+        for name, cell in zip(self._names, cells, strict=True):
+            if type(cell) is str:
+                text, encoded = add(name=name).text, cell.encode()
+                text.values, text.offsets = encoded, pack_offsets(0, len(encoded))
+            else:
+                cell, numbers = math.nan if cell is None else cell, add(name=name).numbers
+                numbers.type, pack = PACKERS[type(cell)]
+                numbers.values = pack(cell)
+        serialized: bytes = request.SerializeToString()
+        return serialized
+
+    def result(self, reply: Any, cells: list[Any], index: Any) -> Any:
+        result: Any = object.__new__(self._kind)
+        fields, batch = result.__dict__, reply.batch
+        fields.update(self._fields, index=index)
+        fields["problems"], fields["counts"] = problems_and_counts(reply, 0)
+        for name in self._lists:
+            fields[name] = fields[name].copy()
+        for name, field, shape, dtype, strides in self._arrays:
+            fields[name] = np.ndarray(shape, dtype, bytearray(getattr(batch, field)), 0, strides)
+        if self._plotted is not None:
+            derived = {}
+            if self._valued:
+                values = np.frombuffer(batch.feature_values, "<f8")[:, None]
+                derived = dict(zip(self._valued, values, strict=True))
+            fields["_plot_data"] = PlotData(self._plotted, [cells], derived)
+        elif "reasons" in fields:
+            fields["reasons"] = list(batch.reasons)
+        return result

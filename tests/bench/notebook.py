@@ -28,11 +28,11 @@ def over_a_socket(data: Path | None, folder: Path) -> None:
     table, labels = read_adult(data)
     texts = list(table.select_dtypes(exclude="number"))
     categories = table.astype(dict.fromkeys(texts, "category"))
-    model = xgboost.XGBClassifier(
-        n_estimators=SPEC.rounds, max_depth=SPEC.depth, learning_rate=SPEC.eta
-    ).fit(categories, labels)
+    settings = {"objective": "binary:logistic", "max_depth": SPEC.depth, "eta": SPEC.eta}
+    training = xgboost.DMatrix(categories, labels, enable_categorical=True)
+    model = xgboost.train(settings, training, SPEC.rounds)
     understory.export(model, folder / "notebook/adult", sample=categories[:1000])
-    forms = {
+    forms: dict[str, list[Any]] = {
         "A dict": table[:256].astype(object).where(table.notna(), None).to_dict("records"),
         "A frame, text as `str`": [table.iloc[[i]] for i in range(256)],
         "A frame, text as `category`": [categories.iloc[[i]] for i in range(256)],

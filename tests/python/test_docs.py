@@ -21,12 +21,27 @@ def test_the_tutorial(tmp_path, monkeypatch):
     with serve("models") as server:
         exec("".join(blocks[first_call:]).replace("localhost:50051", server.address), names)
         assert understory.verify(names["model"], names["X_test"], names["client"], "credit")
-    assert "debt to income" in names["why"].names
+        served = names["client"].explain("credit", names["X_test"])
+    np.testing.assert_array_equal(served.contributions, names["why"].contributions)
+    assert np.isfinite(served.to_shap()[:, "debt to income"].data).mean() > 0.9
     for picture in ("waterfall.png", "beeswarm.png"):
         assert plt.imread(picture)[..., :3].std() > 0.05
         if os.environ.get("UNDERSTORY_REDRAW"):
             shutil.copy(picture, ROOT / "docs/images")
         assert (ROOT / "docs/images" / picture).is_file()
+
+
+def test_the_readmes_notebook_and_the_examples_without_a_server(credit, tmp_path, monkeypatch):
+    model, table = credit
+    monkeypatch.chdir(tmp_path)
+    names = {"model": model, "X": table, "X_train": table[:400], "X_test": table[400:]}
+    exec(example("README.md", "waterfall"), names)
+    exec(example("docs/shap.md", "TreeExplainer"), names)
+    exec(example("docs/python.md", "understory.load(pipeline"), names | {"pipeline": model})
+    plt.close("all")
+    assert names["values"].shape == table.shape
+    again = understory.load("models/credit/1").explain(table[400:])
+    np.testing.assert_array_equal(again.contributions, names["why"].contributions)
 
 
 def test_the_export_example(credit, tmp_path, monkeypatch):
@@ -55,15 +70,14 @@ def test_the_connection_example(tmp_path, monkeypatch):
             assert client.get_model("census").outputs == 1
 
 
-def test_the_dask_example(service, credit, tmp_path, monkeypatch):
+def test_the_dask_example(credit, tmp_path, monkeypatch):
     model, table = credit
     monkeypatch.chdir(tmp_path)
+    understory.export(model, "models/credit")
     (tmp_path / "loans").mkdir()
     for part in range(3):
         table[part * 200 : part * 200 + 200].to_parquet(f"loans/{part}.parquet", index=True)
-    monkeypatch.setenv("PYTHONPATH", str(ROOT / "client/python"))
-    script = example("docs/python.md", "dask").replace("localhost:50051", service.address)
-    exec(script, {"__name__": "__main__"})
+    exec(example("docs/python.md", "dask"), {"__name__": "__main__"})
     scores = pd.read_parquet("scores").sort_index()
     assert scores.index.equals(table.index)
     np.testing.assert_allclose(scores["prediction"], model.predict_proba(table)[:, 1], atol=1e-6)

@@ -1,20 +1,15 @@
-"""The distribution installs and works outside the checkout, with nothing but what it declares."""
+"""understory-client installs and works outside the checkout, with nothing but what it declares."""
 
 import json
-import os
 import shutil
-import subprocess
 import sys
-import tomllib
 import zipfile
 
 import numpy as np
 import pytest
 
+from tests.python.installing import PROJECT, commit_all, run
 from tests.support.binary import ROOT
-
-PROJECT = tomllib.loads((ROOT / "client/python/pyproject.toml").read_text())["project"]
-ENVIRONMENT = {key: value for key, value in os.environ.items() if key != "PYTHONPATH"}
 
 USE = """
 import asyncio, importlib.metadata, json, sys
@@ -31,6 +26,10 @@ try:
     predicted.to_pandas()
 except ImportError as error:
     advice = str(error)
+try:
+    understory.load("model.json")
+except ImportError as error:
+    advice += str(error)
 from understory.v1 import inference_pb2_grpc
 import grpc
 inference_pb2_grpc.InferenceServiceStub(grpc.insecure_channel(sys.argv[1]))
@@ -44,12 +43,6 @@ print(json.dumps({
 """
 
 
-def run(*command, cwd):
-    result = subprocess.run(command, cwd=cwd, env=ENVIRONMENT, capture_output=True, text=True)
-    assert result.returncode == 0, result.stdout + result.stderr
-    return result.stdout
-
-
 @pytest.fixture(scope="module")
 def clone(tmp_path_factory):
     """A repository of the working tree's sources, which lacks the generated files."""
@@ -58,9 +51,7 @@ def clone(tmp_path_factory):
     unwanted = shutil.ignore_patterns("v1", "__pycache__")
     shutil.copytree(ROOT / "client/python", folder / "client/python", ignore=unwanted)
     shutil.copy(ROOT / ".gitignore", folder)
-    author = ["-c", "user.name=Test", "-c", "user.email=test@example.com"]
-    for command in (["init"], ["add", "."], [*author, "commit", "--no-gpg-sign", "-m", "Sources"]):
-        run("git", *command, cwd=folder)
+    commit_all(folder)
     return folder
 
 
@@ -80,6 +71,7 @@ def install_and_use(service, grades, tmp_path):
         installed = {name.replace("_", "-") for name in report["installed"]} - {"typing-extensions"}
         assert installed == {"grpcio", "numpy", "protobuf", "understory-client"}
         assert "pip install pandas" in report["advice"]
+        assert "needs the engine" in report["advice"]
         assert report["file"].startswith(str(tmp_path))
 
     return check

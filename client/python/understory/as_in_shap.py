@@ -1,4 +1,4 @@
-"""Reads the arguments of shap.TreeExplainer as shap does, and refuses those that we cannot honour."""
+"""Reads the arguments of shap.TreeExplainer as shap does, and refuses what we cannot honour."""
 
 import math
 from typing import Any, NamedTuple

@@ -6,7 +6,6 @@ import itertools
 import os
 import threading
 import time
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -41,8 +40,8 @@ def is_installed() -> bool:
 def _native() -> Any:
     if not is_installed():
         raise ModuleNotFoundError(
-            "this needs the engine, which understory-client leaves out; uninstall that, and install "
-            "the understory_engine wheel or the root of Understory's repository"
+            "this needs the engine, which understory-client leaves out; uninstall that, and "
+            "install the understory_engine wheel or the root of Understory's repository"
         )
     return importlib.import_module("understory_engine.native")
 

@@ -73,7 +73,8 @@ class Model:
         result: T | None = self._open().by_shortcut(kind, rows, options)
         if result is not None:
             return result
-        return self._run(functools.partial(method, rows=rows, options=options), options, names)
+        start: Callable[..., Operation[T]] = functools.partial(method, rows=rows, options=options)
+        return self._run(start, options, names)
 
     def predict(self, rows: o.Rows, **options: Unpack[o.PredictOptions]) -> Predictions:
         """Each row's margin, prediction, score and predicted class."""

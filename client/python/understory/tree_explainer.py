@@ -66,7 +66,8 @@ class TreeExplainer:
                 f'model_output="{self.model_output}" is for classifiers that give probabilities'
             )
         # As in shap, a binary classifier has both classes only if it is a forest, or is asked to.
-        is_forest = info.library.startswith("Treelite") and "probability" in info.margin_scale
+        self._is_sklearn = info.library.startswith("Treelite")
+        is_forest = self._is_sklearn and "probability" in info.margin_scale
         self._doubles = info.outputs == 1 and (is_forest or self.model_output == "predict_proba")
         self._model, self._columns, self._baseline = model, list(info.columns), [*info.baseline]
         self._names = None if info.positional else [column.name for column in info.columns]
@@ -86,7 +87,10 @@ class TreeExplainer:
         if self._sampled_rows == 0:  # A pipeline's steps have no part in the path's baseline.
             self._adopt(load(as_in_shap.source(self._trees, {}), device="cpu"))
         baselines = np.array(self._baseline)
-        return self._outputs(baselines[0] if len(baselines) == 1 else baselines, total=1)
+        # shap leaves a lone one in an array for scikit-learn's trees without a background.
+        if len(baselines) > 1 or (self._is_sklearn and self.data is None and not self._doubles):
+            return baselines
+        return self._outputs(baselines[0], total=1)
 
     def _outputs(self, values: Any, total: float = 0) -> Array:
         """`total` is what the values of a binary classifier's two classes add up to."""

@@ -1,4 +1,4 @@
-# The functions of module.cc. They release the GIL while they work. Only understory.engine uses them.
+# The functions of module.cc. They release the GIL while they work. understory.engine wraps them.
 
 class Handle:
     """A host, a loaded model or a call. Dropping it unloads the model, or stops the call."""

@@ -35,15 +35,16 @@ ARRAYS = {
     "baseline": "baselines",
     "contributions": "contributions",
 }
-PACKERS = {
-    kind: (on_wire(np.dtype(kind))[0], struct.Struct(f"<{code}").pack)
-    for code, kinds in {"d": [float, np.float64], "f": [np.float32], "?": [bool, np.bool_]}.items()
-    for kind in kinds
+OF_THE_ROW = ("index", "problems", "counts", "reasons", "_plot_data")
+LISTS = ("classes", "names", "pair_outputs")  # Each result has its own, in case it is changed.
+INTEGERS = (int, np.int64, np.int32, np.int16, np.int8, np.uint32, np.uint16, np.uint8)
+# For each type of cell, its type on the wire and what writes it.
+PACKERS: dict[type, Any] = {
+    **dict.fromkeys((float, np.float64), (batch_pb2.DATA_TYPE_FLOAT64, struct.Struct("<d").pack)),
+    np.float32: (batch_pb2.DATA_TYPE_FLOAT32, struct.Struct("<f").pack),
+    **dict.fromkeys((bool, np.bool_), (batch_pb2.DATA_TYPE_BOOL, struct.Struct("<?").pack)),
+    **dict.fromkeys(INTEGERS, (batch_pb2.DATA_TYPE_INT64, struct.Struct("<q").pack)),
 }
-PACKERS |= dict.fromkeys(
-    [int, np.int64, np.int32, np.int16, np.int8, np.uint32, np.uint16, np.uint8],
-    (batch_pb2.DATA_TYPE_INT64, struct.Struct("<q").pack),
-)
 PLAIN_TYPES = {*PACKERS, str, type(None)}
 pack_offsets = struct.Struct("<II").pack
 
@@ -69,16 +70,10 @@ class Shortcut:
         self._columns, self._valued = columns, valued
         self._names = [column.name for column in columns]
         self._plotted = result._plot_data.columns if hasattr(result, "_plot_data") else None
-        self._fields = {
-            name: None if name in ARRAYS else each for name, each in vars(result).items()
-        }
-        self._fields |= {
-            name: None for name in ("index", "_plot_data", "reasons") if name in self._fields
-        }
-        self._lists = [
-            name for name in ("classes", "names", "pair_outputs") if name in self._fields
-        ]
-        self._fields |= {name: self._fields[name].copy() for name in self._lists}
+        own = vars(result)
+        self._lists = [name for name in LISTS if name in own]
+        self._fields: dict[str, Any] = own | {name: own[name].copy() for name in self._lists}
+        self._fields |= dict.fromkeys(own.keys() & {*ARRAYS, *OF_THE_ROW})
         self._arrays = [
             (name, field, array.shape, array.dtype, array.strides)
             for name, field in ARRAYS.items()

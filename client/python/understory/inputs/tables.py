@@ -52,7 +52,7 @@ def column_name(label: Any) -> str:
 
 
 def column_reader(frame: Any) -> Callable[[int], Any]:
-    """Gives a pandas frame's columns as arrays. Its private way takes 1 µs, and its public one 30."""
+    """Gives a frame's columns as arrays. pandas' private way takes 1 µs, and its public one 30."""
     return getattr(frame, "_get_column_array", lambda i: frame.iloc[:, i].array)
 
 

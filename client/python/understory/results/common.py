@@ -72,7 +72,7 @@ class RowResults(Shown):
     def _head(self, rows: int = SHOWN_ROWS) -> Self:
         """The first rows, for a table."""
         parts = {name: getattr(self, name) for name in self.__dataclass_fields__}
-        cut = {
+        cut: dict[str, Any] = {
             name: part[:rows]
             for name, part in parts.items()
             if isinstance(part, np.ndarray) or (name in ("index", "reasons") and part is not None)

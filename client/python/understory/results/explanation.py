@@ -39,7 +39,7 @@ class Explanation(Explained, Predictions):
         return self.__dict__ | {"_plot_data": PlotData([], [], {})}
 
     def _meaning(self) -> str:
-        baselines = np.unique(self.baseline) if self.baseline.ndim == 1 else ()
+        baselines = np.unique(self.baseline).tolist() if self.baseline.ndim == 1 else []
         shared = f" The baseline is {baselines[0]:.4g}." if len(baselines) == 1 else ""
         return self._manner(self._of_classes()) + shared
 

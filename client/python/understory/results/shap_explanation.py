@@ -18,7 +18,7 @@ class Explanation(shap.Explanation):  # type: ignore[misc]
         part = super().__getitem__(item)
         labels = part.display_data
         is_column = isinstance(part.feature_names, str) and np.ndim(labels) == 1
-        if is_column and all(isinstance(each, str) and each for each in labels):
-            if np.isnan(part.data).all():
-                part.data = np.unique(labels, return_inverse=True)[1].astype(np.float64)
+        is_text = is_column and all(isinstance(each, str) and each for each in labels)
+        if is_text and np.isnan(part.data).all():
+            part.data = np.unique(labels, return_inverse=True)[1].astype(np.float64)
         return part

@@ -43,8 +43,7 @@ ServedModel::Loaded Host::Load(const std::string& key, const BundleFiles& files,
                                const v1::ModelVersion& id) {
   ASSIGN_OR_RETURN(Bundle bundle, ParseBundle(files, nullptr, memory_->left()));
   const std::string place = files.folder.empty() ? "." : Printable(files.folder.string());
-  ASSIGN_OR_RETURN(const auto model,
-                   ServedModel::Load(std::move(bundle), place, id, env_.resources));
+  ASSIGN_OR_RETURN(auto model, ServedModel::Load(std::move(bundle), place, id, env_.resources));
   repository_.Publish(
       key, std::make_shared<Repository::Entry>(Repository::Entry{{{id.version(), {model}}}}));
   return model;

@@ -138,4 +138,9 @@ def test_users_text_stays_text():
         assert not {"\x1b", "\x07"} & set(repr(method(rows)))
         assert "<b>" not in method(rows)._repr_html_()
         assert "<script>" not in method(rows)._repr_html_()
-    assert "0 rows" in repr(model.explain(rows[:0]))
+
+
+def test_no_rows_still_show_the_default_background(grades):
+    result = understory.load(grades[0], background=grades[1]).explain(grades[1][:0])
+    assert (result.method, result.background) == ("interventional", "reference")
+    assert "0 rows" in repr(result)

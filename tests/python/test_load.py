@@ -147,11 +147,21 @@ def test_errors_are_a_clients(client, loaded, credit):
         (xgb(), {}, "not fitted"),
         (CENSUS, {"device": "tpu"}, "auto, cpu, cuda"),
         (CENSUS, {"threads": 0}, "1 to 1024"),
+        (CENSUS, {"points": {"base_score": 600}}, "must be an understory.Points"),
+        ("~nobody-at-all/model.json", {}, "not a path"),
     ],
 )
 def test_what_cannot_be_loaded(source, options, words):
     with pytest.raises(understory.UnderstoryError, match=words):
         understory.load(source, **options)
+
+
+@pytest.mark.parametrize(
+    "options", [{"count": -1}, {"seed": 1.5}, {"timeout": "a"}, {"grouping": 3}]
+)
+def test_a_bad_option_is_named(loaded, credit, options):
+    with pytest.raises(understory.InvalidArgumentError, match=f"^{next(iter(options))} is"):
+        loaded.reasons(credit[1], **options)
 
 
 def test_damaged_files_raise_or_load(tmp_path, grades):
@@ -297,6 +307,17 @@ time.sleep(0.3)
 print("done")
 """
     assert in_python(script, CENSUS, ROOT / "models/demo/examples.jsonl") == ["done"]
+
+
+def test_it_loads_after_the_main_thread_has_ended():
+    script = """
+import atexit, sys, threading, understory
+def load():
+    print(understory.load(sys.argv[1]).get_model().outputs)
+atexit.register(load)
+threading.Thread(target=lambda: threading.main_thread().join() or load()).start()
+"""
+    assert in_python(script, CENSUS) == ["1", "1"]
 
 
 def test_export_writes_nothing_that_the_engine_would_refuse(tmp_path, grades):

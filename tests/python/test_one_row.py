@@ -59,6 +59,8 @@ def odd_rows():
             [i], :: random.choice([1, -1])
         ]
         yield frame
+        yield frame.assign(job=pd.Categorical(["nurse"], ["nurse", "clerk"], ordered=True))
+        yield frame.assign(branch=pd.Categorical([7], [7, "other"]))
         yield pd.concat([frame, frame[[name]]], axis=1)
         try:
             yield frame.astype({name: DTYPES[i % len(DTYPES)]})
@@ -95,7 +97,7 @@ def test_named_rows(service, kind, method, door, taken):
             assert ours == general
             continue
         assert_same(ours, general)
-        if method == "explain" and not isinstance(rows, pd.DataFrame):
+        if method == "explain":
             np.testing.assert_equal(ours.to_shap().data, general.to_shap().data)
     assert len(taken) > 250
 

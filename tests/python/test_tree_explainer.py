@@ -1,5 +1,6 @@
 """understory.TreeExplainer, beside shap's own."""
 
+import copy
 import pickle
 
 import catboost
@@ -124,6 +125,11 @@ def test_boosters_their_matrices_and_early_stopping():
     )
     assert booster.best_iteration + 1 < booster.num_boosted_rounds()
     assert_as_shap(booster, matrix)
+    for rows in (X, as_categories(LOANS)):
+        stopping = xgb(early_stopping_rounds=3)
+        stopping.fit(rows, labels, eval_set=[(rows[400:], late.get_label())], verbose=False)
+        assert stopping.best_iteration + 1 < stopping.get_booster().num_boosted_rounds()
+        assert_as_shap(stopping, rows)
     assert_as_shap(lightgbm.train({"verbose": -1}, lightgbm.Dataset(X, RISK), 5), X)
     assert_as_shap(fit("catboost", "real"), catboost.Pool(X))
     assert_as_shap(xgb("Ranker").fit(X, labels, qid=np.arange(600) // 10), X)
@@ -145,6 +151,13 @@ def test_one_flat_row_and_nullable_columns():
     for rows in (X.iloc[3], X.to_numpy()[3], GAPS.astype("Int64")):
         assert_as_shap(model, rows)
     assert understory.TreeExplainer(model)(X.iloc[3]).shape == (4, 2)
+
+
+def test_feature_names_label_a_matrix():
+    explainer = understory.TreeExplainer(
+        fit("forest", "real", X.to_numpy()), feature_names=X.columns
+    )
+    assert explainer(X.to_numpy()).feature_names == NUMBERS
 
 
 def test_values_follow_the_callers_columns():
@@ -181,6 +194,34 @@ def test_a_pipeline_is_explained_by_its_raw_columns(data):
     shap.plots.scatter(explanation[:, "city"], color=explanation, show=False)
     shap.plots.beeswarm(explanation, show=False)
     plt.close("all")
+
+
+def test_a_pipeline_without_data_follows_the_rows_that_it_is_given():
+    rows = (X / 7000).round(1).to_numpy()
+    model = pipeline.make_pipeline(preprocessing.StandardScaler(), xgb("Regressor")).fit(rows, RISK)
+    explainer, original = understory.TreeExplainer(model), copy.deepcopy(model)
+    model.fit(rows, -RISK)
+    frame = pd.DataFrame(rows, columns=NUMBERS)
+    for each in (rows.astype(np.float32), rows[:99], frame.iloc[:, ::-1], frame, frame.astype("f")):
+        close(explainer.expected_value + explainer.shap_values(each).sum(1), original.predict(each))
+
+
+def test_a_background_in_another_order():
+    model, turned = fit("xgboost", "real"), X.iloc[:, ::-1]
+    explanation = understory.TreeExplainer(model, turned)(X.to_numpy())
+    assert explanation.feature_names == NUMBERS
+    close(explanation.values, shap.TreeExplainer(model, X).shap_values(X))
+    with pytest.raises(understory.InvalidArgumentError, match="the columns are"):
+        understory.TreeExplainer(model, xgboost.DMatrix(turned))
+
+
+def test_base_margins_are_in_the_base_values():
+    model, matrix = fit("xgboost", "real"), xgboost.DMatrix(X, base_margin=RISK)
+    ours = understory.TreeExplainer(model)(matrix)
+    close(ours.base_values + ours.values.sum(axis=1), model.get_booster().predict(matrix))
+    model, pool = fit("catboost", "real"), catboost.Pool(X, baseline=RISK)
+    ours = understory.TreeExplainer(model)(pool)
+    close(ours.base_values + ours.values.sum(axis=1), model.predict(pool))
 
 
 def test_a_derived_feature_comes_after_the_columns():

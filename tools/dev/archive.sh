@@ -64,12 +64,15 @@ package_binary() {
 }
 
 make_package() {
+  local project
   bazel build --define "cuda_architectures=$ALL_GPUS" //:understory
   package_binary bazel-bin/understory dist
-  use_python
+  [[ ${1:-} != archive ]] || return 0
   rm -f dist/understory_*.whl
-  UNDERSTORY_GPUS=$ALL_GPUS hatchling build --target wheel --directory dist
-  (cd client/python && hatchling build --target wheel --directory ../../dist)
+  for project in . client/python; do
+    UNDERSTORY_GPUS=$ALL_GPUS uv build --quiet --system-certs --wheel --no-create-gitignore \
+      --python "$UNDERSTORY_ENV/bin/python" --out-dir dist "$project"
+  done
   du -h dist/*.whl
 }
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from understory.engine import Bundle
-from understory.errors import InvalidArgumentError
+from understory.errors import ExportError, InvalidArgumentError
 from understory.exporting.serving_keys import as_json
 from understory.libraries import is_a
 from understory.model import Model
@@ -62,8 +62,8 @@ def first_rows(rows: Any, count: int) -> Any:
     return _take(in_memory(rows), slice(count))
 
 
-def background(data: Any) -> Any:
-    """The rows that shap would use: a masker's own, or else the same hundred that it would draw."""
+def background(data: Any) -> tuple[Any, list[str] | None]:
+    """The rows that shap would use, which are a masker's or a draw of 100, and Input.names."""
     from understory.exporting.sample import in_memory
 
     if type(data).__module__.startswith("shap."):
@@ -73,12 +73,13 @@ def background(data: Any) -> Any:
                 "shap.maskers.Independent"
             )
         if not data.output_dataframe:
-            return data.data
-        return frame_of(data.data, columns=data.feature_names).infer_objects()
-    rows = in_memory(read(data).table)
-    if rows.shape[0] <= BACKGROUND_ROWS:
-        return rows
-    return _take(rows, np.random.RandomState(0).permutation(rows.shape[0])[:BACKGROUND_ROWS])
+            return data.data, None
+        return frame_of(data.data, columns=data.feature_names).infer_objects(), None
+    given = read(data)
+    rows = in_memory(given.table)
+    if rows.shape[0] > BACKGROUND_ROWS:
+        rows = _take(rows, np.random.RandomState(0).permutation(rows.shape[0])[:BACKGROUND_ROWS])
+    return rows, given.names
 
 
 def source(model: Any, loading: dict[str, Any]) -> Any:
@@ -90,18 +91,21 @@ def source(model: Any, loading: dict[str, Any]) -> Any:
     if not is_a(model, "xgboost", "XGBModel", "Booster"):
         return model
     is_wrapped = hasattr(model, "get_booster")
-    if is_wrapped and not model.__sklearn_is_fitted__():
-        return model
-    booster = model.get_booster() if is_wrapped else model
-    if not is_wrapped and (best := booster.attr("best_iteration")) is not None:
-        model = booster = booster[: int(best) + 1]  # Unlike its own predict, shap stops there.
+    try:
+        booster = model.get_booster() if is_wrapped else model
+        booster.num_features()
+    except ValueError:
+        raise ExportError(f"this {type(model).__name__} is not fitted") from None
+    if (best := booster.attr("best_iteration")) is not None:
+        booster = booster[: int(best) + 1]  # shap stops there, even for a bare booster.
+        model = model if is_wrapped else booster
     plain = {"device", "threads", "background", "background_sample"}
     if "c" in (booster.feature_types or ()) or loading.keys() - plain:
         return model
     files = {"model.ubj": bytes(booster.save_raw("ubj"))}
     if is_wrapped and model.missing is not None and not math.isnan(model.missing):
         files["serving.json"] = as_json(Serving(format_version=1, missing=model.missing))
-    return Model(Bundle(tuple(files.items())), "cpu", None)
+    return Model(Bundle(tuple(files.items())), "auto", None)
 
 
 class Input(NamedTuple):
@@ -109,6 +113,10 @@ class Input(NamedTuple):
     is_flat: bool = False  # It was one row, in one dimension.
     names: list[str] | None = None  # Of a matrix's columns, if it came with any.
     options: dict[str, Any] = {}  # noqa: RUF012 - It is only read.
+
+
+def _offsets(margins: Any, matrix: Any) -> dict[str, Any]:
+    return {"base_margins": np.reshape(margins, (matrix.num_row(), -1))} if np.size(margins) else {}
 
 
 def read(rows: Any) -> Input:
@@ -120,14 +128,19 @@ def read(rows: Any) -> Input:
     if is_a(rows, "xgboost", "DMatrix"):
         if "c" in (rows.feature_types or ()):
             raise InvalidArgumentError("a DMatrix with categories is not supported; pass its table")
-        margins = rows.get_base_margin()
-        options = {"base_margins": margins.reshape(rows.num_row(), -1)} if len(margins) else {}
-        return Input(rows.get_data(), False, rows.feature_names, options)
+        return Input(
+            rows.get_data(), False, rows.feature_names, _offsets(rows.get_base_margin(), rows)
+        )
     if is_a(rows, "catboost", "Pool"):
         if rows.get_cat_feature_indices() or rows.is_quantized():
             raise InvalidArgumentError(
                 "a Pool that is quantized or has categories is not supported; pass its table"
             )
         names = rows.get_feature_names()
-        return Input(rows.get_features(), False, names if any(names) else None)
+        return Input(
+            rows.get_features(),
+            False,
+            names if any(names) else None,
+            _offsets(rows.get_baseline(), rows),
+        )
     return Input(rows)

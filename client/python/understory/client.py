@@ -70,7 +70,7 @@ class BaseClient:
             stubs.channel.close()
 
     def _attempts(self, options: Mapping[str, object], kind: type) -> Attempts:
-        o.check_names(options, kind)
+        o.check_options(options, kind)
         return Attempts(self._connection, options)
 
     def _transform(

@@ -6,18 +6,25 @@ import itertools
 import os
 import threading
 import time
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 import grpc
 
-from understory.calls.call import METHODS, Call, serialize
+from understory.calls.call import METHODS, Call, T, serialize
 from understory.calls.connection import error_of
 from understory.calls.description import Description
 from understory.calls.shortcut import key_of
-from understory.errors import CallError, DeadlineExceededError, InvalidArgumentError
+from understory.errors import (
+    CallError,
+    DeadlineExceededError,
+    InvalidArgumentError,
+    OutOfRangeError,
+)
 from understory.v1.models_pb2 import GetModelResponse, Model
 
 if TYPE_CHECKING:
@@ -46,9 +53,11 @@ def _native() -> Any:
     return importlib.import_module("understory_engine.native")
 
 
-def _error(failure: Exception) -> CallError:
+def _error(failure: Exception, version: int | None = None) -> CallError:
     code, message, details = failure.args
-    return error_of(CODES[code], message.decode(errors="replace"), details)
+    error = error_of(CODES[code], message.decode(errors="replace"), details)
+    error.version = version
+    return error
 
 
 @dataclass(frozen=True)
@@ -68,7 +77,7 @@ class Bundle:
             folder, model, *contents = native.read(os.fsencode(Path(path).expanduser()))
         except native.Error as failure:
             raise _error(failure) from None
-        except ValueError as error:
+        except (ValueError, RuntimeError) as error:
             raise InvalidArgumentError(f"{path!r} is not a path: {error}") from None
         names = (os.fsdecode(model), "preprocessing.json", "serving.json")
         files = tuple(each for each in zip(names, contents, strict=True) if each[1] is not None)
@@ -97,12 +106,24 @@ def _usual_threads() -> int:
     return min(int(limit), MOST_THREADS) if limit.isdecimal() else 0
 
 
-def check_settings(device: Device, threads: int | None) -> None:
+def check_settings(device: Device | None, threads: int | None) -> None:
     _native()
-    if device not in ("auto", "cpu", "cuda"):
+    if device not in (None, "auto", "cpu", "cuda"):
         raise InvalidArgumentError(f"device is {device!r}; the choices are auto, cpu, cuda")
-    if threads is not None and not (isinstance(threads, int) and 1 <= threads <= MOST_THREADS):
+    if threads is not None and not (isinstance(threads, Integral) and 1 <= threads <= MOST_THREADS):
         raise InvalidArgumentError(f"threads is {threads!r}; give 1 to {MOST_THREADS}, or None")
+
+
+def _interruptibly(work: Callable[[], T]) -> T:
+    """Runs work that cannot be stopped on a thread of its own, so that Ctrl-C can end the wait."""
+    main = threading.main_thread()
+    if threading.current_thread() is not main or not main.is_alive():
+        return work()  # No signal comes here, and no thread may start once the main one has ended.
+    worker = ThreadPoolExecutor(1)
+    try:
+        return worker.submit(work).result()
+    finally:
+        worker.shutdown(wait=False)
 
 
 class Resident:
@@ -110,14 +131,11 @@ class Resident:
 
     def __init__(self, bundle: Bundle, device: Device, threads: int | None) -> None:
         self._native, self.key, self.forks = _native(), next(_keys), forks
-        worker = ThreadPoolExecutor(1)  # A load cannot be stopped, but the wait for it can.
+        load = functools.partial(self._load, bundle, device, threads or _usual_threads())
         try:
-            loaded = worker.submit(self._load, bundle, device, threads or _usual_threads())
-            self._handle, described = loaded.result()
+            self._handle, described = _interruptibly(load)
         except self._native.Error as failure:
             raise _error(failure) from None
-        finally:
-            worker.shutdown(wait=False)
         self.description = Description(Model.FromString(described))
 
     def _load(self, bundle: Bundle, device: Device, threads: int) -> "tuple[Handle, bytes]":
@@ -142,8 +160,10 @@ class Resident:
             reply = native.step(running, serialized)
             while reply is False:
                 reply = native.step(running, None)
-        except native.Error:
-            return None
+        except native.Error as failure:
+            if isinstance(error := _error(failure, self.description.id.version), OutOfRangeError):
+                return None
+            raise error from None
         finally:
             del running
         return shortcut.result(METHODS[shortcut.method].parse_reply(reply), cells, index)
@@ -165,9 +185,7 @@ class Resident:
                         return parse_reply(event)
                     call.receive(parse_reply(event))
         except self._native.Error as failure:
-            error = _error(failure)
-            error.version = self.description.version.version
-            raise error from None
+            raise _error(failure, self.description.version.version) from None
         finally:
             del running  # That stops its work, which a traceback would otherwise keep going.
 

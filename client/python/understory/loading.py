@@ -13,13 +13,13 @@ from understory.v1 import inference_pb2, models_pb2
 
 
 def load(
-    source: Any, *, device: engine.Device = "auto", threads: int | None = None, **export: Any
+    source: Any, *, device: engine.Device | None = None, threads: int | None = None, **export: Any
 ) -> Model:
     """Loads a model into this process, to answer as it would on a server.
 
     Args:
         source: A fitted model or pipeline, or the path of a model file or of a version's folder.
-        device: "cpu", "cuda", or "auto" for a GPU where there is one and it is the quicker.
+        device: "cpu", "cuda", or by default "auto": a GPU if there is one and it is the quicker.
         threads: By default OMP_NUM_THREADS if it is set, or else the cores that it may use.
         **export: The arguments of understory.export, such as background and sample.
 
@@ -28,11 +28,14 @@ def load(
         InvalidArgumentError: The files are not a model that it can serve.
     """
     engine.check_settings(device, threads)
+    for name in export.keys() - Settings.__dataclass_fields__.keys():
+        known = ", ".join(sorted(["device", "threads", *Settings.__dataclass_fields__]))
+        raise TypeError(f"unexpected keyword argument {name!r}; the choices are {known}")
     return make_model(source, Settings(**export), device, threads)
 
 
 def make_model(
-    source: Any, settings: Settings, device: engine.Device, threads: int | None
+    source: Any, settings: Settings, device: engine.Device | None, threads: int | None
 ) -> Model:
     """Only a fitted object can do without an engine. The result then has its files, and no more."""
     if isinstance(source, Version | inference_pb2.ModelVersion | models_pb2.Model):
@@ -40,6 +43,9 @@ def make_model(
             "a version does not say where its files are; give its folder, as in "
             'f"models/{version.name}/{version.version}", or pass the version to a Client'
         )
+    if isinstance(source, Model):
+        device, threads = device or source._device, threads or source._threads
+    device = device or "auto"
     if not isinstance(source, str | os.PathLike | Model):
         need("pandas", "A fitted model")
         from understory.exporting.bundle import make_bundle

@@ -61,7 +61,7 @@ class Model:
         return resident
 
     def _run(self, start: Callable[[Catalog, str], Operation[T]], options: Any, kind: type) -> T:
-        o.check_names(options, kind)
+        o.check_options(options, kind)
         timeout, resident = options.get("timeout"), self._open()
         deadline = None if timeout is None else time.monotonic() + timeout
         operation = start({resident.key: [resident.description]}, resident.key)
@@ -69,7 +69,7 @@ class Model:
 
     def _score(self, method: Any, kind: type[T], rows: o.Rows, options: Any, names: type) -> T:
         if options:
-            o.check_names(options, names)
+            o.check_options(options, names)
         result: T | None = self._open().by_shortcut(kind, rows, options)
         if result is not None:
             return result

@@ -10,7 +10,7 @@ import numpy as np
 
 from understory.calls.models import ModelName
 from understory.client import Client
-from understory.errors import ExportError
+from understory.errors import ExportError, InvalidArgumentError
 from understory.exporting.settings import Points, Settings
 from understory.exporting.writing import write_version
 from understory.inputs.cells import Array
@@ -71,7 +71,15 @@ def export(
         points=points,
         serving=serving,
     )
-    return write_version(path, dict(make_model(model, settings, "cpu", None)._bundle.files))
+    if isinstance(model, str | os.PathLike):
+        raise ExportError(
+            "a path cannot be exported; pass understory.load(path), or a fitted model"
+        )
+    try:
+        made = make_model(model, settings, "cpu", None)
+    except InvalidArgumentError as error:
+        raise ExportError(str(error)) from None
+    return write_version(path, dict(made._bundle.files))
 
 
 @dataclass(frozen=True, eq=False)

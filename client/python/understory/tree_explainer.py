@@ -1,7 +1,9 @@
 """A stand-in for shap.TreeExplainer. docs/shap.md lists where the two differ."""
 
 import contextlib
+import copy
 import time
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -18,6 +20,28 @@ from understory.results.explanation import Explanation
 from understory.results.plots import plotted
 
 SAMPLE_ROWS = 1000
+
+
+@dataclass
+class _Learner:
+    """Loads a pipeline that came with no rows, taking those that it explains as its sample."""
+
+    pipeline: Any
+    loading: dict[str, Any]
+    layout: object = None
+    rows: int = 0
+
+    def reload_for(self, table: Any) -> Model | None:
+        """A new model, if the steps would read these rows otherwise, or they show much more."""
+        from understory.exporting.traced import widths_of
+
+        sample = as_in_shap.first_rows(table, SAMPLE_ROWS)
+        layout = list(getattr(sample, "columns", ())), list(map(bool, widths_of(sample)))
+        if layout == self.layout and sample.shape[0] <= 2 * self.rows:
+            return None
+        model = load(self.pipeline, sample=sample, **self.loading)
+        self.layout, self.rows = layout, sample.shape[0]
+        return model
 
 
 class TreeExplainer:
@@ -42,22 +66,22 @@ class TreeExplainer:
         if loading.keys() & {"background", "background_sample"}:
             raise InvalidArgumentError("TreeExplainer takes its background as data=")
         self.feature_perturbation = as_in_shap.method(feature_perturbation, data, model_output)
-        self.model_output, self.feature_names = model_output, feature_names
-        self.data = None if data is None else as_in_shap.background(data)
+        self.model_output = model_output
+        self.feature_names = None if feature_names is None else list(feature_names)
+        self.data, self._data_names = None, None
         self._options: dict[str, Any] = {"method": "path"}
         if data is not None:
+            self.data, self._data_names = as_in_shap.background(data)
             loading |= {"background": self.data, "background_sample": None}
             self._options = {"unit": as_in_shap.UNITS[model_output]}
-        self._source, self._loading = as_in_shap.source(model, loading), loading
-        # A pipeline that was given no rows learns its columns' types from those that it explains.
-        self._sampled_rows = SAMPLE_ROWS
-        self._trees: Any = None
+        self._learner: _Learner | None = None
         try:
-            self._adopt(load(self._source, **loading))
+            self._adopt(load(as_in_shap.source(model, loading), **loading))
         except NeedsSampleError as error:
             if data is not None or "sample" in loading:
                 raise
-            self._sampled_rows, self._trees = 0, error.estimator
+            pipeline, self._trees = copy.deepcopy((model, error.estimator))  # It may be refitted.
+            self._learner = _Learner(pipeline, loading)
 
     def _adopt(self, model: Model) -> None:
         info = model.get_model()
@@ -72,7 +96,12 @@ class TreeExplainer:
         self._model, self._columns, self._baseline = model, list(info.columns), [*info.baseline]
         self._names = None if info.positional else [column.name for column in info.columns]
         if self.data is not None:
+            self._check_names(self._data_names)
             self._baseline = list(np.ravel(self._background_baseline(info.classes[:1] or [0])))
+
+    def _check_names(self, names: list[str] | None) -> None:
+        if names and self._names and names != self._names:
+            raise InvalidArgumentError(f"the columns are {names}, but must be {self._names}")
 
     def _background_baseline(self, label: Any) -> Any:
         labels = list(label) if self.model_output == "log_loss" else None
@@ -84,7 +113,7 @@ class TreeExplainer:
         """The baseline, or an array of one for each output. For the loss, a function of a label."""
         if self.model_output == "log_loss":
             return lambda label: self._background_baseline([label])
-        if self._sampled_rows == 0:  # A pipeline's steps have no part in the path's baseline.
+        if not hasattr(self, "_model"):  # A pipeline's steps have no part in the path's baseline.
             self._adopt(load(as_in_shap.source(self._trees, {}), device="cpu"))
         baselines = np.array(self._baseline)
         # shap leaves a lone one in an array for scikit-learn's trees without a background.
@@ -98,13 +127,9 @@ class TreeExplainer:
 
     def _explain(self, given: Any, y: Any, pairs: bool) -> tuple[Explanation, as_in_shap.Input]:
         rows = as_in_shap.read(given)
-        if self._sampled_rows < SAMPLE_ROWS:
-            sample = as_in_shap.first_rows(rows.table, SAMPLE_ROWS)
-            if sample.shape[0] > 2 * self._sampled_rows or self._sampled_rows == 0:
-                self._adopt(load(self._source, sample=sample, **self._loading))
-                self._sampled_rows = sample.shape[0]
-        if rows.names and self._names and rows.names != self._names:
-            raise InvalidArgumentError(f"the columns are {rows.names}, but must be {self._names}")
+        if self._learner is not None and (model := self._learner.reload_for(rows.table)):
+            self._adopt(model)
+        self._check_names(rows.names)
         options = self._options | rows.options
         if self.model_output == "log_loss":
             if y is None:
@@ -149,7 +174,7 @@ class TreeExplainer:
         if tree_limit is not None or approximate:
             as_in_shap.refuse(tree_limit=tree_limit is not None, approximate=approximate)
         # A matrix needs none of the arranging, which would be much of a lone row's time.
-        is_plain = self._trees is None and self.model_output != "log_loss"
+        is_plain = self._learner is None and self.model_output != "log_loss"
         if is_plain and type(X) is np.ndarray and X.ndim == 2:
             return self._outputs(
                 self._model.explain(X, **self._options).contributions.astype(float)
@@ -196,7 +221,7 @@ class TreeExplainer:
         table = table_of(rows)
         derived = result.names[len(self._columns) :]
         width = len(table.labels) + len(derived)
-        known = self.feature_names or list(getattr(self.data, "columns", ())) or self._names
+        known = self.feature_names or self._names or list(getattr(self.data, "columns", ())) or None
         labels = list(table.labels) if table.is_named or hasattr(rows, "columns") else known
         if table.matrix is not None and not derived:
             return rows.tocsr() if hasattr(rows, "tocsr") else np.asarray(rows), None, labels

@@ -1,5 +1,6 @@
 """The keyword arguments of the client's methods. docs/python.md describes each."""
 
+import numbers
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, TypedDict
 
@@ -94,12 +95,31 @@ class TransformOptions(DecodeOptions, total=False):
     keep_going: bool
 
 
-def check_names(options: Mapping[str, object], kind: Any) -> None:
-    for name in options:
-        if name in kind.__optional_keys__:
-            continue
-        known = ", ".join(sorted(kind.__optional_keys__))
-        raise TypeError(f"unexpected keyword argument {name!r}; the choices are {known}")
+def _is_count(value: object, bits: int = 32) -> bool:
+    return isinstance(value, numbers.Integral) and 0 <= int(value) < 2**bits
+
+
+# What some options must be, unless they are None. A message would refuse them without their names.
+DEMANDS: dict[str, tuple[Callable[[Any], bool], str]] = {
+    **dict.fromkeys(
+        ("count", "top_pairs", "background_sample", "min_count"),
+        (_is_count, "a whole number of zero or more"),
+    ),
+    "seed": (lambda value: _is_count(value, 64), "a whole number of zero or more"),
+    **dict.fromkeys(
+        ("timeout", "min_size"), (lambda value: isinstance(value, numbers.Real), "a number")
+    ),
+    "grouping": (lambda value: isinstance(value, str), "a name"),
+}
+
+
+def check_options(options: Mapping[str, object], kind: Any) -> None:
+    for name, value in options.items():
+        if name not in kind.__optional_keys__:
+            known = ", ".join(sorted(kind.__optional_keys__))
+            raise TypeError(f"unexpected keyword argument {name!r}; the choices are {known}")
+        if name in DEMANDS and value is not None and not DEMANDS[name][0](value):
+            raise InvalidArgumentError(f"{name} is {value!r}, but must be {DEMANDS[name][1]}")
 
 
 def enum_of(option: str, word: object, enum: Any) -> Any:

@@ -249,8 +249,17 @@ def _pairs(request: api.ExplainRequest, answers: Answers, width: int) -> dict[st
     return fields | {"pair_outputs": answers.pair_outputs}
 
 
-def _used(request: api.ExplainRequest, answers: Answers) -> kinds.ExplainOptions:
-    return request.options if answers.first_piece is None else answers.first_piece.options
+def _used(info: Description, request: api.ExplainRequest, answers: Answers) -> kinds.ExplainOptions:
+    """The options as the server settled them, or would have if there had been any rows."""
+    if answers.first_piece is not None:
+        settled: kinds.ExplainOptions = answers.first_piece.options
+        return settled
+    options, usual = request.options, info.message.default_background
+    if usual and options.method != kinds.METHOD_PATH and not options.background.batch.rows:
+        options.background.name = options.background.name or usual
+    if options.HasField("background"):
+        options.method = kinds.METHOD_INTERVENTIONAL
+    return options
 
 
 def explain(catalog: Catalog, model: ModelName, rows: Rows, options: Any) -> Operation[Explanation]:
@@ -260,7 +269,7 @@ def explain(catalog: Catalog, model: ModelName, rows: Rows, options: Any) -> Ope
         request = api.ExplainRequest(**_explaining(ref.info, options))
         request.feature_values = bool(ref.info.valued) and not options.get("sparse")
         answers = yield from _send_rows("Explain", ref, request, batches, options)
-        info, used = ref.info, _used(request, answers)
+        info, used = ref.info, _used(ref.info, request, answers)
         names = _names(info, used, answers.first_piece)
         valued = info.valued.get(used.grouping, []) if "feature_values" in answers.arrays else []
         of_columns = used.grouping != "features" or not info.message.features
@@ -301,7 +310,7 @@ def reasons(catalog: Catalog, model: ModelName, rows: Rows, options: Any) -> Ope
         answers = yield from _send_rows("Explain", ref, request, batches, options)
         result = Reasons(
             **_predictions(ref.info, batches, answers, options),
-            **_manner(ref.info, request, _used(request, answers)),
+            **_manner(ref.info, request, _used(ref.info, request, answers)),
             reasons=answers.reasons,
         )
         return _remember("Explain", ref, request, options, result, [])

@@ -60,6 +60,14 @@ def key_of(kind: type, options: Mapping[str, Any]) -> object:
     return tuple(key)
 
 
+def _tells_all(cell: Any, dtype: Any, info: ColumnInfo) -> bool:
+    """Whether a cell of one of pandas' own array types means what it would by itself."""
+    if (categories := getattr(dtype, "categories", None)) is not None:
+        is_one_type = categories.dtype != object or categories.inferred_type == "string"
+        return is_one_type and not dtype.ordered and info.kind != ColumnInfo.KIND_CODE
+    return dtype.name in ("str", "string") or isinstance(cell, np.generic)
+
+
 class Shortcut:
     def __init__(
         self, method: str, request: Any, result: Any, columns: list[ColumnInfo], valued: list[str]
@@ -123,10 +131,8 @@ class Shortcut:
         for name, info in zip(self._names, self._columns, strict=True):
             column = read(positions[name])
             cells.append(cell := column[0])
-            if type(column) is not np.ndarray and (
-                info.kind == ColumnInfo.KIND_CODE or (type(cell) is float and cell == cell)
-            ):
-                raise LookupError("the cell alone does not tell its column's type")
+            if type(column) is not np.ndarray and not _tells_all(cell, column.dtype, info):
+                raise LookupError("the column's type has a say")
         return cells
 
     def _by_name(self, cells: list[Any]) -> bytes:
@@ -154,7 +160,7 @@ class Shortcut:
             fields[name] = np.ndarray(shape, dtype, bytearray(getattr(batch, field)), 0, strides)
         if self._plotted is not None:
             derived = {}
-            if self._valued:
+            if self._valued and batch.feature_values:  # An older server sends none.
                 values = np.frombuffer(batch.feature_values, "<f8")[:, None]
                 derived = dict(zip(self._valued, values, strict=True))
             fields["_plot_data"] = PlotData(self._plotted, [cells], derived)

@@ -1,8 +1,9 @@
 """Holds the arguments of export. Importing this module needs none of the optional libraries."""
 
 import math
+import numbers
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -36,6 +37,15 @@ class Points:
             raise ValueError(f"{self} would score the good class lower; make its points positive")
 
 
+DEMANDS: dict[str, tuple[type, str]] = {
+    "background_sample": (numbers.Integral, "a whole number"),
+    "classes": (Collection, "a list of names"),
+    "threshold": (numbers.Real, "a probability"),
+    "points": (Points, "an understory.Points"),
+    **dict.fromkeys(("expressions", "credit", "serving"), (Mapping, "a dict")),
+}
+
+
 @dataclass(frozen=True)
 class Settings:
     """See understory.export."""
@@ -52,6 +62,9 @@ class Settings:
     serving: Mapping[str, Any] | None = None
 
     def __post_init__(self) -> None:
+        for name, (kind, words) in DEMANDS.items():
+            if (value := getattr(self, name)) is not None and not isinstance(value, kind):
+                raise ExportError(f"{name} is {value!r}, but must be {words}")
         if self.background_sample is not None and self.background_sample < 1:
             raise ExportError(
                 f"background_sample is {self.background_sample}, but must be at least 1 or None"

@@ -82,8 +82,8 @@ def table_of(rows: Any) -> Table:
     if is_column(rows):
         return _from_array(to_host(rows) if is_foreign(rows) else np.asanyarray(rows))
     raise InvalidArgumentError(
-        f"rows cannot be a {type(rows).__name__}; pass a DataFrame, an Arrow table, an array, "
-        "a sparse matrix, a list of dicts or the path of a Parquet file"
+        f"rows cannot be a {type(rows).__name__}; pass a table of pandas, Polars or Arrow, an "
+        "array, a sparse matrix, a list of dicts or the path of a Parquet file"
     )
 
 

@@ -59,7 +59,9 @@ class Explanation(Explained, Predictions):
             title = "problems"
             while title in table:
                 title += "_"
-            table[title] = self._problem_texts(len(self))
+            table[title if self.contributions.ndim == 2 else (title, "")] = self._problem_texts(
+                len(self)
+            )
         return table
 
     def pairs_to_pandas(self) -> "pandas.DataFrame":

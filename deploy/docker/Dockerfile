@@ -17,7 +17,7 @@ ARG ARCHIVE=source
 # What `understory --version` reports, since .git is not copied.
 ARG UNDERSTORY_COMMIT=unknown
 RUN --mount=type=cache,target=/root/.cache/understory \
-    if [ "$ARCHIVE" != prebuilt ]; then ./dev package && ./dev bazel shutdown; fi
+    if [ "$ARCHIVE" != prebuilt ]; then ./dev package archive && ./dev bazel shutdown; fi
 RUN tar --extract --file dist/understory.tar.gz --directory /opt
 
 FROM certified

@@ -17,6 +17,7 @@ from tests.bench.speed import TOLERANCE, best_turns, median_seconds, time_ours
 from tests.bench.suite import BATCH_ROWS, SUITE, train
 
 SPEC = next(spec for spec in SUITE if spec.name == "adult-d6")
+BATCHES = (BATCH_ROWS, 16 * BATCH_ROWS)
 
 
 def over_rows(call: Callable[[Any], object], rows: list[Any]) -> Callable[[], float]:
@@ -64,24 +65,24 @@ def in_process(data: Path | None, folder: Path) -> None:
     for ours in (explainer.shap_values(rows), model.explain(rows).contributions):
         np.testing.assert_allclose(ours, expected[:, :-1], rtol=0, atol=slack)
     print_heading(
-        "NumPy rows explained in process, on one thread:",
-        ["Through", "One row, µs", "Over the kernel", f"{BATCH_ROWS:,} rows, ms", "Of the kernel"],
+        "NumPy rows explained in process on one thread, and a batch's speed beside the kernel's:",
+        ["Through", "One row, µs", "Over the kernel", *(f"{each:,} rows, ms" for each in BATCHES)],
     )
+    sizes = [list(rows[:, None]), *([np.resize(rows, (each, rows.shape[1]))] for each in BATCHES)]
 
-    def both(call: Callable[[Any], object]) -> list[float]:
-        return [over_rows(call, list(rows[:, None]))(), over_rows(call, [rows])()]
+    def at_each_size(call: Callable[[Any], object]) -> list[float]:
+        return [over_rows(call, some)() for some in sizes]
 
     seconds = best_turns(
-        partial(time_ours, file, "explain:1", f"explain:{BATCH_ROWS}"),
-        partial(both, model.explain),
-        partial(both, explainer.shap_values),
+        partial(time_ours, file, *(f"explain:{each}" for each in (1, *BATCHES))),
+        partial(at_each_size, model.explain),
+        partial(at_each_size, explainer.shap_values),
     )
     names = ["The kernel, from C++", "`Model.explain`", "`TreeExplainer.shap_values`"]
-    for name, (one, batch) in zip(names, seconds, strict=True):
-        extra, share = one - seconds[0, 0], seconds[0, 1] / batch
-        print_row(
-            [name, f"{one * 1e6:.0f}", f"{extra * 1e6:.0f}", f"{batch * 1e3:.1f}", f"{share:.0%}"]
-        )
+    for name, ours in zip(names, seconds, strict=True):
+        shares = [f"{b * 1e3:.1f} ({a / b:.0%})" for a, b in zip(seconds[0], ours, strict=True)]
+        extra = ours[0] - seconds[0, 0]
+        print_row([name, f"{ours[0] * 1e6:.0f}", f"{extra * 1e6:.0f}", *shares[1:]])
 
     kinds = {f"shap {shap.__version__}": shap.TreeExplainer, "Understory": understory.TreeExplainer}
     ready = best_turns(*(over_rows(kind, [booster]) for kind in kinds.values()))

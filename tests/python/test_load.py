@@ -223,7 +223,29 @@ def hours_of_work(model, table, **options):
     return model.summarize(rows, background=background, unit="prediction", **options)
 
 
-def test_ctrl_c_stops_it_while_other_threads_run(loaded, credit):
+def test_it_releases_the_gil(credit):
+    model = understory.load(credit[0], background=credit[1], background_sample=None)
+    row, turns, stop = credit[1].iloc[0].to_dict(), [], threading.Event()
+    model.explain(row, unit="prediction")
+
+    def take_turns():
+        while not stop.wait(0.0001):
+            turns.append(None)
+
+    usual = sys.getswitchinterval()
+    sys.setswitchinterval(1000)  # The other thread now runs only when this one lets go.
+    threading.Thread(target=take_turns).start()
+    try:
+        before = len(turns)
+        for _ in range(2000):
+            model.explain(row, unit="prediction")
+        assert len(turns) > before
+    finally:
+        stop.set()
+        sys.setswitchinterval(usual)
+
+
+def test_ctrl_c_stops_it(loaded, credit):
     timer = threading.Timer(0.3, os.kill, [os.getpid(), signal.SIGINT])
     timer.start()
     with pytest.raises(KeyboardInterrupt):

@@ -150,7 +150,7 @@ class Resident:
         return loaded
 
     def by_shortcut(self, kind: type, rows: Any, options: Any) -> Any:
-        """Answers one plain row, as an operation would but without its layers. Otherwise None."""
+        """Answers as an operation would, without its layers, if a shortcut takes the rows."""
         shortcut = self.description.shortcuts.get(key_of(kind, options))
         if shortcut is None or "timeout" in options or (request := shortcut.request(rows)) is None:
             return None

@@ -184,7 +184,7 @@ def _remember(
     method: str, ref: ModelRef, request: Any, options: Any, result: R, valued: list[str]
 ) -> R:
     key, shortcuts = key_of(type(result), options), ref.info.shortcuts
-    if len(result) == 1 and key is not None and key not in shortcuts:
+    if len(result) > 0 and key is not None and key not in shortcuts:
         if len(shortcuts) >= MOST_SHORTCUTS:
             shortcuts.clear()
         request.model = ref.name

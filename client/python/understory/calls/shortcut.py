@@ -1,8 +1,8 @@
-"""Repeats a call for one row with a fraction of the Python, which otherwise outweighs the kernels.
+"""Repeats a call with a fraction of the Python, which otherwise outweighs the kernels on few rows.
 
-The first such call takes the general path, and leaves its request and its result as patterns. Later
-ones fill those in. A row with anything unusual in it takes the general path too, so this makes no
-errors or messages of its own.
+The first call takes the general path, and leaves its request and its result as patterns. Later ones
+fill those in, if they bring one plain row or a small matrix of floats. Any other rows take the
+general path, which has the conversions and the messages for them.
 """
 
 import itertools
@@ -13,8 +13,10 @@ from typing import Any
 
 import numpy as np
 
+from understory.calls.call import serialize
 from understory.calls.gathering import problems_and_counts
-from understory.inputs.cells import Numbers, on_wire
+from understory.inputs import batches
+from understory.inputs.cells import Array, Numbers, on_wire
 from understory.inputs.tables import column_reader
 from understory.libraries import is_a
 from understory.results.plots import PlotData
@@ -37,6 +39,7 @@ ARRAYS = {
 }
 OF_THE_ROW = ("index", "problems", "counts", "reasons", "_plot_data")
 LISTS = ("classes", "names", "pair_outputs")  # Each result has its own, in case it is changed.
+FLOATS = (np.dtype("<f4"), np.dtype("<f8"))
 INTEGERS = (int, np.int64, np.int32, np.int16, np.int8, np.uint32, np.uint16, np.uint8)
 # For each type of cell, its type on the wire and what writes it.
 PACKERS: dict[type, Any] = {
@@ -83,32 +86,16 @@ class Shortcut:
         self._fields: dict[str, Any] = own | {name: own[name].copy() for name in self._lists}
         self._fields |= dict.fromkeys(own.keys() & {*ARRAYS, *OF_THE_ROW})
         self._arrays = [
-            (name, field, array.shape, array.dtype, array.strides)
+            (name, field, array.shape[1:], array.dtype, (array[0].nbytes, *array.strides[1:]))
             for name, field in ARRAYS.items()
             if (array := getattr(result, name, None)) is not None
         ]
-        self._heads = {np.dtype(kind): self._head(np.dtype(kind)) for kind in ("<f4", "<f8")}
-
-    def _new_request(self) -> Any:
-        request = type(self._request)()
-        request.CopyFrom(self._request)
-        request.batch.rows = 1
-        return request
-
-    def _head(self, dtype: np.dtype[Any]) -> bytes:
-        """The bytes of a request for a row of a matrix, up to the row's own."""
-        width = len(self._names)
-        cells = batch_pb2.Numbers(type=on_wire(dtype)[0], values=bytes(width * dtype.itemsize))
-        rows = type(self._request)(batch={"rows": 1, "blocks": [{"width": width, "dense": cells}]})
-        # Fields are written in the order of their numbers, and two messages end to end are one.
-        whole: bytes = self._request.SerializeToString() + rows.SerializeToString()
-        return whole.removesuffix(cells.values)
+        self._head: tuple[bytes, object, object] = b"", None, None  # Of the latest matrix.
 
     def request(self, rows: Any) -> tuple[bytes, list[Any], Any] | None:
-        """Returns its bytes, a copy of the cells and the row's index, if this is one plain row."""
+        """Returns its bytes, a copy of the cells and the rows' index; None if it cannot be used."""
         if type(rows) is np.ndarray:
-            head = self._heads.get(rows.dtype) if rows.shape == (1, len(self._names)) else None
-            return None if head is None else (head + rows.tobytes(), [Numbers(rows.copy())], None)
+            return self._of_matrix(rows)
         try:
             if type(rows) is list and len(rows) == 1:
                 rows = rows[0] if type(rows[0]) is dict else None
@@ -121,6 +108,20 @@ class Shortcut:
         except (LookupError, struct.error, UnicodeError):
             pass
         return None
+
+    def _of_matrix(self, rows: Array) -> tuple[bytes, list[Any], None] | None:
+        head, shape, dtype = self._head  # The bytes of its request, up to those of its cells.
+        if rows.shape != shape or rows.dtype != dtype:
+            is_small = 0 < rows.nbytes <= batches.USUAL_BYTES
+            if rows.shape[1:] != (len(self._names),) or rows.dtype not in FLOATS or not is_small:
+                return None
+            cells = batch_pb2.Numbers(type=on_wire(rows.dtype)[0], values=bytes(rows.nbytes))
+            batch = {"rows": len(rows), "blocks": [{"width": rows.shape[1], "dense": cells}]}
+            # Two messages end to end are one, and fields are written in the order of their numbers.
+            messages = self._request, type(self._request)(batch=batch)
+            head = b"".join(map(serialize, messages))[: -rows.nbytes]
+            self._head = head, rows.shape, rows.dtype
+        return head + rows.tobytes(), [Numbers(rows.copy())], None
 
     def _cells_of(self, frame: Any) -> list[Any]:
         labels, read = frame.columns.tolist(), column_reader(frame)
@@ -136,7 +137,9 @@ class Shortcut:
         return cells
 
     def _by_name(self, cells: list[Any]) -> bytes:
-        request = self._new_request()
+        request = type(self._request)()
+        request.CopyFrom(self._request)
+        request.batch.rows = 1
         add = request.batch.columns.add
         for name, cell in zip(self._names, cells, strict=True):
             if type(cell) is str:
@@ -146,22 +149,22 @@ class Shortcut:
                 cell, numbers = math.nan if cell is None else cell, add(name=name).numbers
                 numbers.type, pack = PACKERS[type(cell)]
                 numbers.values = pack(cell)
-        serialized: bytes = request.SerializeToString()
-        return serialized
+        return serialize(request)
 
     def result(self, reply: Any, cells: list[Any], index: Any) -> Any:
         result: Any = object.__new__(self._kind)
-        fields, batch = result.__dict__, reply.batch
+        fields, batch, rows = result.__dict__, reply.batch, (reply.rows.count,)
         fields.update(self._fields, index=index)
         fields["problems"], fields["counts"] = problems_and_counts(reply, 0)
         for name in self._lists:
             fields[name] = fields[name].copy()
         for name, field, shape, dtype, strides in self._arrays:
-            fields[name] = np.ndarray(shape, dtype, bytearray(getattr(batch, field)), 0, strides)
+            buffer = bytearray(getattr(batch, field))
+            fields[name] = np.ndarray(rows + shape, dtype, buffer, 0, strides)
         if self._plotted is not None:
             derived = {}
             if self._valued and batch.feature_values:  # An older server sends none.
-                values = np.frombuffer(batch.feature_values, "<f8")[:, None]
+                values = np.frombuffer(batch.feature_values, "<f8").reshape(*rows, -1).T
                 derived = dict(zip(self._valued, values, strict=True))
             fields["_plot_data"] = PlotData(self._plotted, [cells], derived)
         elif "reasons" in fields:

@@ -1,4 +1,4 @@
-"""The shortcut for one row gives what the general path does, for rows of any kind."""
+"""The shortcut gives what the general path does, for rows of any kind."""
 
 import datetime
 import decimal
@@ -105,7 +105,7 @@ def test_named_rows(service, kind, method, door, taken):
 @pytest.mark.parametrize("dtype", ["<f4", "<f8"])
 def test_rows_of_a_matrix(grades, dtype, taken):
     model = understory.load(grades[0], background=grades[1][:5])
-    for row in np.asfortranarray(grades[1][:20], dtype)[:, None]:
+    for row in np.split(np.asfortranarray(grades[1], dtype), np.cumsum([3, 1, 1, 9] * 5)[:-1]):
         for options in ({}, {"method": "path"}):
             ours = model.explain(row, **options)
             assert_same(ours, model.explain(row, progress=False, **options))

@@ -220,22 +220,23 @@ class TreeExplainer:
         """Returns data, display_data and feature_names. Plain numbers are left as they came."""
         table = table_of(rows)
         derived = result.names[len(self._columns) :]
-        width = len(table.labels) + len(derived)
         known = self.feature_names or self._names or list(getattr(self.data, "columns", ())) or None
         labels = list(table.labels) if table.is_named or hasattr(rows, "columns") else known
         if table.matrix is not None and not derived:
             return rows.tocsr() if hasattr(rows, "tocsr") else np.asarray(rows), None, labels
-        data = np.full((table.rows, width), np.nan, object)
-        shown = data.copy()
-        for i in range(len(table.labels)):
+        blank = np.full(table.rows, np.nan)
+        columns = [(blank, blank)] * len(table.labels)
+        for i in range(len(columns)):
             with contextlib.suppress(InvalidArgumentError):  # An unused column may hold anything.
-                data[:, i], shown[:, i] = _as_plotted(table.cells(i))
-        for i, name in enumerate(derived, len(table.labels)):
-            data[:, i] = shown[:, i] = result._plot_data.derived.get(name, np.nan)
+                columns[i] = _as_plotted(table.cells(i))
+        for name in derived:
+            values = result._plot_data.derived.get(name, blank)
+            columns.append((values, values))
         names = [*(labels or result.names[: len(self._columns)]), *derived]
-        if table.rows and not any(isinstance(each, str) for each in shown[0]):
-            return data.astype(np.float64), None, names
-        return data, shown, names
+        data, shown = zip(*columns, strict=True)
+        if all(each.dtype.kind in "biuf" for each in shown):
+            return np.stack(data, axis=1, dtype=np.float64), None, names
+        return np.stack(data, axis=1, dtype=object), np.stack(shown, axis=1, dtype=object), names
 
 
 def _as_plotted(cells: Cells) -> tuple[Array, Array]:

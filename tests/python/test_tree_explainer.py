@@ -206,6 +206,25 @@ def test_a_pipeline_without_data_follows_the_rows_that_it_is_given():
         close(explainer.expected_value + explainer.shap_values(each).sum(1), original.predict(each))
 
 
+@pytest.mark.parametrize("name", ["pipeline", "lightgbm", "histogram"])
+@pytest.mark.parametrize("widths", [("f4", "f8"), ("f8", "f4")], ids=["narrow data", "narrow rows"])
+def test_rows_of_another_width_than_data_are_right_or_refused(name, widths):
+    table = (X / 7000).round(1)
+    scaled = pipeline.make_pipeline(preprocessing.StandardScaler(), xgb("Regressor"))
+    model = scaled.fit(table, RISK) if name == "pipeline" else fit(name, "real", table)
+    # The cells of training, and those on LightGBM's and histogram boosting's thresholds.
+    rows = pd.concat([table, (table + (table + 0.1).round(1)) / 2])
+    explainer = understory.TreeExplainer(model, table[:30].astype(widths[0]))
+    answered = [rows.astype(widths[0]), rows.astype(widths[1])]
+    if name == "pipeline" or widths[0] == "f4":
+        for other in (answered.pop(), rows.to_numpy(widths[1])):
+            with pytest.raises(understory.InvalidArgumentError, match="float32 in only one"):
+                explainer.shap_values(other)
+    for each in answered:
+        total = explainer.shap_values(each).sum(axis=1) + explainer.expected_value
+        close(total, model.predict(each))
+
+
 def test_a_background_in_another_order():
     model, turned = fit("xgboost", "real"), X.iloc[:, ::-1]
     explanation = understory.TreeExplainer(model, turned)(X.to_numpy())

@@ -2,6 +2,8 @@
 
 import contextlib
 import copy
+import json
+import os
 import time
 from dataclasses import dataclass
 from typing import Any
@@ -11,7 +13,7 @@ import numpy as np
 from understory import as_in_shap
 from understory.errors import InvalidArgumentError, NeedsSampleError
 from understory.inputs.batches import match_columns
-from understory.inputs.cells import Array, Cells, Numbers, Text
+from understory.inputs.cells import Array, Cells, Numbers, Sparse, Text
 from understory.inputs.tables import Table, table_of
 from understory.libraries import need
 from understory.loading import load
@@ -42,6 +44,14 @@ class _Learner:
         model = load(self.pipeline, sample=sample, **self.loading)
         self.layout, self.rows = layout, sample.shape[0]
         return model
+
+
+def _depends_on_widths(model: Model) -> bool:
+    """Whether its preprocessing rounds or computes, and does not only name the columns."""
+    state = json.loads(dict(model._bundle.files).get("preprocessing.json", "{}"))
+    rounds = any(each.get("width") == "WIDTH_FLOAT32" for each in state.get("columns", ()))
+    computes = "derived" in state or any("steps" in each for each in state.get("features", ()))
+    return rounds or computes
 
 
 class TreeExplainer:
@@ -82,6 +92,12 @@ class TreeExplainer:
                 raise
             pipeline, self._trees = copy.deepcopy((model, error.estimator))  # It may be refitted.
             self._learner = _Learner(pipeline, loading)
+        # Where `data` was the sample, its float widths are built in, so all rows must have them.
+        self._narrow: set[str] | None = None
+        was_sample = data is not None and "sample" not in loading
+        is_fitted = not isinstance(model, str | os.PathLike | Model)
+        if was_sample and is_fitted and _depends_on_widths(self._model):
+            self._narrow = self._narrow_columns(self.data)
 
     def _adopt(self, model: Model) -> None:
         info = model.get_model()
@@ -98,6 +114,18 @@ class TreeExplainer:
         if self.data is not None:
             self._check_names(self._data_names)
             self._baseline = list(np.ravel(self._background_baseline(info.classes[:1] or [0])))
+
+    def _narrow_columns(self, rows: Any) -> set[str]:
+        """The names of the model's columns of numbers that the rows hold in float32 or less."""
+        table, narrow = table_of(rows), set()
+        for position, _, info in match_columns(table, self._columns):
+            if info.kind != info.KIND_NUMBER:
+                continue
+            cells = table.cells(position) if table.matrix is None else table.matrix
+            cells = cells.entries if isinstance(cells, Sparse) else cells
+            if isinstance(cells, Numbers) and cells.values.dtype in (np.float16, np.float32):
+                narrow.add(info.name)
+        return narrow
 
     def _check_names(self, names: list[str] | None) -> None:
         if names and self._names and names != self._names:
@@ -130,6 +158,11 @@ class TreeExplainer:
         if self._learner is not None and (model := self._learner.reload_for(rows.table)):
             self._adopt(model)
         self._check_names(rows.names)
+        for name in () if self._narrow is None else self._narrow ^ self._narrow_columns(rows.table):
+            raise InvalidArgumentError(
+                f'column "{name}" is float32 in only one of data and these rows, and rounding can '
+                "decide a split; give both the dtypes of training"
+            )
         options = self._options | rows.options
         if self.model_output == "log_loss":
             if y is None:
@@ -174,7 +207,9 @@ class TreeExplainer:
         if tree_limit is not None or approximate:
             as_in_shap.refuse(tree_limit=tree_limit is not None, approximate=approximate)
         # A matrix needs none of the arranging, which would be much of a lone row's time.
-        is_plain = self._learner is None and self.model_output != "log_loss"
+        is_plain = (
+            self._learner is None and self._narrow is None and self.model_output != "log_loss"
+        )
         if is_plain and type(X) is np.ndarray and X.ndim == 2:
             return self._outputs(
                 self._model.explain(X, **self._options).contributions.astype(float)

@@ -54,6 +54,16 @@ def test_a_plain_name_takes_whichever_version_answers(tmp_path, columns, count):
         assert not [key for each in servers for key in each.metrics() if "NOT_FOUND" in key]
 
 
+def test_a_stream_that_meets_a_new_version_starts_again(tmp_path):
+    export(tmp_path, "cab")
+    with serve(tmp_path) as server, understory.Client(server.address) as client:
+        client.explain("m", ROWS[:5])
+        export(tmp_path, "ab")
+        with understory.Client(server.address) as other:
+            other.load_model("m")
+        assert client.explain("m", ROWS).names == ["a", "b"]
+
+
 def test_the_command_line_finds_a_replica_with_its_version(tmp_path):
     ROWS[:5].to_csv(tmp_path / "rows.csv", index=False)
     with replicas(tmp_path, "ab", 4) as (address, _, _):

@@ -12,6 +12,7 @@ from google.protobuf import message_factory
 
 from understory.errors import CallError
 from understory.v1 import inference_pb2, models_pb2, training_pb2
+from understory.v1.inference_pb2 import ModelVersion
 
 T = TypeVar("T")
 
@@ -61,6 +62,13 @@ class Finished:
     result: Any
 
 
+class OtherVersionError(Exception):
+    """The first reply came from a version that the rows were not encoded for."""
+
+    def __init__(self, version: ModelVersion) -> None:
+        self.version = version
+
+
 def advance(operation: Operation[Any], outcome: object) -> Call | Finished:
     """Resumes an operation with its last call's reply or exception, and returns what comes next."""
     try:
@@ -78,7 +86,7 @@ def run(operation: Operation[T], perform: Callable[[Call], Any]) -> T:
         while isinstance(call := advance(operation, outcome), Call):
             try:
                 outcome = perform(call)
-            except CallError as error:
+            except (CallError, OtherVersionError) as error:
                 outcome = error
         result: T = call.result
         return result

@@ -13,7 +13,16 @@ from typing import Any, cast
 
 import grpc
 
-from understory.calls.call import METHODS, Call, Finished, Operation, T, advance, serialize
+from understory.calls.call import (
+    METHODS,
+    Call,
+    Finished,
+    Operation,
+    OtherVersionError,
+    T,
+    advance,
+    serialize,
+)
 from understory.calls.connection import Attempts
 from understory.errors import CallError
 
@@ -78,7 +87,7 @@ async def run_async(operation: Operation[T], stubs: Stubs, attempts: Attempts) -
     while not isinstance(call := await asyncio.to_thread(advance, operation, outcome), Finished):
         try:
             outcome = await _retry_async(call, stubs, attempts)
-        except CallError as error:
+        except (CallError, OtherVersionError) as error:
             outcome = error
         except BaseException:
             operation.close()

@@ -8,7 +8,7 @@ work starts again, with the description of the version that has answered it most
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from understory.calls.call import Operation, T
+from understory.calls.call import Operation, OtherVersionError, T
 from understory.calls.description import Description
 from understory.calls.models import ModelName, get_model, name_of
 from understory.errors import InvalidArgumentError, ModelChangedError
@@ -24,13 +24,6 @@ MOST_ASKED = 16  # How many replicas are asked for a description before the work
 
 def describe(model: str) -> Operation[Description]:
     return Description((yield from get_model(model)))
-
-
-class OtherVersionError(Exception):
-    """The first reply came from a version that the rows were not encoded for."""
-
-    def __init__(self, version: ModelVersion) -> None:
-        self.version = version
 
 
 @dataclass

@@ -39,7 +39,7 @@ cc_binary(
     }),
 )
 
-# The same program with the CUDA back end's host build, so that tests can pass --device cuda.
+# The same program with the CUDA emulator, so that tests can pass --device cuda.
 cc_binary(
     name = "understory_cuda_on_host",
     testonly = True,

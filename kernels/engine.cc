@@ -8,11 +8,13 @@
 
 namespace understory {
 
-Results::Results(const Shape& shape, Task task, int64_t rows)
-    : features(task == Task::kTransform ? rows * shape.features : 0),
-      margins(task == Task::kTransform ? 0 : rows * shape.outputs),
+Results::Results(const Shape& shape, Task task, int64_t rows, KeptAnswers kept)
+    : kept(kept),
+      features(task == Task::kTransform && !kept ? rows * shape.features : 0),
+      margins(task == Task::kTransform || kept ? 0 : rows * shape.outputs),
       predictions(margins.span().size()),
-      contributions(task == Task::kExplain ? rows * shape.outputs * shape.contributors : 0),
+      contributions(task == Task::kExplain && !kept ? rows * shape.outputs * shape.contributors
+                                                    : 0),
       pairs(task == Task::kExplain ? rows * shape.pairs : 0),
       faults(rows, kNoFault),
       flags(rows * shape.flags) {}

@@ -19,6 +19,7 @@
 #include "kernels/plan/fault.h"
 #include "kernels/plan/task.h"
 #include "models/base/mutex.h"
+#include "models/batch/loan.h"
 #include "models/batch/rows.h"
 
 namespace understory {
@@ -74,12 +75,14 @@ struct Timing {
 // The arrays that receive a task's answers, each to be filled once. Arrays that the task does not
 // produce are empty. Several threads may fill different rows at once.
 struct Results {
-  Results(const Shape& shape, Task task, int64_t rows);
+  // With `kept`, the answers stay on the GPU, and only the faults, flags and counts come here.
+  Results(const Shape& shape, Task task, int64_t rows, KeptAnswers kept = {});
 
   // Both are safe to call concurrently.
   void AddCounts(uint32_t column, ColumnCounts more);
   void AddTransfer(std::chrono::nanoseconds time);
 
+  KeptAnswers kept;
   WireArray<double> features;      // [row][feature]
   WireArray<double> margins;       // [row][output]
   WireArray<double> predictions;   // [row][output]
@@ -168,6 +171,7 @@ struct Device {
   std::function<absl::StatusOr<std::unique_ptr<Counter>>()> open_counter;  // For one fit.
   // Frees what is kept between runs: the calling thread's working memory, or a GPU's buffers.
   std::function<void()> release_memory = [] {};
+  const GpuMemory* memory = nullptr;  // Null for the CPU.
 };
 
 }  // namespace understory

@@ -26,5 +26,8 @@ library(
         "housekeeping",
         "server",
     ],
-    deps = ["//server/triton"],
+    deps = [
+        "//kernels/cuda:interface",
+        "//server/triton",
+    ],
 )

@@ -5,6 +5,7 @@
 
 #include "absl/time/clock.h"
 #include "kernels/cpu/cpu.h"
+#include "kernels/cuda/cuda.h"
 #include "models/base/repeat.h"
 #include "models/base/status.h"
 #include "models/base/text.h"
@@ -38,8 +39,10 @@ absl::StatusOr<Devices::Options> FindDevices(const ServerOptions& options, const
     devices.gpu = *std::move(gpu);
   } else if (devices.gpu_required) {
     return At(gpu.status(), "--device cuda");
-  } else if (setup.source == Source::kRepository || !absl::IsUnavailable(gpu.status())) {
-    setup.log({Level::kInfo, "no_gpu", absl::StrCat(gpu.status().message(), "; using the CPU")});
+  } else if (const bool lacks = cuda::LacksGpu(gpu.status());
+             !lacks || setup.source == Source::kRepository) {
+    setup.log({lacks ? Level::kInfo : Level::kWarning, "no_gpu",
+               absl::StrCat(gpu.status().message(), "; using the CPU")});
   }
   return devices;
 }

@@ -24,7 +24,7 @@ struct ServerSetup {
   enum class Source : uint8_t { kRepository, kBundle, kPreprocessing, kNothing };
 
   Source source = Source::kRepository;
-  // Tests supply CUDA's host build here. The budgets are for GPU and for pinned memory.
+  // Tests supply the CUDA emulator here. The budgets are for GPU and for pinned memory.
   std::function<absl::StatusOr<Device>(std::shared_ptr<Budget>, std::shared_ptr<Budget>)> open_gpu;
   Log log = [](const LogLine&) {};
   Build build;

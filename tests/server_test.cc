@@ -1,4 +1,4 @@
-// A whole server on the CUDA back end's host build, through the C++ client.
+// A whole server on the CUDA emulator, through the C++ client.
 
 #include "server/server.h"
 
@@ -12,7 +12,7 @@
 
 #include "client/cpp/client.h"
 #include "kernels/cuda/cuda.h"
-#include "kernels/cuda/emulator.h"
+#include "kernels/emulator/emulator.h"
 #include "models/base/testing.h"
 
 namespace understory {
@@ -24,8 +24,8 @@ using ::testing::StartsWith;
 class ServerTest : public ::testing::TestWithParam<bool> {
  protected:
   ~ServerTest() override {
-    cuda::emulator::CorruptResults(false);
-    cuda::emulator::FailCall(-1);
+    emulator::CorruptResults(false);
+    emulator::FailCall(-1);
   }
 
   absl::Status Start(DeviceChoice device) {
@@ -147,20 +147,20 @@ TEST_P(ServerTest, AnAbandonedStreamLeavesTheServerWell) {
 
 TEST_P(ServerTest, SmallAndReproducibleRequestsAvoidTheGpu) {
   Must(Start(DeviceChoice::kAuto));
-  const int64_t copies = cuda::emulator::TotalCopies();
+  const int64_t copies = emulator::Counted().copies;
   Must(Connect().Explain(Example(1)));
   v1::ExplainRequest request = Example(2);
   request.set_reproducible(true);
   Must(Connect().Explain(request));
-  EXPECT_EQ(cuda::emulator::TotalCopies(), copies);
+  EXPECT_EQ(emulator::Counted().copies, copies);
   Must(Connect().Explain(Example(2)));
-  EXPECT_EQ(cuda::emulator::TotalCopies(), copies + 2);
+  EXPECT_EQ(emulator::Counted().copies, copies + 2);
 }
 
 TEST_P(ServerTest, AFatalGpuErrorFailsLivenessWhereTheGpuIsRequired) {
   Must(Start(DeviceChoice::kCuda));
   EXPECT_TRUE(IsHealthy("liveness") && IsHealthy("readiness"));
-  cuda::emulator::FailCall(3);
+  emulator::FailCall(3);
   EXPECT_REFUSED(Connect().Explain(Example(1)), "UNAVAILABLE: CUDA failed");
   EXPECT_REFUSED(Connect().Explain(Example(1)), "UNAVAILABLE: this server's GPU has failed");
   EXPECT_FALSE(IsHealthy("liveness") || IsHealthy("readiness"));
@@ -171,7 +171,7 @@ TEST_P(ServerTest, LackOfGpuMemoryFailsOneCallWhereTheGpuIsRequired) {
   Must(Start(DeviceChoice::kCuda));
   v1::ExplainRequest request = Example(2);
   request.mutable_pairs();
-  cuda::emulator::FailCall(0);
+  emulator::FailCall(0);
   EXPECT_REFUSED(Connect().Explain(request), "UNAVAILABLE: CUDA failed while allocating");
   EXPECT_TRUE(IsHealthy("liveness"));
   EXPECT_TRUE(Connect().Explain(request).ok());
@@ -191,29 +191,29 @@ TEST_P(ServerTest, UnderAutoNoFailedRuntimeCallReachesTheCaller) {
   for (bool failed = true; failed && !HasFailure(); ++failures) {
     SCOPED_TRACE(failures);
     Must(Start(DeviceChoice::kAuto));
-    cuda::emulator::FailCall(failures);
+    emulator::FailCall(failures);
     EXPECT_NEAR(Must(Connect().Explain(request)).results(1).pairs(0).value(), expected, 1e-6);
     EXPECT_EQ(Must(Fit()).preprocessing().SerializeAsString(), state);
-    failed = !cuda::emulator::FailureIsPending();
-    cuda::emulator::FailCall(-1);
+    failed = !emulator::FailureIsPending();
+    emulator::FailCall(-1);
     const bool is_lost = Scrape().find("\nunderstory_gpu_lost 1") != std::string::npos;
     lost += is_lost;
     EXPECT_EQ(log_.find("all work now goes to the CPU") != std::string::npos, is_lost);
     EXPECT_THAT(Must(Connect().GetModel("census")).model().device(),
                 StartsWith(is_lost ? "cpu" : "cuda"));
-    const int64_t copies = cuda::emulator::TotalCopies();
+    const int64_t copies = emulator::Counted().copies;
     Must(Connect().Explain(Example(2)));
-    EXPECT_EQ(cuda::emulator::TotalCopies() == copies, is_lost);
+    EXPECT_EQ(emulator::Counted().copies == copies, is_lost);
     EXPECT_TRUE(IsHealthy("liveness"));
     server_ = nullptr;
-    EXPECT_EQ(cuda::emulator::LiveAllocations(), 0);
+    EXPECT_EQ(emulator::Counted().live_allocations, 0);
   }
   EXPECT_GT(lost, 20);
   EXPECT_GT(failures - lost, 5);
 }
 
 TEST_P(ServerTest, AGpuThatDisagreesIsLeftOrRefused) {
-  cuda::emulator::CorruptResults(true);
+  emulator::CorruptResults(true);
   EXPECT_REFUSED(Start(DeviceChoice::kCuda), "no model could be loaded");
   EXPECT_THAT(
       log_,

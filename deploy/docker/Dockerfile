@@ -26,8 +26,10 @@ LABEL org.opencontainers.image.title="Understory" \
 COPY --from=build /opt/understory /opt/understory
 # Mount your own models over the demo.
 COPY --from=build /opt/understory/demo/repository /models
-# CUDA's runtime is linked in, and NVIDIA's container runtime mounts the host's driver.
+# CUDA's runtime is linked in, and the host mounts the driver. GKE puts it in /usr/local/nvidia, and
+# does not tell the loader.
 ENV PATH=/opt/understory/bin:/usr/local/bin:/usr/bin:/bin \
+    LD_LIBRARY_PATH=/usr/local/nvidia/lib64 \
     NVIDIA_DRIVER_CAPABILITIES=compute,utility
 USER 65532:65532
 EXPOSE 50051 9464

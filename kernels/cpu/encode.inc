@@ -68,7 +68,7 @@ void ReadColumn(const Step& step, Lookups lookups, const KnownCodes& known_codes
 
 // Runs the step if its operation is kOp. A constant operation lets the compiler vectorise the loop.
 template <Op kOp>
-bool RunIfIs(const Step& step, Block block, double* HWY_RESTRICT out) {
+[[gnu::flatten]] bool RunIfIs(const Step& step, Block block, double* HWY_RESTRICT out) {
   if (step.op != kOp) return false;
   const double* in = &block.registers[size_t{step.input} * kBlockRows];
   const double constant = step.constant;
@@ -85,7 +85,8 @@ bool RunCommonStep(const Step& step, Block block, double* out) {
          (RunIfIs<Op::kAdd>(step, block, out) || RunIfIs<Op::kSubtract>(step, block, out) ||
           RunIfIs<Op::kDivide>(step, block, out) || RunIfIs<Op::kFill>(step, block, out) ||
           RunIfIs<Op::kEquals>(step, block, out) || RunIfIs<Op::kMarkMissing>(step, block, out) ||
-          RunIfIs<Op::kCheck>(step, block, out));
+          RunIfIs<Op::kCheck>(step, block, out) || RunIfIs<Op::kLog>(step, block, out) ||
+          RunIfIs<Op::kLog1p>(step, block, out) || RunIfIs<Op::kLog10>(step, block, out));
 }
 
 // Statistic for all rows. Their entries are seldom in the cache, so all are fetched before any is

@@ -1,15 +1,4 @@
-load("//tools/bazel:rules.bzl", "cuda_library", "library", "unit_test")
-
-library(
-    name = "emulator",
-    testonly = True,
-    files = ["emulator"],
-    visibility = ["//tools/bazel:may_use_kernels"],
-    deps = [
-        "//models/base",
-        "@env//:cuda_headers",
-    ],
-)
+load("//tools/bazel:rules.bzl", "cuda_library", "unit_test")
 
 # What every build of the back end defines.
 cc_library(
@@ -30,11 +19,12 @@ cuda_library(
     name = "cuda",
     exclude = [
         "*_test.cc",
-        "emulator.*",
         "left_out.cc",
     ],
-    host_deps = [":emulator"],
-    in_registers = ["score.cu"],
+    in_registers = [
+        "explain.cu",
+        "margins.cu",
+    ],
     visibility = ["//tools/bazel:may_use_kernels"],
     deps = ["//kernels:engine"],
 )
@@ -45,12 +35,6 @@ unit_test(
         ":cuda_on_host",
         "//kernels/testing:engine_suite",
     ],
-)
-
-unit_test(
-    name = "with_thrust_test",
-    local_defines = ["THRUST_DEVICE_SYSTEM=THRUST_DEVICE_SYSTEM_CPP"],
-    deps = [":cuda_on_host"],
 )
 
 # Skips itself where there is no GPU. `./dev gpu-bundle` takes it to one.

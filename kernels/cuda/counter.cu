@@ -1,9 +1,9 @@
-// The GPU's implementation of Counter, for fitting preprocessing. It uses Thrust.
-#include <thrust/iterator/constant_iterator.h>
-#include <thrust/iterator/discard_iterator.h>
-#include <thrust/reduce.h>
+// The GPU's implementation of Counter, for fitting preprocessing. Thrust sorts keys and picks out
+// where their runs start. Texts go the same way by their hashes, since a sort that compares texts
+// takes minutes to compile.
+#include <thrust/copy.h>
+#include <thrust/iterator/counting_iterator.h>
 #include <thrust/sort.h>
-#include <thrust/tabulate.h>
 
 #include "kernels/cuda/launch.h"
 #include "kernels/cuda/packer.h"
@@ -12,118 +12,138 @@
 namespace understory::cuda {
 namespace {
 
-// Thrust's sorts need up to two copies of what they sort, and a little more.
-constexpr size_t kScratchBytesEach = 24;
+// Thrust's sort needs a copy of what it sorts, and a little more.
+constexpr size_t kScratchBytesEach = 16;
 constexpr size_t kScratchBytes = 1 << 20;
 
-struct TextOrder {
-  // Negative, zero or positive. Missing counts as empty.
-  UNDERSTORY_HOST_DEVICE int64_t Compare(uint32_t first_row, uint32_t second_row) const {
-    const Bytes a = ReadText(cells, first_row);
-    const Bytes b = ReadText(cells, second_row);
-    for (uint32_t i = 0; i < a.size && i < b.size; ++i) {
-      if (a.data[i] != b.data[i]) return a.data[i] - b.data[i];
-    }
-    return int64_t{a.size} - b.size;
+// Turns a row into a key: its text's hash, and below that the row.
+struct HashTexts {
+  UNDERSTORY_DEVICE void operator()(Thread thread) const {
+    const Bytes text = ReadText(cells, rows[thread.row]);
+    keys[thread.row] = CityHash(text.data, text.size) << 32 | rows[thread.row];
   }
 
   Cells cells;
+  const uint32_t* rows;
+  int64_t* keys;
 };
 
-struct TextBefore : TextOrder {
-  UNDERSTORY_HOST_DEVICE bool operator()(uint32_t a, uint32_t b) const { return Compare(a, b) < 0; }
-};
-
-struct SameText : TextOrder {
-  UNDERSTORY_HOST_DEVICE bool operator()(uint32_t a, uint32_t b) const {
-    return Compare(a, b) == 0;
+// Texts that share a hash may alternate, and then make several runs each.
+struct MarkRuns {
+  UNDERSTORY_DEVICE void operator()(Thread thread) const {
+    starts[thread.row] = thread.row == 0 || Differ(keys[thread.row - 1], keys[thread.row]);
   }
+
+  UNDERSTORY_DEVICE bool Differ(int64_t first, int64_t second) const {
+    if (cells.layout != Layout::kText) return first != second;
+    const Bytes a = ReadText(cells, first & UINT32_MAX);
+    const Bytes b = ReadText(cells, second & UINT32_MAX);
+    uint32_t same = 0;
+    while (same < a.size && same < b.size && a.data[same] == b.data[same]) ++same;
+    return same < a.size || same < b.size;
+  }
+
+  Cells cells;
+  const int64_t* keys;
+  bool* starts;
+};
+
+struct SumEachBlock {
+  UNDERSTORY_DEVICE void operator()(Thread thread) const { sums[thread.row] = summer(thread.row); }
+
+  BlockSummer summer;
+  Sums* sums;
 };
 
 class ThrustCounter final : public Counter {
  public:
   ThrustCounter(Stream stream, const Budgets& budgets)
-      : stream_(std::move(stream)), input_(budgets), output_(budgets), scratch_(budgets) {}
+      : stream_(std::move(stream)), transfer_(budgets), scratch_(budgets) {}
   ~ThrustCounter() override { stream_.Abandon(); }
 
   absl::StatusOr<std::vector<KeyCount>> CountKeys(std::span<int64_t> keys) override {
-    int64_t* items = nullptr;
-    RETURN_IF_ERROR(Upload([&](Packer& packer) { items = packer.Add(keys); }));
-    return Count<KeyCount>(items, keys.size(), thrust::less<int64_t>(),
-                           thrust::equal_to<int64_t>());
+    RETURN_IF_ERROR(Upload(keys.size(), [&](Packer& packer) { keys_ = packer.Add(keys); }));
+    return Count<KeyCount>(keys.size(), {});
   }
 
   absl::StatusOr<std::vector<TextCount>> CountTexts(const Cells& cells,
                                                     std::span<const uint32_t> rows) override {
     if (rows.empty()) return std::vector<TextCount>();
-    uint32_t* items = nullptr;
-    TextOrder order;
-    RETURN_IF_ERROR(Upload([&](Packer& packer) {
-      items = packer.Add(rows);
-      order.cells = PackCells(cells, rows.front(), rows.back() + 1, packer);
+    HashTexts hash;
+    RETURN_IF_ERROR(Upload(rows.size(), [&](Packer& packer) {
+      keys_ = packer.Skip<int64_t>(rows.size());
+      hash = {PackCells(cells, rows.front(), rows.back() + 1, packer), packer.Add(rows), keys_};
     }));
-    return Count<TextCount>(items, rows.size(), TextBefore{order}, SameText{order});
+    RETURN_IF_ERROR(Launch(stream_, {std::ssize(rows)}, hash));
+    return Count<TextCount>(rows.size(), hash.cells);
   }
 
   absl::StatusOr<std::vector<Sums>> SumBlocks(std::span<const ValueCount> values,
                                               double center) override {
-    BlockSummer summer{nullptr, std::ssize(values), center};
-    RETURN_IF_ERROR(Upload([&](Packer& packer) { summer.values = packer.Add(values); }));
-    Sums* sums = nullptr;
-    RETURN_IF_ERROR(PackInto(output_, [&](Packer& packer) {
-                      sums = packer.Skip<Sums>(summer.blocks());
-                    }).status());
-    RETURN_IF_ERROR(WithThrust(stream_, scratch_, [&](const auto& policy) {
-      thrust::tabulate(policy, sums, sums + summer.blocks(), summer);
+    SumEachBlock kernel{{nullptr, std::ssize(values), center}};
+    const int64_t blocks = kernel.summer.blocks();
+    RETURN_IF_ERROR(Upload(0, [&](Packer& packer) {
+      kernel.summer.values = packer.Add(values);
+      kernel.sums = packer.Skip<Sums>(blocks);
     }));
-    RETURN_IF_ERROR(Download(sums, summer.blocks()));
+    RETURN_IF_ERROR(Launch(stream_, {blocks}, kernel));
+    RETURN_IF_ERROR(Download(kernel.sums, blocks));
     RETURN_IF_ERROR(stream_.Wait());
-    return std::vector(output_.OnHost(sums), output_.OnHost(sums) + summer.blocks());
+    return std::vector(transfer_.OnHost(kernel.sums), transfer_.OnHost(kernel.sums) + blocks);
   }
 
  private:
+  // Also makes room to find the runs among that many keys.
   template <typename Pack>
-  absl::Status Upload(const Pack& pack) {
-    ASSIGN_OR_RETURN(const size_t bytes, PackInto(input_, pack));
-    return stream_.ToDevice(input_.device(), input_.pinned(), bytes);
+  absl::Status Upload(size_t keys, const Pack& pack) {
+    size_t bytes = 0;
+    RETURN_IF_ERROR(PackInto(transfer_, [&](Packer& packer) {
+      pack(packer);
+      bytes = packer.size();
+      marks_ = packer.Skip<bool>(keys);
+      starts_ = packer.Skip<uint32_t>(keys);
+    }));
+    return stream_.Copy(transfer_.device(), transfer_.pinned(), bytes);
   }
 
   template <typename T>
   absl::Status Download(T* on_device, size_t count) {
-    return stream_.ToHost(output_.OnHost(on_device), on_device, count * sizeof(T));
+    return stream_.Copy(transfer_.OnHost(on_device), on_device, count * sizeof(T));
   }
 
-  // Sorts the items, and returns the first of each run of equal ones with the run's length.
-  template <typename Result, typename Item, typename Before, typename Same>
-  absl::StatusOr<std::vector<Result>> Count(Item* items, size_t size, Before before, Same same) {
-    int64_t* counts = nullptr;
-    RETURN_IF_ERROR(
-        PackInto(output_, [&](Packer& packer) { counts = packer.Skip<int64_t>(size); }).status());
+  // Sorts the keys, and returns the first of each run with the run's length.
+  template <typename Result>
+  absl::StatusOr<std::vector<Result>> Count(size_t size, const Cells& texts) {
     RETURN_IF_ERROR(scratch_.Reserve(kScratchBytes + kScratchBytesEach * size));
+    RETURN_IF_ERROR(WithThrust(
+        stream_, scratch_, [&](const auto& policy) { thrust::sort(policy, keys_, keys_ + size); }));
+    RETURN_IF_ERROR(Launch(stream_, {static_cast<int64_t>(size)}, MarkRuns{texts, keys_, marks_}));
     size_t runs = 0;
     RETURN_IF_ERROR(WithThrust(stream_, scratch_, [&](const auto& policy) {
-      thrust::stable_sort(policy, items, items + size, before);
-      // The output keys are discarded: CUDA gives the last of each run, but the host the first.
-      const auto ends =
-          thrust::reduce_by_key(policy, items, items + size, thrust::constant_iterator<int64_t>(1),
-                                thrust::make_discard_iterator(), counts, same);
-      runs = ends.second - counts;
+      const thrust::counting_iterator<uint32_t> first(0);
+      runs =
+          thrust::copy_if(policy, first, first + size, marks_, starts_, ::cuda::std::identity()) -
+          starts_;
     }));
-    RETURN_IF_ERROR(stream_.ToHost(input_.OnHost(items), items, size * sizeof(Item)));
-    RETURN_IF_ERROR(Download(counts, runs));
+    RETURN_IF_ERROR(Download(keys_, size));
+    RETURN_IF_ERROR(Download(starts_, runs));
     RETURN_IF_ERROR(stream_.Wait());
     std::vector<Result> results(runs);
-    for (size_t i = 0, first = 0; i < runs; ++i) {
-      results[i] = {input_.OnHost(items)[first], output_.OnHost(counts)[i]};
-      first += results[i].count;
+    const uint32_t* starts = transfer_.OnHost(starts_);
+    for (size_t i = 0; i < runs; ++i) {
+      auto& [key, count] = results[i];
+      key = transfer_.OnHost(keys_)[starts[i]];  // A row is the key's lower half.
+      count = (i + 1 < runs ? starts[i + 1] : size) - starts[i];
     }
     return results;
   }
 
   Stream stream_;
-  Transfer input_;
-  Transfer output_;
+  Transfer transfer_;
   Buffer scratch_;
+  int64_t* keys_ = nullptr;  // These three are in the transfer, on the device.
+  bool* marks_ = nullptr;
+  uint32_t* starts_ = nullptr;
 };
 
 }  // namespace

@@ -20,18 +20,31 @@ int64_t PitchOf(int64_t rows) {
   return (rows + kPitchMultiple - 1) / kPitchMultiple * kPitchMultiple;
 }
 
-void PackAnswers(DevicePass& pass, Packer& packer) {
+// How far into a pass's transfer each part of it ends. The counts go both ways.
+struct Extents {
+  size_t rows;
+  size_t counts;
+  size_t problems;
+  size_t answers;
+};
+
+Extents PackAnswers(DevicePass& pass, Packer& packer) {
   const Shape& shape = pass.shape;
-  const bool transforms = pass.task == Task::kTransform;
+  const int64_t scored = pass.task == Task::kTransform ? 0 : pass.rows;
   const int64_t explained = pass.task == Task::kExplain ? pass.rows : 0;
+  Extents ends{packer.size()};
+  pass.counts = packer.Skip<uint32_t>(2 * pass.part_count * pass.steps.reads);
+  ends.counts = packer.size();
   pass.faults = packer.Skip<Fault>(pass.rows);
   pass.flags = packer.Skip<Problem>(pass.rows * shape.flags);
-  pass.counts = packer.Skip<uint32_t>(2 * pass.part_count * pass.steps.reads);
-  pass.features = packer.Skip<double>(transforms ? pass.rows * shape.features : 0);
-  pass.margins = packer.Skip<double>(transforms ? 0 : pass.rows * shape.outputs);
-  pass.predictions = packer.Skip<double>(transforms ? 0 : pass.rows * shape.outputs);
+  ends.problems = packer.size();
+  pass.features = packer.Skip<double>((pass.rows - scored) * shape.features);
+  pass.margins = packer.Skip<double>(scored * shape.outputs);
   pass.pairs = packer.Skip<float>(explained * shape.pairs);
   pass.contributions = packer.Skip<float>(explained * shape.outputs * shape.contributors);
+  ends.answers = packer.size();
+  pass.predictions = packer.Skip<double>(scored * shape.outputs);
+  return ends;
 }
 
 struct ResidentBackground {
@@ -42,6 +55,8 @@ struct ResidentBackground {
 
 // One plan on the GPU, which all the engines made from it share.
 struct ResidentPlan {
+  ~ResidentPlan() { workspaces->Forget(this); }
+
   const DeviceSteps& StepsFor(Task task) const {
     return task == Task::kTransform ? transforming : scoring;
   }
@@ -79,7 +94,7 @@ class CudaEngine final : public Engine {
     auto engine = std::make_unique<CudaEngine>(resident, explainer);
     DeviceExplainer& device = engine->device_;
     ASSIGN_OR_RETURN(engine->memory_, resident->workspaces->Upload([&](Packer& packer) {
-      device = PackExplainer(explainer, packer);
+      device = PackExplainer(explainer, engine->shape(), packer);
     }));
     if (explainer.background != nullptr) {
       ASSIGN_OR_RETURN(engine->background_, resident->Share(explainer.background));
@@ -109,7 +124,7 @@ class CudaEngine final : public Engine {
     const Options& options = resident_->options;
     int64_t rows = options.pass_bytes / bytes;
     if (options.pinned_budget != nullptr) {
-      // A workspace's input and its output may each have been sized by a different model.
+      // The other half of that quarter is for the buffers that it outgrows.
       rows = std::min(rows, options.pinned_budget->limit() / 4 / 2 / options.streams / pinned);
     }
     rows = std::clamp<int64_t>(rows, 1, options.most_rows);
@@ -125,54 +140,67 @@ class CudaEngine final : public Engine {
    public:
     WorkspaceStages(const CudaEngine& engine, Work work, Workspace& workspace)
         : plan_(engine.resident_->device),
+          options_(engine.resident_->options),
+          capacity_(engine.Capacity(work)),
           reads_(engine.plan_.StepsFor(work.task).steps.data(),
                  engine.resident_->StepsFor(work.task).reads),
           workspace_(workspace),
+          stream_(workspace.stream),
+          transfer_(workspace.transfer),
           pass_{.task = work.task,
                 .shape = engine.shape(),
                 .steps = engine.resident_->StepsFor(work.task),
                 .explainer = engine.device_,
-                .explain_warps = engine.resident_->options.explain_warps,
                 .registers = workspace.registers.data<double>(),
                 .bins = workspace.bins.data<int8_t>(),
-                .slice_sums = workspace.slice_sums.data<double>(),
                 .partials = workspace.partials.data<float>(),
                 .walked = workspace.walked.data<double>(),
-                .stacks = workspace.stacks.data()} {}
+                .stacks = workspace.stacks.data<Points>()} {}
 
     absl::Status Encode(std::span<const Part> parts) override {
       pass_.rows = 0;
       for (const Part& part : parts) pass_.rows += part.count;
-      pass_.pitch = PitchOf(pass_.rows);
+      if (tours()) {
+        grid_ = ExplainGrid(plan_, pass_.rows, PitchOf(capacity_), options_.explain_warps);
+      }
+      pass_.pitch = PitchOf(pass_.rows * grid_.helpers);
       pass_.part_count = std::ssize(parts);
-      ASSIGN_OR_RETURN(const size_t input_bytes, PackInto(workspace_.input, [&](Packer& packer) {
-                         pass_.parts = workspace_.part_packer.Pack(reads_, parts, packer);
-                       }));
-      ASSIGN_OR_RETURN(output_bytes_, PackInto(workspace_.output, [&](Packer& packer) {
-                         PackAnswers(pass_, packer);
-                       }));
-      RETURN_IF_ERROR(LaunchClear(workspace_.stream, workspace_.scratch, pass_));
-      RETURN_IF_ERROR(workspace_.stream.ToDevice(workspace_.input.device(),
-                                                 workspace_.input.pinned(), input_bytes));
-      return LaunchEncode(workspace_.stream, plan_, pass_);
+      RETURN_IF_ERROR(PackInto(workspace_.transfer, [&](Packer& packer) {
+        pass_.parts = workspace_.part_packer.Pack(reads_, parts, packer);
+        ends_ = PackAnswers(pass_, packer);
+      }));
+      std::fill(transfer_.pinned() + ends_.rows, transfer_.pinned() + ends_.counts, 0);
+      RETURN_IF_ERROR(stream_.Mark(Stream::Moment::kUploading));
+      RETURN_IF_ERROR(stream_.Copy(transfer_.device(), transfer_.pinned(), ends_.counts));
+      RETURN_IF_ERROR(stream_.Mark(Stream::Moment::kUploaded));
+      return LaunchEncode(stream_, plan_, pass_);
     }
 
     absl::Status Score(Pause /*pause*/) override {
-      return LaunchScore(workspace_.stream, plan_, pass_);
+      RETURN_IF_ERROR(LaunchMargins(stream_, plan_, pass_));
+      if (pass_.task != Task::kExplain) return absl::OkStatus();
+      RETURN_IF_ERROR(LaunchPairs(stream_, plan_, pass_));
+      return tours() ? LaunchExplain(stream_, grid_, plan_, pass_)
+                     : LaunchIntervene(stream_, plan_, pass_);
     }
 
     absl::Status Finish(std::span<const Part> parts) override {
-      RETURN_IF_ERROR(LaunchFinish(workspace_.stream, workspace_.scratch, pass_));
-      RETURN_IF_ERROR(workspace_.stream.ToHost(workspace_.output.pinned(),
-                                               workspace_.output.device(), output_bytes_));
-      RETURN_IF_ERROR(workspace_.stream.Wait());
-      ASSIGN_OR_RETURN(const std::chrono::nanoseconds copying, workspace_.stream.CopyTime());
-      const uint32_t* counts = workspace_.output.OnHost(pass_.counts);
-      int64_t first = 0;
-      for (const Part& part : parts) {
-        Deliver(part, first);
+      const bool direct =
+          std::cmp_greater_equal((ends_.answers - ends_.problems) / parts.size(),
+                                 options_.direct_bytes) ||
+          std::ranges::any_of(parts, [](const Part& part) { return bool{part.results->kept}; });
+      RETURN_IF_ERROR(LaunchFinish(stream_, pass_));
+      RETURN_IF_ERROR(stream_.Mark(Stream::Moment::kDownloading));
+      RETURN_IF_ERROR(stream_.Copy(transfer_.pinned() + ends_.rows, transfer_.device() + ends_.rows,
+                                   (direct ? ends_.problems : ends_.answers) - ends_.rows));
+      if (direct) RETURN_IF_ERROR(CopyAnswers(parts, true));
+      RETURN_IF_ERROR(stream_.Wait());
+      if (!direct) RETURN_IF_ERROR(CopyAnswers(parts, false));
+      ASSIGN_OR_RETURN(const std::chrono::nanoseconds copying, stream_.CopyTime());
+      const uint32_t* counts = transfer_.OnHost(pass_.counts);
+      for (int64_t first = 0; const Part& part : parts) {
+        FinishOnHost(part, std::exchange(first, first + part.count));
         part.results->AddTransfer(copying);
-        first += part.count;
         for (const Step& step : reads_) {
           part.results->AddCounts(step.input, {counts[0], counts[1]});
           counts += 2;
@@ -182,42 +210,75 @@ class CudaEngine final : public Engine {
     }
 
    private:
-    void Deliver(const Part& part, int64_t first) const {
-      const auto copy = [&](auto* on_device, int64_t width, auto* results) {
-        std::copy_n(workspace_.output.OnHost(on_device) + first * width, part.count * width,
-                    results + part.at * width);
-      };
+    bool tours() const {
+      return pass_.task == Task::kExplain && pass_.explainer.background.rows == 0;
+    }
+
+    // Queues copies from the device if it is `direct`, and otherwise makes them from pinned memory.
+    absl::Status CopyAnswers(std::span<const Part> parts, bool direct) const {
       const Shape& shape = pass_.shape;
-      Results& results = *part.results;
-      copy(pass_.faults, 1, results.faults.data());
-      copy(pass_.flags, shape.flags, results.flags.data());
-      if (pass_.task == Task::kTransform) {
-        return copy(pass_.features, shape.features, results.features.data());
+      absl::Status status;
+      for (int64_t first = 0; const Part& part : parts) {
+        Results& results = *part.results;
+        const KeptAnswers& kept = results.kept;
+        const auto copy = [&]<typename T>(T* from, int64_t width, WireArray<T>& own, T* on_device) {
+          T* to = (kept ? on_device + kept.first_row * width : own.data()) + part.at * width;
+          if (!direct) std::copy_n(transfer_.OnHost(from) + first * width, part.count * width, to);
+          if (direct) {
+            status.Update(stream_.Copy(to, from + first * width, part.count * width * sizeof(T)));
+          }
+        };
+        if (pass_.task == Task::kTransform) {
+          copy(pass_.features, shape.features, results.features, kept.features);
+        } else {
+          copy(pass_.margins, shape.outputs, results.margins, kept.margins);
+          if (kept) copy(pass_.predictions, shape.outputs, results.predictions, kept.predictions);
+        }
+        if (pass_.task == Task::kExplain) {
+          copy(pass_.contributions, shape.outputs * shape.contributors, results.contributions,
+               kept.contributions);
+          if (!kept) copy(pass_.pairs, shape.pairs, results.pairs, {});
+        }
+        first += part.count;
       }
-      copy(pass_.margins, shape.outputs, results.margins.data());
-      copy(pass_.predictions, shape.outputs, results.predictions.data());
-      if (pass_.task != Task::kExplain) return;
-      copy(pass_.contributions, shape.outputs * shape.contributors, results.contributions.data());
-      copy(pass_.pairs, shape.pairs, results.pairs.data());
+      return status;
+    }
+
+    void FinishOnHost(const Part& part, int64_t first) const {
+      Results& results = *part.results;
+      const auto [contributors, features, outputs, flags, pairs] = pass_.shape;
+      std::copy_n(transfer_.OnHost(pass_.faults) + first, part.count, &results.faults[part.at]);
+      std::copy_n(transfer_.OnHost(pass_.flags) + first * flags, part.count * flags,
+                  results.flags.data() + part.at * flags);
+      if (pass_.task == Task::kTransform || results.kept) return;
+      for (int64_t row = part.at; row < part.at + part.count; ++row) {
+        ApplyLink(plan_.link, outputs, results.margins.data() + row * outputs,
+                  results.predictions.data() + row * outputs);
+      }
     }
 
     const DevicePlan& plan_;
+    const Options& options_;
+    const int64_t capacity_;
     const std::span<const Step> reads_;
     Workspace& workspace_;
+    Stream& stream_;
+    const Transfer& transfer_;
     DevicePass pass_;
-    size_t output_bytes_ = 0;
+    Grid grid_;  // The SHAP kernel's.
+    Extents ends_{};
   };
 
   // A workspace's working arrays, and the bytes that one row takes in each.
-  std::array<std::pair<Buffer Workspace::*, int64_t>, 6> RowBytes(Task task) const {
-    const int64_t slices = task == Task::kTransform ? 0 : std::ssize(plan_.slices);
+  std::array<std::pair<Buffer Workspace::*, int64_t>, 5> RowBytes(Task task) const {
+    const int64_t slices = task == Task::kExplain ? std::ssize(plan_.slices) : 0;
     const int64_t partials = task == Task::kExplain ? explainer_.PartialsFor(plan_) : 0;
+    const bool walks = explainer_.background != nullptr;
     return {{{&Workspace::registers, std::ssize(plan_.StepsFor(task).steps) * 8},
              {&Workspace::bins, std::ssize(plan_.binning.slots)},
-             {&Workspace::slice_sums, slices * 8},
              {&Workspace::partials, partials * 4},
-             {&Workspace::walked, explainer_.background != nullptr ? partials * 8 : 0},
-             {&Workspace::stacks, task == Task::kExplain ? slices * StackBytes(plan_.depth) : 0}}};
+             {&Workspace::walked, walks ? partials * 8 : 0},
+             {&Workspace::stacks, walks ? 0 : slices * StackBytes(resident_->device.tours)}}};
   }
 
   int64_t InputBytes(Task task, int64_t rows) const {
@@ -237,14 +298,17 @@ class CudaEngine final : public Engine {
 
   absl::Status Reserve(Work work, Workspace& workspace) const {
     const int64_t rows = Capacity(work);
+    const int64_t transferred = InputBytes(work.task, rows) + OutputBytes(work, rows);
+    int64_t need = transferred;
+    for (const auto& [buffer, each] : RowBytes(work.task)) need += each * rows;
+    resident_->workspaces->NoteNeed(resident_.get(), need);
     for (const auto& [buffer, each] : RowBytes(work.task)) {
       if (each * kPitchMultiple > 4 * resident_->options.pass_bytes) {
         return absl::ResourceExhaustedError("the model's smallest pass needs too much GPU memory");
       }
       RETURN_IF_ERROR((workspace.*buffer).Reserve(std::max<int64_t>(each, 1) * PitchOf(rows)));
     }
-    RETURN_IF_ERROR(workspace.input.Reserve(InputBytes(work.task, rows)));
-    return workspace.output.Reserve(OutputBytes(work, rows));
+    return workspace.transfer.Reserve(transferred);
   }
 
   absl::Status WithStages(Work work, int64_t /*rows*/,
@@ -268,17 +332,15 @@ absl::StatusOr<std::unique_ptr<Engine>> Load(const std::shared_ptr<const Plan>& 
                                              const std::shared_ptr<WorkspacePool>& workspaces,
                                              const Options& options) {
   const auto resident = std::make_shared<ResidentPlan>(plan, workspaces, options);
+  const Tours tours(*plan);
   ASSIGN_OR_RETURN(resident->memory, workspaces->Upload([&](Packer& packer) {
     resident->transforming = PackSteps(plan->transforming, packer);
     resident->scoring = PackSteps(plan->scoring, packer);
-    resident->device = PackPlan(*plan, packer);
+    resident->device = PackPlan(*plan, tours, packer);
   }));
   ASSIGN_OR_RETURN(std::unique_ptr<CudaEngine> engine,
                    CudaEngine::Create(resident, {plan->layout}));
-  if (absl::Status status = engine->GrowWorkspaces(); !status.ok()) {
-    workspaces->Shrink();
-    return status;
-  }
+  RETURN_IF_ERROR(engine->GrowWorkspaces());
   return engine;
 }
 
@@ -299,7 +361,8 @@ absl::StatusOr<Device> OpenDevice(const Options& options) {
       .load =
           [=](const std::shared_ptr<const Plan>& plan) { return Load(plan, workspaces, options); },
       .open_counter = [=] { return MakeCounter(budgets); },
-      .release_memory = [=] { workspaces->Shrink(); }};
+      .release_memory = [=] { workspaces->Shrink(); },
+      .memory = MemoryForLoans()};
 }
 
 }  // namespace understory::cuda

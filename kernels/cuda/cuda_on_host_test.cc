@@ -1,8 +1,8 @@
-// The CUDA back end's own sources, run by the emulator. None of this is a result from a GPU.
+// The CUDA back end as nvcc compiled it, run by the emulator. None of this is a result from a GPU.
 
 #include "kernels/cuda/cuda.h"
-#include "kernels/cuda/emulator.h"
 #include "kernels/cuda/runtime.h"
+#include "kernels/emulator/emulator.h"
 #include "kernels/plan/explainer.h"
 #include "kernels/testing/engine_suite.h"
 #include "kernels/testing/random_models.h"
@@ -12,15 +12,37 @@ namespace {
 
 using ::testing::ElementsAreArray;
 
-// Small passes fill their buffers, so AddressSanitizer sees a step past the end.
+// Small passes fill their buffers, so the emulator sees a step past the end.
 absl::StatusOr<Device> OpenSmall() { return OpenDevice({.streams = 2, .most_rows = 64}); }
+
+// Passes with room for a row's helpers, whose answers skip pinned memory.
+absl::StatusOr<Device> OpenWideBackwards() {
+  emulator::RunBackwards(true);
+  return OpenDevice({.streams = 1, .most_rows = 1024, .direct_bytes = 0});
+}
+
+// Fails the run, unless it was filtered, if a kernel's PTX has gone untested.
+class EveryKernelRuns final : public ::testing::Environment {
+  void TearDown() override {
+    if (GTEST_FLAG_GET(filter) != "*") return;
+    EXPECT_THAT(emulator::NeverLaunched(), ::testing::IsEmpty());
+  }
+};
+[[maybe_unused]] const auto* const kEveryKernelRuns =
+    ::testing::AddGlobalTestEnvironment(new EveryKernelRuns);
+
+int64_t Launches() {
+  int64_t launches = 0;
+  for (const auto& [name, kernel] : emulator::Counted().kernels) launches += kernel.launches;
+  return launches;
+}
 
 class CudaOnHost : public ::testing::Test {
  protected:
+  CudaOnHost() { emulator::RunBackwards(false); }
   ~CudaOnHost() override {
     emulator::FailCall(-1);
-    emulator::RunBackwards(false);
-    emulator::CorruptResults(false);
+    emulator::Install({});
   }
 
   Random random_{1};
@@ -39,7 +61,8 @@ TEST_F(CudaOnHost, GivesTheSameBitsBackwards) {
 }
 
 TEST_F(CudaOnHost, GivesTheSameBitsWithAnySizeOfBlock) {
-  const Results usual = Must(Must(Must(OpenSmall()).load(plan_))->Run({Task::kExplain}, rows_));
+  const Results usual =
+      Must(Must(Must(OpenDevice({.most_rows = 128})).load(plan_))->Run({Task::kExplain}, rows_));
   for (const int warps : {1, 3, 32}) {
     const Device device =
         Must(OpenDevice({.streams = 1, .most_rows = 128, .explain_warps = warps}));
@@ -50,13 +73,45 @@ TEST_F(CudaOnHost, GivesTheSameBitsWithAnySizeOfBlock) {
 
 TEST_F(CudaOnHost, APassAllocatesNothingAndCrossesTheBusOnceEachWay) {
   const auto engine = Must(Must(OpenSmall()).load(plan_));
-  const int64_t allocations = emulator::TotalAllocations();
-  const int64_t copies = emulator::TotalCopies();
-  for (const Task task : {Task::kTransform, Task::kPredict, Task::kExplain}) {
+  constexpr int kPasses = 2;
+  for (const auto& [task, launches] :
+       {std::pair(Task::kTransform, 2), {Task::kPredict, 2}, {Task::kExplain, 4}}) {
+    emulator::ResetCounts();
     Must(engine->Run({task}, rows_));
+    EXPECT_EQ(emulator::Counted().allocations, 0);
+    EXPECT_EQ(emulator::Counted().copies, kPasses * 2);
+    EXPECT_EQ(Launches(), kPasses * launches);
   }
-  EXPECT_EQ(emulator::TotalAllocations(), allocations);
-  EXPECT_EQ(emulator::TotalCopies() - copies, 3 * 2 * 2);  // Tasks, passes, directions.
+}
+
+TEST_F(CudaOnHost, GrowingStallsNoStreamAndBuffersGoWithTheirModel) {
+  const auto budget = std::make_shared<Budget>(1 << 30, "raise it");
+  const Device device = Must(OpenDevice({.streams = 2, .most_rows = 64, .budget = budget}));
+  const auto small = Must(device.load(plan_));
+  const Results expected = Must(small->Run({Task::kExplain}, rows_));
+  const int64_t before = emulator::Counted().device_bytes;
+  emulator::ResetCounts();
+  auto large = Must(device.load(
+      Must(Plan::Compile(RandomTrees(random_, {.features = 200, .trees = 60, .outputs = 3})))));
+  const emulator::Counts grown = emulator::Counted();
+  EXPECT_EQ(grown.stalls, 0);
+  EXPECT_GT(grown.device_bytes, 4 * before);
+  EXPECT_EQ(grown.peak_device_bytes, budget->used());  // No old buffer was held beside a new one.
+
+  large = nullptr;
+  const Results after = Must(small->Run({Task::kExplain}, rows_));
+  EXPECT_THAT(after.contributions.span(), ElementsAreArray(expected.contributions.span()));
+  EXPECT_LE(emulator::Counted().device_bytes, before);
+  EXPECT_EQ(emulator::Counted().device_bytes, budget->used());
+}
+
+TEST_F(CudaOnHost, AModelThatNeededNoMoreThanAnotherLeavesTheBuffers) {
+  const Device device = Must(OpenSmall());
+  const auto staying = Must(device.load(plan_));
+  Must(device.load(plan_));
+  emulator::ResetCounts();
+  Must(staying->Run({Task::kExplain}, rows_));
+  EXPECT_EQ(emulator::Counted().allocations, 0);
 }
 
 TEST_F(CudaOnHost, EachFailedCallWhileLoadingIsReportedAndLeaksNothing) {
@@ -67,7 +122,7 @@ TEST_F(CudaOnHost, EachFailedCallWhileLoadingIsReportedAndLeaksNothing) {
       const absl::StatusOr<Device> device = OpenSmall();
       return device.ok() ? device->load(plan_).status() : device.status();
     }();
-    EXPECT_EQ(emulator::LiveAllocations(), 0);
+    EXPECT_EQ(emulator::Counted().live_allocations, 0);
     EXPECT_EQ(status.ok(), emulator::FailureIsPending()) << "call " << failures;
     if (status.ok()) break;
   }
@@ -114,9 +169,20 @@ TEST_F(CudaOnHost, ARefusedModelLeavesNothingInTheWorkspaces) {
   EXPECT_GT(refused, 2);
 }
 
-TEST_F(CudaOnHost, ACardThatTheBuildHasNoCodeForIsNoGpu) {
-  EXPECT_REFUSED(Check(cudaErrorNoKernelImageForDevice, "launching"),
-                 "UNAVAILABLE: no GPU can be used");
+TEST_F(CudaOnHost, EachCauseOfNoGpuIsNamed) {
+  const std::tuple<emulator::Machine, const char*, bool> cases[] = {
+      {{.driver = 0}, "no NVIDIA driver was found; install driver 580 or later", true},
+      {{.gpus = 0}, "the driver shows none", true},
+      {{.driver = 12040}, "too old, being for CUDA 12.4; install driver 580 or later", false},
+      {{.capability = 70}, "whose compute capability is 7.0; it needs 7.5 or later", false},
+      {{.compiles = false}, "this build has no code for the card", false}};
+  for (const auto& [machine, cause, lacks_gpu] : cases) {
+    emulator::Install(machine);
+    const absl::Status status = OpenSmall().status();
+    EXPECT_REFUSED(status, "UNAVAILABLE: no GPU can be used");
+    EXPECT_REFUSED(status, cause);
+    EXPECT_EQ(LacksGpu(status), lacks_gpu) << cause;
+  }
 }
 
 TEST_F(CudaOnHost, AModelWhoseSmallestPassIsTooLargeIsRefused) {
@@ -124,37 +190,11 @@ TEST_F(CudaOnHost, AModelWhoseSmallestPassIsTooLargeIsRefused) {
                  "RESOURCE_EXHAUSTED: the model's smallest pass");
 }
 
-TEST_F(CudaOnHost, QueuedWorkWaitsForItsStream) {
-  Stream stream = Must(Stream::Create());
-  Buffer device;
-  Buffer pinned(Memory::kPinned);
-  Must(device.Reserve(8));
-  Must(pinned.Reserve(16));
-  *pinned.data<double>() = 7;
-  Must(stream.ToDevice(device.data(), pinned.data(), 8));
-  Must(stream.ToHost(pinned.data() + 8, device.data(), 8));
-  EXPECT_NE(pinned.data<double>()[1], 7);
-  Must(stream.Wait());
-  EXPECT_EQ(pinned.data<double>()[1], 7);
-
-  const double unpinned = 0;
-  EXPECT_REFUSED(stream.ToDevice(device.data(), &unpinned, 8), "copying to the GPU");
-}
-
-TEST_F(CudaOnHost, ALaunchMustKeepCudasLimits) {
-  const Stream stream = Must(Stream::Create());
-  const auto launch = [&](int threads, size_t shared_bytes) {
-    emulator::Launch(stream.get(), 1, threads, shared_bytes, [](uint32_t, int, char*) {});
-    return cudaGetLastError();
-  };
-  EXPECT_EQ(launch(1024, kMaxSharedBytes), cudaSuccess);
-  EXPECT_EQ(launch(1025, 0), cudaErrorInvalidConfiguration);
-  EXPECT_EQ(launch(1, kMaxSharedBytes + 1), cudaErrorInvalidConfiguration);
-}
-
 }  // namespace
 
-INSTANTIATE_TEST_SUITE_P(CudaOnHost, EngineSuite, ::testing::Values(Subject{"Emulated", OpenSmall}),
+INSTANTIATE_TEST_SUITE_P(CudaOnHost, EngineSuite,
+                         ::testing::Values(Subject{"SmallPasses", OpenSmall},
+                                           Subject{"WidePassesBackwards", OpenWideBackwards}),
                          NameOfSubject);
 
 }  // namespace understory::cuda

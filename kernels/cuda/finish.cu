@@ -1,73 +1,87 @@
 // The finish stage: adds the slices in a fixed order, and lays the answers out row by row.
-#include <thrust/fill.h>
-#include <thrust/tabulate.h>
-
 #include "kernels/cuda/launch.h"
-#include "kernels/cuda/with_thrust.h"
+#include "models/base/status.h"
 
 namespace understory::cuda {
 namespace {
 
-// One thread for each row and CellSum.
-struct SumCells {
-  UNDERSTORY_DEVICE void operator()(Thread thread) const {
-    const CellSum cell_sum = sums.cell_sums[thread.item];
+constexpr uint32_t kFinishThreads = 256;
+constexpr uint32_t kTileCells = 32;
+
+struct SumOfTerms {
+  UNDERSTORY_DEVICE float operator()(int64_t cell, int64_t row) const {
     double sum = 0;
-    for (uint32_t i = 0; i < cell_sum.terms; ++i) {
-      const CellTerm term = sums.terms[cell_sum.first_term + i];
-      sum += term.weight * partials[term.partial * pitch + thread.row];
+    for (uint32_t i = sums.starts[cell]; i < sums.starts[cell + 1]; ++i) {
+      sum += sums.terms[i].weight * partials[sums.terms[i].partial * pitch + row];
     }
-    cells[thread.row * width + cell_sum.cell] = static_cast<float>(sum);
+    return static_cast<float>(sum);
   }
 
   DeviceCellSums sums;
   const float* partials;
   int64_t pitch;
-  float* cells;
-  int64_t width;
 };
 
-// Element `index` of the [row][feature] answer.
-struct FeatureAt {
-  UNDERSTORY_HOST_DEVICE double operator()(int64_t index) const {
-    return registers[results[index % features] * pitch + index / features];
+struct Feature {
+  UNDERSTORY_DEVICE double operator()(int64_t cell, int64_t row) const {
+    return registers[results[cell] * pitch + row];
   }
 
   const double* registers;
   const uint32_t* results;
-  int64_t features;
   int64_t pitch;
 };
 
-}  // namespace
+// Cells are made with neighbouring rows in a warp, and written with neighbouring cells. A block
+// turns a tile of them over in shared memory, where a spare column keeps the banks apart.
+template <typename T, typename Make>
+struct WriteCells {
+  using HasBarriers = void;
 
-absl::Status LaunchClear(Stream& stream, const Buffer& scratch, const DevicePass& pass) {
-  return WithThrust(stream, scratch, [&](const auto& policy) {
-    thrust::fill_n(policy, pass.faults, pass.rows, Fault{kNoFault});
-    thrust::fill_n(policy, pass.counts, 2 * pass.part_count * pass.steps.reads, 0u);
-    const int64_t cells = pass.shape.outputs * pass.shape.contributors;
-    if (pass.task == Task::kExplain && pass.explainer.contributions.count < cells) {
-      thrust::fill_n(policy, pass.contributions, pass.rows * cells, 0.0f);
+  UNDERSTORY_DEVICE void operator()(Thread thread) const {
+    auto* tile = reinterpret_cast<T(*)[kTileCells + 1]>(thread.shared);
+    const int64_t first_cell = int64_t{thread.item} * kTileCells;
+    const uint32_t count = std::min<int64_t>(+kTileCells, width - first_cell);
+    const bool is_blank = thread.has_row && pass.faults[thread.row] != kNoFault &&
+                          pass.parts[pass.PartOf(thread.row)].keeps_answers;
+    for (uint32_t i = thread.helper; thread.has_row && i < count; i += thread.helpers) {
+      tile[thread.row_in_block][i] = is_blank ? kMissing : make(first_cell + i, thread.row);
     }
-  });
+    __syncthreads();
+    const int64_t first_row = thread.row - thread.row_in_block;
+    const uint32_t all = count * std::min<int64_t>(thread.block_rows, pass.rows - first_row);
+    for (uint32_t i = threadIdx.x; i < all; i += blockDim.x) {
+      cells[(first_row + i / count) * width + first_cell + i % count] = tile[i / count][i % count];
+    }
+  }
+
+  Make make;
+  DevicePass pass;
+  T* cells;
+  int64_t width;
+};
+
+template <typename T, typename Make>
+absl::Status Write(Stream& stream, const DevicePass& pass, T* cells, int64_t width, Make make) {
+  const auto block_rows = std::bit_ceil<uint32_t>(std::min<int64_t>(pass.rows, kWarp));
+  const Grid grid{pass.rows, (width + kTileCells - 1) / kTileCells, block_rows,
+                  std::min(kFinishThreads / block_rows, kTileCells),
+                  block_rows * (kTileCells + 1) * sizeof(T)};
+  return Launch(stream, grid, WriteCells<T, Make>{make, pass, cells, width});
 }
 
-absl::Status LaunchFinish(Stream& stream, const Buffer& scratch, const DevicePass& pass) {
+}  // namespace
+
+absl::Status LaunchFinish(Stream& stream, const DevicePass& pass) {
   if (pass.task == Task::kTransform) {
-    return WithThrust(stream, scratch, [&](const auto& policy) {
-      thrust::tabulate(
-          policy, pass.features, pass.features + pass.rows * pass.shape.features,
-          FeatureAt{pass.registers, pass.steps.results, pass.shape.features, pass.pitch});
-    });
+    return Write(stream, pass, pass.features, pass.shape.features,
+                 Feature{pass.registers, pass.steps.results, pass.pitch});
   }
   if (pass.task != Task::kExplain) return absl::OkStatus();
-  const auto gather = [&](const DeviceCellSums& sums, float* cells, int64_t width) {
-    return stream.Launch({pass.rows, sums.count},
-                         SumCells{sums, pass.partials, pass.pitch, cells, width});
-  };
-  RETURN_IF_ERROR(gather(pass.explainer.pair_cells, pass.pairs, pass.shape.pairs));
-  return gather(pass.explainer.contributions, pass.contributions,
-                pass.shape.outputs * pass.shape.contributors);
+  RETURN_IF_ERROR(Write(stream, pass, pass.pairs, pass.shape.pairs,
+                        SumOfTerms{pass.explainer.pair_cells, pass.partials, pass.pitch}));
+  return Write(stream, pass, pass.contributions, pass.shape.outputs * pass.shape.contributors,
+               SumOfTerms{pass.explainer.contributions, pass.partials, pass.pitch});
 }
 
 }  // namespace understory::cuda

@@ -2,13 +2,14 @@
 // memory, and own nothing. A launch only queues work, so the memory must last until Stream::Wait.
 //
 // Working arrays are [item][row], with items `pitch` apart, so adjacent threads read adjacent
-// addresses. A thread handles one row and one item, such as a slice, and never waits for another.
+// addresses. grid.h says how threads are laid over the rows.
 #pragma once
 
 #include <cstdint>
 
 #include "absl/status/status.h"
-#include "kernels/cuda/runtime.h"
+#include "kernels/cuda/grid.h"
+#include "kernels/cuda/tours.h"
 #include "kernels/fit/counter.h"
 #include "kernels/plan/bins.h"
 #include "kernels/plan/fault.h"
@@ -17,13 +18,14 @@
 #include "kernels/plan/task.h"
 #include "kernels/plan/trees.h"
 #include "kernels/plan/unit.h"
+#include "models/batch/loan.h"
 #include "models/batch/rows.h"
 #include "models/forest/link.h"
 #include "models/preprocessing/step.h"
 
 namespace understory::cuda {
 
-// A pass's pitch is its rows rounded up to a multiple of this.
+// A pass's pitch is its rows, times the SHAP kernel's helpers, rounded up to a multiple of this.
 inline constexpr int64_t kPitchMultiple = 64;
 
 struct DeviceSteps {
@@ -34,6 +36,12 @@ struct DeviceSteps {
   int64_t reads;  // How many of the steps read columns. Those come first.
 };
 
+// One tree's part in one output's margin.
+struct MarginTerm {
+  uint32_t tree;
+  uint32_t output;
+};
+
 // A Plan's arrays, resident on the GPU.
 struct DevicePlan {
   Lookups lookups;
@@ -42,6 +50,8 @@ struct DevicePlan {
   int depth;
   int64_t axis_count;
   int64_t slice_count;
+  int64_t term_count;
+  TourSizes tours;
   const Axis* axes;
   const int64_t* cuts;
   const Slot* slots;
@@ -52,11 +62,13 @@ struct DevicePlan {
   const Slice* slices;
   const double* intercepts;
   const double* constants;
+  const MarginTerm* terms;
+  const Move* moves;
+  const uint32_t* tour_starts;
 };
 
 struct DeviceCellSums {
-  int64_t count;
-  const CellSum* cell_sums;
+  const uint32_t* starts;  // [cell], and then the end: indices of terms.
   const CellTerm* terms;
 };
 
@@ -78,6 +90,7 @@ struct DevicePart {
   const Place* places;        // One for each step that reads a column.
   const Cells* base_margins;  // Null if the request has none.
   const Cells* targets;       // Null if the request has none.
+  bool keeps_answers;         // See Results::kept.
 };
 
 // The sizes, inputs, working arrays and answers of one pass.
@@ -104,44 +117,49 @@ struct DevicePass {
   DeviceExplainer explainer;
   int64_t rows;
   int64_t pitch;
-  int explain_warps;  // See Options.
 
   const DevicePart* parts;
   int64_t part_count;
 
-  double* registers;   // [step][row]
-  int8_t* bins;        // [slot][row]
-  double* slice_sums;  // [slice][row]
-  float* partials;     // [partial][row]
-  double* walked;      // [partial][row], only against a background.
-  char* stacks;        // Only if they do not fit in shared memory.
+  double* registers;  // [step][row]
+  int8_t* bins;       // [slot][row]
+  float* partials;    // [partial][row]
+  double* walked;     // [partial][row], only against a background.
+  Points* stacks;     // [slice][cell][row], for the cells that are not in shared memory.
 
   // What goes back to the host, in the layouts of Results.
+  uint32_t* counts;  // [part][step that reads a column][missing, unseen]. They come as zeros.
   Fault* faults;
   Problem* flags;
-  uint32_t* counts;  // [part][step that reads a column][missing, unseen]
   double* features;
   double* margins;
-  double* predictions;
   float* pairs;
   float* contributions;
+  double* predictions;  // Only for parts that keep their answers.
 };
 
-// The bytes of DevicePass::stacks that each row needs for each slice; zero for all but deep trees.
-int64_t StackBytes(int depth);
+// The bytes of DevicePass::stacks that each row needs for each slice; zero for shallow trees.
+int64_t StackBytes(const TourSizes& tours);
+// For LaunchExplain. Its rows times its helpers are at most `most_columns`. See Options for
+// `warps`.
+Grid ExplainGrid(const DevicePlan& plan, int64_t rows, int64_t most_columns, int warps);
 
 // Launches an empty kernel, which fails if the build has no code for this GPU.
 absl::Status LaunchNothing(Stream& stream);
+// Sets `found` to 1 if any of the cells is not a finite number.
+absl::Status LaunchCheckFinite(Stream& stream, const Cells& cells, int64_t rows, int64_t* found);
 
-// Clears the answers that the stages only update, and so must come before the stages.
-absl::Status LaunchClear(Stream& stream, const Buffer& scratch, const DevicePass& pass);
+// A pass, in order. It explains by either LaunchExplain or, against a background, LaunchIntervene.
 absl::Status LaunchEncode(Stream& stream, const DevicePlan& plan, const DevicePass& pass);
-absl::Status LaunchScore(Stream& stream, const DevicePlan& plan, const DevicePass& pass);
-absl::Status LaunchFinish(Stream& stream, const Buffer& scratch, const DevicePass& pass);
-
-// Parts of LaunchScore, once the margins are known.
-absl::Status LaunchIntervene(Stream& stream, const DevicePlan& plan, const DevicePass& pass);
+absl::Status LaunchMargins(Stream& stream, const DevicePlan& plan, const DevicePass& pass);
 absl::Status LaunchPairs(Stream& stream, const DevicePlan& plan, const DevicePass& pass);
+absl::Status LaunchExplain(Stream& stream, const Grid& grid, const DevicePlan& plan,
+                           const DevicePass& pass);
+absl::Status LaunchIntervene(Stream& stream, const DevicePlan& plan, const DevicePass& pass);
+absl::Status LaunchFinish(Stream& stream, const DevicePass& pass);
+
+// It lasts as long as the process.
+const GpuMemory* MemoryForLoans();
 
 // The counter has its own stream and buffers, so a fit never takes a Workspace from requests.
 absl::StatusOr<std::unique_ptr<Counter>> MakeCounter(const Budgets& budgets);

@@ -4,7 +4,7 @@
 namespace understory::cuda {
 
 absl::StatusOr<Device> OpenDevice(const Options& /*options*/) {
-  return absl::UnavailableError("this build leaves CUDA out, and `./dev build` puts it in");
+  return absl::UnavailableError(kLeftOut);
 }
 
 }  // namespace understory::cuda

@@ -1,6 +1,7 @@
 #include "kernels/cuda/pack.h"
 
 #include <algorithm>
+#include <numeric>
 
 namespace understory::cuda {
 
@@ -12,7 +13,13 @@ DeviceSteps PackSteps(const StepList& list, Packer& packer) {
           .reads = std::ranges::count_if(list.steps, &Step::reads_column)};
 }
 
-DevicePlan PackPlan(const Plan& plan, Packer& packer) {
+DevicePlan PackPlan(const Plan& plan, const Tours& tours, Packer& packer) {
+  std::vector<MarginTerm> terms;
+  for (const Slice& slice : plan.slices) {
+    for (uint32_t i = 0; i < slice.trees; ++i) {
+      terms.push_back({slice.first_tree + i, slice.output});
+    }
+  }
   return {.lookups = {packer.Add(plan.program.lookup_entries()),
                       packer.Add(plan.program.lookup_keys())},
           .reading = plan.reading,
@@ -20,6 +27,8 @@ DevicePlan PackPlan(const Plan& plan, Packer& packer) {
           .depth = plan.depth,
           .axis_count = std::ssize(plan.binning.axes),
           .slice_count = std::ssize(plan.slices),
+          .term_count = std::ssize(terms),
+          .tours = tours.sizes,
           .axes = packer.Add(plan.binning.axes),
           .cuts = packer.Add(plan.binning.cuts),
           .slots = packer.Add(plan.binning.slots),
@@ -29,20 +38,26 @@ DevicePlan PackPlan(const Plan& plan, Packer& packer) {
           .linear_terms = packer.Add(plan.linear_terms),
           .slices = packer.Add(plan.slices),
           .intercepts = packer.Add(plan.intercepts),
-          .constants = packer.Add(plan.constants)};
+          .constants = packer.Add(plan.constants),
+          .terms = packer.Add(terms),
+          .moves = packer.Add(tours.moves),
+          .tour_starts = packer.Add(tours.starts)};
 }
 
-DeviceExplainer PackExplainer(const Explainer& explainer, Packer& packer) {
-  const auto pack = [&](const CellSums& sums) {
-    return DeviceCellSums{std::ssize(sums.cell_sums), packer.Add(sums.cell_sums),
-                          packer.Add(sums.terms)};
+DeviceExplainer PackExplainer(const Explainer& explainer, const Shape& shape, Packer& packer) {
+  const auto pack = [&](const CellSums& sums, int64_t cells) {
+    std::vector<uint32_t> starts(cells + 1);
+    for (const CellSum& sum : sums.cell_sums) starts[sum.cell + 1] = sum.terms;
+    std::partial_sum(starts.begin(), starts.end(), starts.begin());
+    return DeviceCellSums{packer.Add(starts), packer.Add(sums.terms)};
   };
-  DeviceExplainer packed{.contributions = pack(explainer.layout->sums),
-                         .unit = explainer.unit,
-                         .walks = explainer.walks()};
+  DeviceExplainer packed{
+      .contributions = pack(explainer.layout->sums, shape.outputs * shape.contributors),
+      .unit = explainer.unit,
+      .walks = explainer.walks()};
   if (explainer.pairs != nullptr) {
     packed.pairs = explainer.pairs->View(packer.Placer());
-    packed.pair_cells = pack(explainer.pairs->sums);
+    packed.pair_cells = pack(explainer.pairs->sums, shape.pairs);
   }
   return packed;
 }
@@ -71,7 +86,8 @@ const DevicePart* PartPacker::Pack(std::span<const Step> reads, std::span<const 
       return packer.Add(&packed, 1);
     };
     parts_.push_back({packed_rows, part.first, packer.Add(sources_), packer.Add(places_),
-                      pack(part.rows->extras.base_margins), pack(part.rows->extras.targets)});
+                      pack(part.rows->extras.base_margins), pack(part.rows->extras.targets),
+                      static_cast<bool>(part.results->kept)});
     packed_rows += part.count;
   }
   return packer.Add(parts_);

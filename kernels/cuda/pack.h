@@ -12,9 +12,9 @@
 namespace understory::cuda {
 
 DeviceSteps PackSteps(const StepList& list, Packer& packer);
-DevicePlan PackPlan(const Plan& plan, Packer& packer);
+DevicePlan PackPlan(const Plan& plan, const Tours& tours, Packer& packer);
 // Leaves out the background, which is uploaded separately because explainers may share it.
-DeviceExplainer PackExplainer(const Explainer& explainer, Packer& packer);
+DeviceExplainer PackExplainer(const Explainer& explainer, const Shape& shape, Packer& packer);
 
 // Packs callers' buffers as they are, but only the rows in the parts and the sources that the steps
 // read. It keeps its working memory from one pass to the next.

@@ -3,6 +3,10 @@
 namespace understory::cuda {
 
 Cells PackCells(Cells cells, int64_t begin, int64_t end, Packer& packer) {
+  if (cells.layout == Layout::kLent) {
+    cells.lent = packer.Add(cells.lent, 1);
+    return cells;
+  }
   if (cells.layout == Layout::kText && cells.indices != nullptr) {
     cells.indices = packer.AddRange(cells.indices, 4 * begin, 4 * end);
     begin = 0;

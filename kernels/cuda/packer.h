@@ -30,34 +30,30 @@ class Transfer {
     return reinterpret_cast<T*>(pinned() + (reinterpret_cast<char*>(on_device) - device()));
   }
 
-  // Frees the pinned half.
-  Buffer KeepDevice() && { return std::move(device_); }
-
  private:
   Buffer pinned_;
   Buffer device_;
 };
 
-// Appends arrays to a Transfer, and returns the addresses they will have on the device. Without a
-// transfer it only measures their size, and the addresses mean nothing.
+// Appends arrays to a buffer on the host, and returns the addresses they will have once that is
+// copied to `device`. Without buffers it only measures their size, and the addresses mean nothing.
 class Packer {
  public:
-  explicit Packer(const Transfer* transfer = nullptr) : transfer_(transfer) {}
+  explicit Packer(char* host = nullptr, char* device = nullptr) : host_(host), device_(device) {}
 
   // Reserves space for `count` elements without filling it.
   template <typename T>
   T* Skip(size_t count) {
     const size_t start = (size_ + kAlignment - 1) / kAlignment * kAlignment;
     size_ = start + count * sizeof(T);
-    return transfer_ == nullptr ? nullptr : reinterpret_cast<T*>(transfer_->device() + start);
+    return host_ == nullptr ? nullptr : reinterpret_cast<T*>(device_ + start);
   }
 
   template <typename T>
   T* Add(const T* data, size_t count) {
     T* on_device = Skip<T>(count);
-    if (transfer_ != nullptr && count > 0) {
-      std::memcpy(transfer_->OnHost(on_device), data, count * sizeof(T));
-    }
+    const size_t bytes = count * sizeof(T);
+    if (host_ != nullptr && count > 0) std::memcpy(host_ + size_ - bytes, data, bytes);
     return on_device;
   }
 
@@ -84,7 +80,8 @@ class Packer {
  private:
   static constexpr size_t kAlignment = 16;
 
-  const Transfer* transfer_;
+  char* host_;
+  char* device_;
   size_t size_ = 0;
 };
 
@@ -92,9 +89,8 @@ class Packer {
 Cells PackCells(Cells cells, int64_t begin, int64_t end, Packer& packer);
 
 // Calls pack(packer) to measure, grows the transfer if it must, and calls it again to fill it.
-// Returns how many bytes it took.
 template <typename Pack>
-absl::StatusOr<size_t> PackInto(Transfer& transfer, const Pack& pack) {
+absl::Status PackInto(Transfer& transfer, const Pack& pack) {
   Packer measure;
   pack(measure);
   if (measure.size() > transfer.size()) {
@@ -102,9 +98,9 @@ absl::StatusOr<size_t> PackInto(Transfer& transfer, const Pack& pack) {
     const size_t roomy = transfer.size() + transfer.size() / 8;
     RETURN_IF_ERROR(transfer.Reserve(measure.size() > roomy ? measure.size() : roomy));
   }
-  Packer packer(&transfer);
+  Packer packer(transfer.pinned(), transfer.device());
   pack(packer);
-  return packer.size();
+  return absl::OkStatus();
 }
 
 }  // namespace understory::cuda

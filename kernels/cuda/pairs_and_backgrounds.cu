@@ -153,16 +153,16 @@ template <template <int> typename Kernel>
 absl::Status LaunchWithStack(Stream& stream, int64_t slices, const DevicePlan& plan,
                              const DevicePass& pass) {
   const Grid grid{pass.rows, slices};
-  if (plan.depth <= 24) return stream.Launch(grid, Kernel<24>{plan, pass});
-  if (plan.depth <= 64) return stream.Launch(grid, Kernel<64>{plan, pass});
-  return stream.Launch(grid, Kernel<kMaxDepth>{plan, pass});
+  if (plan.depth <= 24) return Launch(stream, grid, Kernel<24>{plan, pass});
+  if (plan.depth <= 64) return Launch(stream, grid, Kernel<64>{plan, pass});
+  return Launch(stream, grid, Kernel<kMaxDepth>{plan, pass});
 }
 
 }  // namespace
 
 absl::Status LaunchIntervene(Stream& stream, const DevicePlan& plan, const DevicePass& pass) {
   if (pass.explainer.unit == Unit::kMargin) {
-    RETURN_IF_ERROR(stream.Launch({pass.rows, plan.slice_count}, LookUpLeaves{plan, pass}));
+    RETURN_IF_ERROR(Launch(stream, {pass.rows, plan.slice_count}, LookUpLeaves{plan, pass}));
   }
   return LaunchWithStack<WalkBackground>(stream, pass.explainer.walks ? plan.slice_count : 0, plan,
                                          pass);

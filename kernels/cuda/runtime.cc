@@ -1,10 +1,15 @@
 #include "kernels/cuda/runtime.h"
 
+#include <algorithm>
+
 #include "absl/log/log.h"
+#include "kernels/cuda/cuda.h"
 #include "models/base/status.h"
 
 namespace understory::cuda {
 namespace {
+
+constexpr int kOldestCapability = 75;  // That of the PTX; see tools/bazel/rules.bzl.
 
 // For calls made while cleaning up, whose failure has nobody to go to.
 void Log(cudaError_t result, const char* action) {
@@ -14,15 +19,32 @@ void Log(cudaError_t result, const char* action) {
   }
 }
 
+template <typename... Parts>
+absl::Status NoGpu(const Parts&... cause) {
+  return absl::UnavailableError(absl::StrCat("no GPU can be used: ", cause...));
+}
+
+// cudaFree waits for every stream, and a pool's calls for just one. Some virtual GPUs have no pool.
+bool HasPool() {
+  int supported = 0;
+  cudaDeviceGetAttribute(&supported, cudaDevAttrMemoryPoolsSupported, 0);
+  return supported != 0;
+}
+
+cudaError_t AndWait(cudaError_t result) {
+  return result == cudaSuccess ? cudaStreamSynchronize(cudaStreamPerThread) : result;
+}
+
 }  // namespace
 
 absl::Status Check(cudaError_t result, const char* action) {
   if (result == cudaSuccess) return absl::OkStatus();
   // The runtime also keeps the error for this thread's next launch to find, which would be wrong.
   static_cast<void>(cudaGetLastError());
-  if (result == cudaErrorNoKernelImageForDevice) {
-    return absl::UnavailableError(
-        "no GPU can be used: this build has no code for it; use the archive from ./dev package");
+  if (result == cudaErrorNoKernelImageForDevice || result == cudaErrorJitCompilerNotFound ||
+      result == cudaErrorJitCompilationDisabled) {
+    return NoGpu("this build has no code for the card, and the driver would not compile any; ",
+                 "run ./dev build on this host, or use the archive from ./dev package");
   }
   return {result == cudaErrorMemoryAllocation ? absl::StatusCode::kResourceExhausted
                                               : absl::StatusCode::kInternal,
@@ -30,40 +52,69 @@ absl::Status Check(cudaError_t result, const char* action) {
 }
 
 absl::StatusOr<std::string> FindGpu() {
+  int version = 0;
+  if (cudaDriverGetVersion(&version) != cudaSuccess || version == 0) {
+    return absl::UnavailableError(absl::StrCat(
+        kNoDriver, "; install driver 580 or later, or add the folder of its libcuda.so.1 ",
+        "to LD_LIBRARY_PATH"));
+  }
   int count = 0;
   const cudaError_t result = cudaGetDeviceCount(&count);
-  if (result != cudaSuccess || count == 0) {
-    static_cast<void>(cudaGetLastError());
-    return absl::UnavailableError(
-        absl::StrCat("no GPU can be used: ",
-                     result == cudaErrorInsufficientDriver
-                         ? "there is no NVIDIA driver for CUDA 13"
-                         : cudaGetErrorString(result == cudaSuccess ? cudaErrorNoDevice : result)));
+  static_cast<void>(cudaGetLastError());
+  if (result != cudaSuccess && version < CUDART_VERSION) {
+    return NoGpu("the NVIDIA driver is too old, being for CUDA ", version / 1000, ".",
+                 version % 1000 / 10, "; install driver 580 or later");
   }
-  cudaDeviceProp properties;
-  RETURN_IF_ERROR(Check(cudaGetDeviceProperties(&properties, 0), "describing the GPU"));
-  return properties.name;
+  if (result == cudaErrorNoDevice) return absl::UnavailableError(kNoCard);
+  if (result != cudaSuccess) return NoGpu(cudaGetErrorString(result));
+  cudaDeviceProp card;
+  RETURN_IF_ERROR(Check(cudaGetDeviceProperties(&card, 0), "describing the GPU"));
+  if (10 * card.major + card.minor >= kOldestCapability) return card.name;
+  return NoGpu("this build has no code for the ", card.name, ", whose compute capability is ",
+               card.major, ".", card.minor, "; it needs 7.5 or later, as on a T4");
+}
+
+OnOurGpu::OnOurGpu() {
+  if (cudaGetDevice(&before_) == cudaSuccess && before_ != 0) Log(cudaSetDevice(0), "choosing it");
+}
+
+OnOurGpu::~OnOurGpu() {
+  if (before_ != 0) Log(cudaSetDevice(before_), "going back to the caller's GPU");
 }
 
 void Buffer::Free::operator()(void* data) const {
-  Log(memory == Memory::kDevice ? cudaFree(data) : cudaFreeHost(data), "freeing memory");
+  const OnOurGpu chosen;
+  Log(memory == Memory::kPinned                ? cudaFreeHost(data)
+      : memory == Memory::kDevice && HasPool() ? AndWait(cudaFreeAsync(data, cudaStreamPerThread))
+                                               : cudaFree(data),
+      "freeing memory");
 }
 
 absl::Status Buffer::Reserve(size_t bytes) {
   if (bytes <= size_) return absl::OkStatus();
-  const bool on_device = data_.get_deleter().memory == Memory::kDevice;
-  const char* action = on_device ? "allocating GPU memory" : "allocating pinned memory";
-  RETURN_IF_ERROR(At(counted_.Resize(bytes), action));
-  void* data = nullptr;
-  absl::Status status =
-      Check(on_device ? cudaMalloc(&data, bytes) : cudaMallocHost(&data, bytes), action);
-  if (!status.ok()) {
-    counted_.Resize(size_).IgnoreError();  // Shrinking cannot fail.
-    return status;
+  const Memory memory = data_.get_deleter().memory;
+  const bool pinned = memory == Memory::kPinned;
+  const char* action = pinned ? "allocating pinned memory" : "allocating GPU memory";
+  const size_t roomy = std::max(bytes, size_ + size_ / 2);  // So that little is ever outgrown.
+  if (pinned && counted_.Resize(counted_.bytes() + roomy).ok()) {
+    bytes = roomy;
+    outgrown_.push_back(std::move(data_));
+  } else {
+    RETURN_IF_ERROR(At(counted_.Resize(bytes), action));
+    outgrown_.clear();
+    data_.reset();
   }
-  data_.reset(data);
-  size_ = bytes;
-  return absl::OkStatus();
+  const OnOurGpu chosen;
+  void* data = nullptr;
+  absl::Status status = Check(pinned ? cudaMallocHost(&data, bytes)
+                              : memory == Memory::kDevice && HasPool()
+                                  ? AndWait(cudaMallocAsync(&data, bytes, cudaStreamPerThread))
+                                  : cudaMalloc(&data, bytes),
+                              action);
+  data_.reset(status.ok() ? data : nullptr);
+  size_ = status.ok() ? bytes : 0;
+  counted_.Resize(counted_.bytes() - bytes + size_).IgnoreError();  // Shrinking cannot fail.
+  return status;
 }
 
 void Stream::Destroy::operator()(cudaStream_t stream) const {
@@ -74,56 +125,44 @@ void Stream::Destroy::operator()(cudaEvent_t event) const {
 }
 
 absl::StatusOr<Stream> Stream::Create() {
+  const OnOurGpu chosen;
   Stream result;
   cudaStream_t stream = nullptr;
   RETURN_IF_ERROR(
       Check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "creating a stream"));
   result.stream_.reset(stream);
-  ASSIGN_OR_RETURN(result.event_, CreateEvent(cudaEventBlockingSync | cudaEventDisableTiming));
-  for (Stopwatch& watch : result.copies_) {
-    ASSIGN_OR_RETURN(watch.start, CreateEvent(cudaEventDefault));
-    ASSIGN_OR_RETURN(watch.stop, CreateEvent(cudaEventDefault));
+  for (auto& own : result.events_) {
+    cudaEvent_t event = nullptr;
+    const unsigned flags =
+        &own == &result.events_.back() ? cudaEventBlockingSync : cudaEventDefault;
+    RETURN_IF_ERROR(Check(cudaEventCreateWithFlags(&event, flags), "creating an event"));
+    own.reset(event);
   }
   return result;
 }
 
-absl::StatusOr<Stream::Event> Stream::CreateEvent(unsigned flags) {
-  cudaEvent_t event = nullptr;
-  RETURN_IF_ERROR(Check(cudaEventCreateWithFlags(&event, flags), "creating an event"));
-  return Event(event);
+absl::Status Stream::Mark(Moment moment) {
+  return Check(cudaEventRecord(events_[static_cast<int>(moment)].get(), get()),
+               "recording an event");
 }
 
-absl::Status Stream::Record(const Event& event) {
-  return Check(cudaEventRecord(event.get(), get()), "recording an event");
-}
-
-absl::Status Stream::Copy(void* to, const void* from, size_t bytes, cudaMemcpyKind kind) {
-  const bool to_host = kind == cudaMemcpyDeviceToHost;
-  RETURN_IF_ERROR(Record(copies_[to_host].start));
-  RETURN_IF_ERROR(Check(cudaMemcpyAsync(to, from, bytes, kind, get()),
-                        to_host ? "copying from the GPU" : "copying to the GPU"));
-  return Record(copies_[to_host].stop);
-}
-
-absl::Status Stream::ToDevice(void* device, const void* pinned, size_t bytes) {
-  return Copy(device, pinned, bytes, cudaMemcpyHostToDevice);
-}
-
-absl::Status Stream::ToHost(void* pinned, const void* device, size_t bytes) {
-  return Copy(pinned, device, bytes, cudaMemcpyDeviceToHost);
+absl::Status Stream::Copy(void* to, const void* from, size_t bytes) {
+  if (bytes == 0) return absl::OkStatus();
+  return Check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, get()), "copying");
 }
 
 absl::Status Stream::Wait() {
-  RETURN_IF_ERROR(Record(event_));
-  return Check(cudaEventSynchronize(event_.get()), "waiting for the GPU");
+  RETURN_IF_ERROR(Mark(Moment::kDone));
+  return Check(cudaEventSynchronize(events_.back().get()), "waiting for the GPU");
 }
 
 absl::StatusOr<std::chrono::nanoseconds> Stream::CopyTime() const {
   std::chrono::duration<float, std::milli> total{};
-  for (const Stopwatch& watch : copies_) {
+  for (const int start : {0, 2}) {
     float milliseconds = 0;
-    RETURN_IF_ERROR(Check(cudaEventElapsedTime(&milliseconds, watch.start.get(), watch.stop.get()),
-                          "timing a copy"));
+    RETURN_IF_ERROR(
+        Check(cudaEventElapsedTime(&milliseconds, events_[start].get(), events_[start + 1].get()),
+              "timing a copy"));
     total += decltype(total)(milliseconds);
   }
   return std::chrono::duration_cast<std::chrono::nanoseconds>(total);

@@ -4,37 +4,40 @@
 
 #include <cuda_runtime_api.h>
 
+#include <array>
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "models/base/budget.h"
-#include "models/base/host_device.h"
-
-#ifdef __CUDACC__
-#define UNDERSTORY_DEVICE __device__ __forceinline__
-#else
-#define UNDERSTORY_DEVICE inline
-#endif
-
-#ifdef UNDERSTORY_CUDA_ON_HOST
-#include "kernels/cuda/emulator.h"
-#endif
 
 namespace understory::cuda {
-
-// The shared memory that every GPU gives a block by default.
-inline constexpr size_t kMaxSharedBytes = 48 << 10;
 
 absl::Status Check(cudaError_t result, const char* action);
 
 // The name of the first GPU, which is the one that is used; UNAVAILABLE if there is none.
 absl::StatusOr<std::string> FindGpu();
 
-enum class Memory : uint8_t { kDevice, kPinned };
+// Makes that GPU the thread's current one for a while. A host program may have chosen another.
+class OnOurGpu {
+ public:
+  OnOurGpu();
+  OnOurGpu(const OnOurGpu&) = delete;
+  ~OnOurGpu();
+
+ private:
+  int before_ = 0;
+};
+
+enum class Memory : uint8_t {
+  kDevice,
+  kPinned,
+  kHandedOut,  // On the device, for other libraries. Freeing it waits for their work too.
+};
 
 // What each kind of memory counts against. Either may be null.
 struct Budgets {
@@ -47,11 +50,12 @@ class Buffer {
  public:
   Buffer() : Buffer(Memory::kDevice) {}
   explicit Buffer(Memory memory, const Budgets& budgets = {})
-      : counted_(memory == Memory::kDevice ? budgets.device : budgets.pinned),
+      : counted_(memory == Memory::kPinned ? budgets.pinned : budgets.device),
         data_(nullptr, Free{memory}) {}
   explicit Buffer(const Budgets& budgets) : Buffer(Memory::kDevice, budgets) {}
 
-  // Growing loses the contents, and no queued work may still be using them.
+  // Growing loses the contents, and no queued work may still be using them. It stays within the
+  // budget throughout, and holds up no other stream unless that budget leaves no choice.
   absl::Status Reserve(size_t bytes);
 
   template <typename T = char>
@@ -68,41 +72,27 @@ class Buffer {
 
   Reservation counted_;
   std::unique_ptr<void, Free> data_;
+  // Freeing pinned memory stalls the whole GPU, so what has been outgrown stays, and counts.
+  std::vector<std::unique_ptr<void, Free>> outgrown_;
   size_t size_ = 0;
-};
-
-// One thread's place in a launch.
-struct Thread {
-  int64_t row;
-  int64_t item;  // The index of the step, axis, slice or cell that the thread handles.
-  int index;     // Within its block.
-  char* shared;
-};
-
-struct Grid {
-  int64_t rows = 0;
-  int64_t items = 1;
-  int block = 128;  // A block has this many rows of one item.
-  size_t shared_bytes = 0;
 };
 
 // A queue of copies and kernels. Memory that they use must stay until Wait returns.
 class Stream {
  public:
+  // The moments that bound a pass's copies. Wait marks the end of the download.
+  enum class Moment : uint8_t { kUploading, kUploaded, kDownloading, kDone };
+
   static absl::StatusOr<Stream> Create();
 
-  absl::Status ToDevice(void* device, const void* pinned, size_t bytes);
-  absl::Status ToHost(void* pinned, const void* device, size_t bytes);
+  // Either side may be on the device or on the host.
+  absl::Status Copy(void* to, const void* from, size_t bytes);
+  absl::Status Mark(Moment moment);
 
-  // Queues kernel(thread) for each row and item. Threads must not depend on one another. Call
-  // it from .cu files alone.
-  template <typename Kernel>
-  absl::Status Launch(const Grid& grid, const Kernel& kernel);
-
-  // Sleeps on the stream's event until all that was queued is done.
+  // Sleeps until all that was queued is done.
   absl::Status Wait();
 
-  // After Wait: how long the last copy in each direction took on the GPU, together.
+  // After Wait: how long the marked upload and download took on the GPU, together.
   absl::StatusOr<std::chrono::nanoseconds> CopyTime() const;
 
   // Waits for the queued work after a failure, so that its memory can be reused. Errors are logged.
@@ -116,63 +106,8 @@ class Stream {
     void operator()(cudaEvent_t event) const;
   };
 
-  using Event = std::unique_ptr<CUevent_st, Destroy>;
-
-  struct Stopwatch {
-    Event start;
-    Event stop;
-  };
-
-  static absl::StatusOr<Event> CreateEvent(unsigned flags);
-  absl::Status Record(const Event& event);
-  absl::Status Copy(void* to, const void* from, size_t bytes, cudaMemcpyKind kind);
-
   std::unique_ptr<CUstream_st, Destroy> stream_;
-  Event event_;
-  Stopwatch copies_[2];  // To the device, and to the host.
+  std::array<std::unique_ptr<CUevent_st, Destroy>, 4> events_;  // By Moment.
 };
-
-template <typename Kernel>
-UNDERSTORY_DEVICE void RunThread(const Grid& grid, const Kernel& kernel, uint32_t block, int index,
-                                 char* shared) {
-  const auto blocks_per_item = static_cast<uint32_t>((grid.rows + grid.block - 1) / grid.block);
-  const int64_t row = int64_t{block % blocks_per_item} * grid.block + index;
-  if (row < grid.rows) kernel(Thread{row, block / blocks_per_item, index, shared});
-}
-
-#if defined(__CUDACC__) || defined(UNDERSTORY_CUDA_ON_HOST)
-#ifdef __CUDACC__
-template <typename Kernel>
-__global__ void RunKernel(const Grid grid, const __grid_constant__ Kernel kernel) {
-  extern __shared__ __align__(16) char shared[];
-  RunThread(grid, kernel, blockIdx.x, threadIdx.x, shared);
-}
-#endif
-
-template <typename Kernel>
-absl::Status Stream::Launch(const Grid& grid, const Kernel& kernel) {
-  const int64_t blocks = (grid.rows + grid.block - 1) / grid.block * grid.items;
-  if (blocks == 0) return absl::OkStatus();
-  if (blocks > INT32_MAX) return Check(cudaErrorInvalidConfiguration, "launching a kernel");
-#ifdef __CUDACC__
-  RunKernel<<<static_cast<uint32_t>(blocks), grid.block, grid.shared_bytes, get()>>>(grid, kernel);
-#else
-  emulator::Launch(get(), blocks, grid.block, grid.shared_bytes,
-                   [=](uint32_t block, int index, char* shared) {
-                     RunThread(grid, kernel, block, index, shared);
-                   });
-#endif
-  return Check(cudaGetLastError(), "launching a kernel");
-}
-#endif
-
-// Integer atomics give the same result in any order, which floating-point ones would not.
-#ifdef __CUDACC__
-UNDERSTORY_DEVICE void AtomicIncrement(uint32_t& count) { atomicAdd(&count, 1); }
-UNDERSTORY_DEVICE void AtomicLower(uint32_t& value, uint32_t to) { atomicMin(&value, to); }
-#else
-inline void AtomicIncrement(uint32_t& count) { ++count; }
-inline void AtomicLower(uint32_t& value, uint32_t to) { value = to < value ? to : value; }
-#endif
 
 }  // namespace understory::cuda

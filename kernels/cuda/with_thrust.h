@@ -2,6 +2,7 @@
 #pragma once
 
 #include <thrust/execution_policy.h>
+#include <thrust/system/cuda/execution_policy.h>
 #include <thrust/system_error.h>
 
 #include <cstddef>
@@ -45,13 +46,7 @@ template <typename Use>
 absl::Status WithThrust(Stream& stream, const Buffer& scratch, const Use& use) {
   ScratchAllocator allocator(scratch);
   try {
-#ifdef __CUDACC__
     use(thrust::cuda::par_nosync(allocator).on(stream.get()));
-#else
-    // On the host Thrust runs at once, so what was queued before it must run first.
-    RETURN_IF_ERROR(Check(cudaStreamSynchronize(stream.get()), "running Thrust"));
-    use(thrust::cpp::par(allocator));
-#endif
   } catch (const std::bad_alloc&) {
     return Check(cudaErrorMemoryAllocation, "running Thrust");
   } catch (const thrust::system_error& error) {

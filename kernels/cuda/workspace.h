@@ -1,9 +1,10 @@
 // A Workspace is a CUDA stream with the buffers that one pass needs, used by one thread at a time.
 // All models on a GPU share a pool of a few, so that one pass's copies overlap another's kernels.
-// The buffers are kept between passes, and grow to suit the largest.
+// The buffers are kept between passes. They grow to suit the largest model, and go when it does.
 #pragma once
 
 #include <condition_variable>
+#include <map>
 #include <memory>
 #include <vector>
 
@@ -15,20 +16,20 @@
 
 namespace understory::cuda {
 
-struct Workspace {
+struct PassBuffers {
   Budgets budgets;
-  Stream stream;
-  PartPacker part_packer;
-  Transfer input{budgets};
-  Transfer output{budgets};
+  Transfer transfer{budgets};  // A pass's rows, and after them its answers.
   // The working arrays of DevicePass.
   Buffer registers{budgets};
   Buffer bins{budgets};
-  Buffer slice_sums{budgets};
   Buffer partials{budgets};
   Buffer walked{budgets};
   Buffer stacks{budgets};
-  Buffer scratch{budgets};  // For Thrust.
+};
+
+struct Workspace : PassBuffers {
+  Stream stream;
+  PartPacker part_packer;
 };
 
 // Safe to use concurrently.
@@ -47,8 +48,13 @@ class WorkspacePool {
   absl::Status WithAny(Use use) { return With(kAny, use); }
   // Calls `use` with each workspace in turn, and stops at the first failure.
   absl::Status WithEach(Use use);
-  // Frees the buffers of passes. The next pass allocates what it needs again.
+
+  // Frees the buffers of passes: at once, or as each workspace comes back. The next pass allocates
+  // what it needs again.
   void Shrink();
+  // Notes that a model's passes take this much. Forget shrinks if no other model's take as much.
+  void NoteNeed(const void* model, int64_t bytes);
+  void Forget(const void* model);
 
  private:
   static constexpr int kAny = -1;
@@ -57,10 +63,13 @@ class WorkspacePool {
   int Borrow(int wanted);
   void GiveBack(int index);
 
+  Budgets budgets_;
   std::vector<Workspace> workspaces_;
   Mutex mutex_;
   std::condition_variable returned_;
   std::vector<int> free_ ABSL_GUARDED_BY(mutex_);
+  std::vector<bool> must_shrink_ ABSL_GUARDED_BY(mutex_);  // By workspace.
+  std::map<const void*, int64_t> needs_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace understory::cuda

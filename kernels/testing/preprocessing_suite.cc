@@ -1,10 +1,12 @@
 // Every engine's encode stage, from wire batches through fitted state.
 
+#include <bit>
 #include <cmath>
 #include <map>
 
 #include "absl/time/civil_time.h"
 #include "google/protobuf/util/json_util.h"
+#include "kernels/cpu/cpu.h"
 #include "kernels/testing/engine_suite.h"
 #include "kernels/testing/random_models.h"
 #include "models/batch/bind.h"
@@ -67,14 +69,16 @@ TEST_P(EngineSuite, ACheckRejectsInItsOwnNameThoughNoTreeNeedsIt) {
   }
 }
 
-// The one feature that the steps make from column "a", beside a column "b" of 2, 0, 4, 8 and 1.
+// The one feature that the steps make from column "a", beside a column "b" of 2, 0, 4, 8, 1, 2...
 std::vector<double> After(const Device& device, std::string_view steps,
                           const std::vector<double>& a) {
   const Model model = Fitted(absl::StrCat(R"({"columns": [{"name": "a"}, {"name": "b"}], )",
                                           R"("features": [{"name": "x", "column": "a", "steps": [)",
                                           steps, "]}]}"));
   v1::Batch batch = BatchOf(a);
-  AddColumn(batch, "b", std::vector<double>{2, 0, 4, 8, 1});
+  std::vector<double> b(a.size());
+  for (size_t i = 0; i < b.size(); ++i) b[i] = std::array{2, 0, 4, 8, 1}[i % 5];
+  AddColumn(batch, "b", b);
   const Results results = Transform(*Must(device.load(Must(Plan::Compile(model)))), model, batch);
   return {results.features.span().begin(), results.features.span().end()};
 }
@@ -173,6 +177,37 @@ TEST_P(EngineSuite, TheLogarithmOfAPowerIsWhole) {
             (std::vector<double>{3, 6, 12, 13, -3}));
   EXPECT_EQ(After(device(), R"({"apply": "FUNCTION_LOG10"})", {10, 1e3, 1e6, 1e9, 1e15}),
             (std::vector<double>{1, 3, 6, 9, 15}));
+  EXPECT_THAT(After(device(), R"({"apply": "FUNCTION_LOG10"})", {0.1, 0.01, 1e-5}),
+              ElementsAre(-1, -2, -5));
+}
+
+TEST_P(EngineSuite, EveryStepGivesTheSameBitsOnEveryDevice) {
+  Random random(5);
+  std::vector<double> values = {0,    -0.0, 1,     -1,       5e-324,    709.7,
+                                -745, 1e22, 1e300, HUGE_VAL, -HUGE_VAL, kMissing};
+  while (values.size() < 400) values.push_back(std::ldexp(random.Signed(), random.Below(50) - 20));
+  std::vector<std::string> steps = {R"({"normalize": {"mean": 0.3, "std": 1.7}})",
+                                    R"({"power": {"value": 0.37}})",
+                                    R"({"power": {"value": 1.1, "reversed": true}})"};
+  for (const char* name : {"power", "divide", "remainder", "floor_divide"}) {
+    steps.push_back(absl::StrCat(R"({")", name, R"(": {"column": "b"}})"));
+  }
+  for (const char* name : {"LOG", "LOG1P", "LOG2", "LOG10", "EXP", "EXPM1", "SQRT", "SIN", "COS"}) {
+    steps.push_back(absl::StrCat(R"({"apply": "FUNCTION_)", name, R"("})"));
+  }
+  const auto bits = [&](const Device& on, const std::string& step) {
+    std::vector<uint64_t> all;
+    for (const double x : After(on, step, values)) {
+      all.push_back(std::isnan(x) ? 1 : std::bit_cast<uint64_t>(x));
+    }
+    return all;
+  };
+  for (const std::string& step : steps) {
+    for (const std::string before : {"", R"({"cast": "WIDTH_FLOAT32"},)"}) {
+      EXPECT_EQ(bits(device(), before + step), bits(cpu::OpenDevice(), before + step))
+          << before << step;
+    }
+  }
 }
 
 TEST_P(EngineSuite, TextsThatDifferOnlyInLengthOrOneByteStayApart) {

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "kernels/cpu/cpu.h"
 #include "kernels/cpu/levels.h"
 #include "kernels/cpu/sweeps.h"
 #include "kernels/reference/reference.h"
@@ -112,6 +113,29 @@ TEST_P(EngineSuite, PredictsTreesOfEverySizeInOneForest) {
   ASSERT_GT(std::ranges::count(all.groups, -1, &cpu::SweepGroup::first_exit), 0);
   ASSERT_FALSE(all.exits.empty());
   ExpectAgreement(*Load(model), model, RandomRows(random, model, 530, 900), Task::kPredict);
+}
+
+// So that neither the device nor the size of a batch can change a decision.
+TEST_P(EngineSuite, PredictionsHaveTheSameBitsOnEveryDeviceAndInAnyBatch) {
+  Random random(8);
+  for (const int outputs : {1, 3}) {
+    const Model model =
+        RandomTrees(random, {.features = 6, .trees = 90, .depth = 6, .outputs = outputs});
+    const Rows rows = RandomRows(random, model, 130);
+    const Results expected =
+        Must(Must(cpu::OpenDevice().load(Must(Plan::Compile(model))))->Run({Task::kPredict}, rows));
+    const auto engine = Load(model);
+    for (const Task task : {Task::kPredict, Task::kExplain}) {
+      Results actual(engine->shape(), task, rows.count);
+      for (const auto& [first, count] : {std::pair(0, 1), {1, 5}, {6, 124}}) {
+        const Part part{&rows, first, count, &actual, first};
+        Must(engine->Run({task}, {&part, 1}));
+      }
+      EXPECT_THAT(actual.margins.span(), Pointwise(::testing::Eq(), expected.margins.span()));
+      EXPECT_THAT(actual.predictions.span(),
+                  Pointwise(::testing::Eq(), expected.predictions.span()));
+    }
+  }
 }
 
 TEST_P(EngineSuite, RandomEnsemblesOfPaths) {

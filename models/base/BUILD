@@ -32,3 +32,8 @@ unit_test(
     name = "text_test",
     deps = [":base"],
 )
+
+unit_test(
+    name = "rounded_math_test",
+    deps = [":base"],
+)

@@ -9,6 +9,7 @@ WITHOUT_PROTOS = [
     "cleaning",
     "column_writer",
     "dates",
+    "loan",
     "rows",
     "rules",
     "schema",

@@ -29,10 +29,14 @@ absl::Status Claim(const BindOptions& options, int64_t bytes) {
   return options.claim ? options.claim(2 * bytes) : absl::OkStatus();
 }
 
-absl::Status ViewSources(const Schema& schema, const v1::Batch& batch, int64_t first_row,
+absl::Status ViewSources(const Schema& schema, const v1::Batch& batch, const BindOptions& options,
                          Rows& rows) {
+  const int64_t first_row = options.first_row;
   for (const v1::Column& column : batch.columns()) {
-    const absl::StatusOr<Cells> cells = ViewColumn(column, rows.count, first_row);
+    const absl::StatusOr<Cells> cells =
+        IsLent(column.numbers(), options.loan)
+            ? options.loan->Find(column.numbers().values(), rows.count, 1)
+            : ViewColumn(column, rows.count, first_row);
     if (!cells.ok()) {
       if (column.name().empty()) return At(cells.status(), "column ", rows.sources.size() + 1);
       return AboutColumn(At(cells.status(), "column ", Quote(column.name())), column.name(),
@@ -41,8 +45,11 @@ absl::Status ViewSources(const Schema& schema, const v1::Batch& batch, int64_t f
     rows.sources.push_back(*cells);
   }
   for (int i = 0; i < batch.blocks_size(); ++i) {
+    const v1::Block& block = batch.blocks(i);
     ASSIGN_OR_RETURN(const Cells cells,
-                     At(ViewBlock(batch.blocks(i), rows.count, first_row, schema.absent_is_zero()),
+                     At(IsLent(block.dense(), options.loan)
+                            ? options.loan->Find(block.dense().values(), rows.count, block.width())
+                            : ViewBlock(block, rows.count, first_row, schema.absent_is_zero()),
                         "block ", i + 1));
     rows.sources.push_back(cells);
   }
@@ -229,7 +236,7 @@ absl::StatusOr<Rows> Bind(const Schema& schema, const v1::Batch& batch,
     return Invalid("the batch holds cells but says it has 0 rows; set rows");
   }
   if (rows.count == 0) return rows;
-  RETURN_IF_ERROR(ViewSources(schema, batch, options.first_row, rows));
+  RETURN_IF_ERROR(ViewSources(schema, batch, options, rows));
   RETURN_IF_ERROR(MatchesByName(schema, batch) ? PlaceByName(schema, batch, rows)
                                                : PlaceByPosition(schema, rows));
   // Only text, or a column that takes text, can need converting.
@@ -241,7 +248,9 @@ absl::StatusOr<Rows> Bind(const Schema& schema, const v1::Batch& batch,
   for (const uint32_t column : schema.text_columns()) {
     RETURN_IF_ERROR(Convert(schema, column, options, converted_bytes, rows));
   }
-  ASSIGN_OR_RETURN(rows.extras, ViewExtras(batch, options.outputs, options.first_row));
+  ASSIGN_OR_RETURN(rows.extras,
+                   ViewExtras(batch, options.outputs, options.first_row, options.loan));
+  rows.is_lent = options.loan != nullptr;
   return rows;
 }
 

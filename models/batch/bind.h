@@ -5,6 +5,7 @@
 #include <functional>
 
 #include "absl/status/statusor.h"
+#include "models/batch/loan.h"
 #include "models/batch/records.h"
 #include "models/batch/rows.h"
 #include "models/batch/schema.h"
@@ -18,6 +19,7 @@ struct BindOptions {
   bool keep_going = false;  // List bad cells in Rows::unreadable instead of failing.
   // If set, it hears of bytes that are about to be allocated. Its error ends the binding.
   std::function<absl::Status(int64_t more)> claim;
+  const Loan* loan = nullptr;  // The arrays that the batch may refer to.
 };
 
 // The result points into `batch`, except for columns that had to be converted. Unless columns are

@@ -22,12 +22,15 @@ enum class DataType : uint8_t {
   kUint16,
   kUint32,
   kUint64,
+  // Only lent cells have these.
+  kFloat16,
+  kBFloat16,
 };
 
 UNDERSTORY_HOST_DEVICE int SizeOf(DataType type) {
   using enum DataType;
   if (type == kBool || type == kInt8 || type == kUint8) return 1;
-  if (type == kInt16 || type == kUint16) return 2;
+  if (type == kInt16 || type == kUint16 || type > kUint64) return 2;
   return type == kFloat32 || type == kInt32 || type == kUint32 ? 4 : 8;
 }
 
@@ -58,7 +61,39 @@ struct Bytes {
   uint32_t size = 0;
 };
 
-enum class Layout : uint8_t { kDense, kSparse, kText };
+// Gives the host the bytes at an address on the GPU.
+class HostCopy {
+ public:
+  virtual const char* At(const char* on_device) const = 0;
+
+ protected:
+  ~HostCopy() = default;
+};
+
+// A matrix in the GPU's memory. A stride may be zero or negative.
+struct Strided {
+  UNDERSTORY_HOST_DEVICE const char* At(int64_t row, uint32_t position) const {
+    const char* address = data + row * row_bytes + position * column_bytes;
+#ifdef __CUDA_ARCH__
+    return address;
+#else
+    return copy->At(address);
+#endif
+  }
+
+  const char* data = nullptr;
+  int64_t row_bytes = 0;
+  int64_t column_bytes = 0;
+  const HostCopy* copy = nullptr;
+};
+
+// See loan.h.
+struct LentCells {
+  Strided values;
+  Strided present;  // A byte for each cell, which is zero if it is missing. It may have no data.
+};
+
+enum class Layout : uint8_t { kDense, kSparse, kText, kLent };
 
 // A checked view of one column or block, laid out as in batch.proto. It owns nothing. A buffer that
 // the caller left out is null.
@@ -75,7 +110,17 @@ struct Cells {
   const char* validity = nullptr;
   const char* offsets = nullptr;
   const char* indices = nullptr;
+  const LentCells* lent = nullptr;  // In place of those four.
+  int64_t first_lent_row = 0;
 };
+
+// Its bits are those of a float32 with a shorter exponent, whose bias is less by 112.
+UNDERSTORY_HOST_DEVICE double FromFloat16(uint32_t bits) {
+  const bool is_finite = (bits & 0x7c00) != 0x7c00;
+  const uint32_t wide =
+      (bits & 0x8000) << 16 | (bits & 0x7fff) << 13 | (is_finite ? 0 : 0xff << 23);
+  return BitCast<float>(wide) * 0x1p112;
+}
 
 UNDERSTORY_HOST_DEVICE Number LoadNumber(DataType type, const char* values, int64_t index) {
   switch (type) {
@@ -99,6 +144,10 @@ UNDERSTORY_HOST_DEVICE Number LoadNumber(DataType type, const char* values, int6
       return FromInteger(LoadAt<uint16_t>(values, index));
     case DataType::kUint32:
       return FromInteger(LoadAt<uint32_t>(values, index));
+    case DataType::kFloat16:
+      return FromReal(FromFloat16(LoadAt<uint16_t>(values, index)));
+    case DataType::kBFloat16:
+      return FromReal(BitCast<float>(uint32_t{LoadAt<uint16_t>(values, index)} << 16));
     case DataType::kUint64:
       break;
   }
@@ -123,16 +172,23 @@ UNDERSTORY_HOST_DEVICE int64_t FindEntry(const Cells& cells, int64_t row, uint32
   return -1;
 }
 
-// Reads a cell of a dense or sparse view. A missing cell, however it was marked, is NaN.
+// Reads a cell of a view that is not text. A missing cell, however it was marked, is NaN.
 UNDERSTORY_HOST_DEVICE Number ReadNumber(const Cells& cells, int64_t row, uint32_t position) {
   int64_t index = row * cells.width + position;
-  if (cells.layout == Layout::kSparse) {
+  const char* values = cells.values;
+  if (cells.layout == Layout::kLent) {
+    const Strided& present = cells.lent->present;
+    row += cells.first_lent_row;
+    if (present.data != nullptr && *present.At(row, position) == 0) return {};
+    values = cells.lent->values.At(row, position);
+    index = 0;
+  } else if (cells.layout == Layout::kSparse) {
     index = FindEntry(cells, row, position);
     if (index < 0) return cells.absent_is_zero ? FromInteger(0) : Number{};
     if (cells.values == nullptr) return FromInteger(1);
   }
   if (cells.validity != nullptr && (cells.validity[index / 8] >> (index % 8) & 1) == 0) return {};
-  const Number number = LoadNumber(cells.type, cells.values, index);
+  const Number number = LoadNumber(cells.type, values, index);
   const bool is_sentinel = cells.has_sentinel && number.real == cells.sentinel.real &&
                            number.integer == cells.sentinel.integer;
   return is_sentinel ? Number{} : number;

@@ -75,11 +75,15 @@ absl::Status ReadSequences(const v1::Batch& batch, Extras& extras) {
 
 }  // namespace
 
-absl::StatusOr<Extras> ViewExtras(const v1::Batch& batch, int64_t outputs, int64_t first_row) {
+absl::StatusOr<Extras> ViewExtras(const v1::Batch& batch, int64_t outputs, int64_t first_row,
+                                  const Loan* loan) {
   const int64_t rows = batch.rows();
   Extras extras;
   if (batch.has_ids()) RETURN_IF_ERROR(At(ViewIds(batch.ids(), rows, first_row, extras), "ids"));
-  if (batch.has_base_margins()) {
+  if (IsLent(batch.base_margins(), loan)) {  // The lender has asked GpuMemory::IsFinite.
+    ASSIGN_OR_RETURN(extras.base_margins,
+                     At(loan->Find(batch.base_margins().values(), rows, outputs), "base_margins"));
+  } else if (batch.has_base_margins()) {
     ASSIGN_OR_RETURN(
         extras.base_margins,
         At(ViewFinite(batch.base_margins(), rows, outputs, -HUGE_VAL, first_row), "base_margins"));

@@ -69,6 +69,7 @@ struct Rows {
   std::map<uint32_t, Place> moved;  // Columns that were converted, and so left their runs.
   std::forward_list<std::string> converted;
   Extras extras;
+  bool is_lent = false;  // Some of its cells, or its answers, lie on the GPU; see loan.h.
 
   // With BindOptions::keep_going, the cells that failed to convert and read as missing, and why.
   std::map<Cell, std::string> unreadable;

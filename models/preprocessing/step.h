@@ -1,13 +1,15 @@
 // One step of the straight-line program that turns columns into features, for one row.
 //
 // Step i leaves its result in register i, a float64 in which NaN means missing. The CPU and the GPU
-// both run these functions. To add an operation, give it an Op and a case in Compute.
+// both run these functions, and get the same bits. To add an operation, give it an Op and a case in
+// Compute.
 #pragma once
 
 #include <cmath>
 #include <cstdint>
 
 #include "models/base/host_device.h"
+#include "models/base/rounded_math.h"
 #include "models/batch/cells.h"
 #include "models/batch/rules.h"
 #include "models/preprocessing/calendar.h"
@@ -203,7 +205,7 @@ UNDERSTORY_HOST_DEVICE double Compute(Op op, double x, double y) {
     case Op::kDivide:
       return x / y;
     case Op::kPower:
-      return std::pow(x, y);
+      return rounded::Pow(x, y);
     case Op::kRemainder:
       return Remainder(x, y);
     case Op::kFloorDivide:
@@ -215,19 +217,17 @@ UNDERSTORY_HOST_DEVICE double Compute(Op op, double x, double y) {
     case Op::kHashInteger:
       return HashOfInteger(FromReal(x));
     case Op::kLog:
-      return std::log(x);
+      return rounded::Log(x);
     case Op::kLog1p:
-      return std::log1p(x);
-    case Op::kLog2: {
-      int exponent = 0;  // CUDA's log2(8) can be just below 3.
-      return std::frexp(x, &exponent) == 0.5 ? exponent - 1 : std::log2(x);
-    }
+      return rounded::Log1p(x);
+    case Op::kLog2:
+      return rounded::Log2(x);
     case Op::kLog10:
-      return std::log10(x);
+      return rounded::Log10(x);
     case Op::kExp:
-      return std::exp(x);
+      return rounded::Exp(x);
     case Op::kExpm1:
-      return std::expm1(x);
+      return rounded::Expm1(x);
     case Op::kSqrt:
       return std::sqrt(x);
     case Op::kSquare:
@@ -241,9 +241,9 @@ UNDERSTORY_HOST_DEVICE double Compute(Op op, double x, double y) {
     case Op::kRint:
       return std::rint(x);
     case Op::kSin:
-      return std::sin(x);
+      return rounded::Sin(x);
     case Op::kCos:
-      return std::cos(x);
+      return rounded::Cos(x);
     case Op::kYear:
       return DateAt(x).year;
     case Op::kMonth:

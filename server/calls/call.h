@@ -55,9 +55,10 @@ class Call {
 
   struct Setting {
     const CallEnvironment& env;
-    std::string_view method;  // A literal.
-    bool unary = false;       // Its one request must be one piece of one reply.
-    Caller caller;            // The call moves it to its holder.
+    std::string_view method;           // A literal.
+    bool unary = false;                // Its one request must be one piece of one reply.
+    Caller caller;                     // The call moves it to its holder.
+    std::shared_ptr<const Loan> loan;  // Only a caller in this process can have one.
   };
 
   virtual ~Call() = default;

@@ -5,6 +5,7 @@
 
 #include "models/base/status.h"
 #include "models/base/text.h"
+#include "models/batch/wire.h"
 #include "server/scoring/groups.h"
 
 namespace understory {
@@ -74,6 +75,7 @@ absl::StatusOr<HeldQuery> RowsCall::BindRows(std::shared_ptr<const Request> requ
                    .keep_going = keep_going},
                   model_,
                   std::move(request)};
+  if (setting().loan != nullptr) query.kept = setting().loan->answers;
   const BindOptions options = OptionsFor(rows_accepted_, keep_going);
   if (batch == nullptr) batch = &v1::Batch::default_instance();
   ASSIGN_OR_RETURN(
@@ -128,6 +130,9 @@ int64_t RowsCall::RowBytes(const HeldQuery& query) const {
 }
 
 absl::Status RowsCall::Enqueue(HeldQuery query) {
+  if (query.kept && !query.capacity.outputs) {
+    query.capacity.rows = kMaxBatchRows;  // Few bytes come back.
+  }
   RETURN_IF_ERROR(CheckSize(query));
   const int64_t row_bytes = RowBytes(query);
   const int64_t piece_bytes =

@@ -41,7 +41,7 @@ class RowsCall : public Call {
 
   BindOptions OptionsFor(int64_t first_row, bool keep_going) {
     return {first_row, model_->has_trees() ? model_->scorer().outputs() : 1, keep_going,
-            [this](int64_t more) { return Claim(kind(), more); }};
+            [this](int64_t more) { return Claim(kind(), more); }, setting().loan.get()};
   }
   // Binds the records, or the batch if that is not null, to `schema`, and numbers their rows.
   absl::StatusOr<HeldQuery> BindRows(std::shared_ptr<const Request> request, const Schema& schema,

@@ -10,7 +10,7 @@
 namespace understory {
 namespace {
 
-constexpr int64_t kMostTimedRows = 1 << 14;
+constexpr int64_t kMostTimedRows = 1 << 16;
 constexpr int64_t kMostTimedCells = 1 << 22;
 constexpr double kLongestSeconds = 0.005;
 
@@ -31,15 +31,20 @@ absl::StatusOr<double> Seconds(const Engine& engine, Task task, const Rows& prob
   return best;
 }
 
-absl::StatusOr<double> CrossoverRows(const Engines& engines, Task task, const Rows& probes) {
+absl::StatusOr<double> CrossoverRows(const Engines& engines, Task task, const Rows& probes,
+                                     const Devices& devices) {
   const Shape shape = engines.cpu->shape();
   const int64_t cells = std::max(shape.features, shape.outputs * shape.contributors);
   for (int64_t count = 1; count <= kMostTimedRows && count * cells <= kMostTimedCells; count *= 4) {
-    ASSIGN_OR_RETURN(const double cpu, Seconds(*engines.cpu, task, probes, count));
+    // One thread's share stands for the pool, which live calls may be using.
+    ASSIGN_OR_RETURN(const double cpu,
+                     Seconds(*engines.cpu, task, probes, count / devices.ThreadsFor(count)));
     ASSIGN_OR_RETURN(const double gpu, Seconds(*engines.gpu, task, probes, count));
     if (gpu < cpu) return count;
     // A GPU's time barely grows until it is full, so a close race is worth another round.
-    if ((cpu > kLongestSeconds && gpu > 4 * cpu) || cpu > 16 * kLongestSeconds) break;
+    if ((cpu > kLongestSeconds && gpu > 4 * cpu) || gpu > 64 * kLongestSeconds ||
+        cpu > 16 * kLongestSeconds)
+      break;
   }
   return HUGE_VAL;
 }
@@ -55,7 +60,7 @@ absl::Status FindCrossover(Engines& engines, std::string_view model, Devices& de
     if (task > engines.plan->FullestTask()) break;
     const absl::StatusOr<double> rows = options.gpu_min_rows > 0
                                             ? static_cast<double>(options.gpu_min_rows)
-                                            : CrossoverRows(engines, task, probes);
+                                            : CrossoverRows(engines, task, probes, devices);
     if (!rows.ok()) {
       engines.gpu = nullptr;
       return devices.FallBack(engines.gpu_failure = rows.status(), model);

@@ -41,8 +41,12 @@ bool Devices::PrefersGpu(const Engines& engines, Work work, double nanoseconds) 
          nanoseconds >= engines.gpu_from[static_cast<int>(work.task)];
 }
 
+int Devices::ThreadsFor(int64_t rows) const {
+  return std::min<int64_t>(options_.threads, (rows - 1) / kFewestPassRows + 1);
+}
+
 void Devices::Run(Job job, const Engines& engines, double row_nanoseconds, bool on_gpu) {
-  if (!on_gpu || gpu() == nullptr) {
+  if (!on_gpu || (gpu() == nullptr && !job.part.results->kept)) {
     job.engine = engines.cpu.get();
     // Full passes are the most efficient, but not if they leave threads idle.
     const int64_t blocks = (job.part.count - 1) / (kFewestPassRows * options_.threads) + 1;
@@ -56,7 +60,7 @@ void Devices::Run(Job job, const Engines& engines, double row_nanoseconds, bool 
     return std::move(job.done)(
         UnlessOutOfMemory([&] { return job.engine->Run(job.work, {&job.part, 1}); }));
   }
-  if (gpu_lost_ && options_.gpu_required) {
+  if (gpu_lost_ && (options_.gpu_required || job.part.results->kept)) {
     return std::move(job.done)(absl::UnavailableError("this server's GPU has failed"));
   }
   gpu_idle_periods_ = 0;

@@ -51,6 +51,8 @@ class Devices {
 
   // Whether the GPU would be the quicker for this many nanoseconds of CPU work.
   bool PrefersGpu(const Engines& engines, Work work, double nanoseconds) const;
+  // How many of the CPU's threads Run keeps busy with that many rows.
+  int ThreadsFor(int64_t rows) const;
 
   // Gives the job its engine and the size of its turns, and submits it. `engines` must live until
   // it is done.
@@ -74,7 +76,7 @@ class Devices {
 absl::Status Retryable(const absl::Status& status);
 
 // Sets engines.gpu_from. To measure it, it times both devices on ever larger batches of invented
-// rows, for a tenth of a second or so.
+// rows, for a tenth of a second or so. The GPU must beat all the threads that would share a batch.
 absl::Status FindCrossover(Engines& engines, std::string_view model, Devices& devices);
 
 }  // namespace understory

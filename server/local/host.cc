@@ -35,6 +35,24 @@ absl::StatusOr<std::unique_ptr<Host>> Host::Open(absl::StatusOr<Device> gpu, boo
   return std::make_unique<Host>(std::move(devices));
 }
 
+Devices::Options Host::Reporting(Devices::Options devices) {
+  if (devices.gpu_required) return devices;  // Its callers get the error.
+  devices.on_gpu_failure = [this](const absl::Status& failure, std::string_view) {
+    Warn(failure.message());
+  };
+  return devices;
+}
+
+void Host::Warn(std::string_view cause) {
+  const MutexLock lock(mutex_);
+  warning_ = absl::StrCat("the CPU is standing in for the GPU: ", cause);
+}
+
+std::string Host::TakeWarning() {
+  const MutexLock lock(mutex_);
+  return std::exchange(warning_, {});
+}
+
 std::shared_ptr<Budget> Host::AllMemory() {
   return std::make_shared<Budget>(UsableMemory(), "that is all the memory this process may have");
 }
@@ -49,10 +67,12 @@ ServedModel::Loaded Host::Load(const std::string& key, const BundleFiles& files,
   return model;
 }
 
-absl::StatusOr<std::shared_ptr<LocalCall>> Host::Start(std::string_view method) {
+absl::StatusOr<std::shared_ptr<LocalCall>> Host::Start(std::string_view method,
+                                                       std::shared_ptr<const Loan> loan) {
   const auto* found = std::ranges::find(kLocalMethods, method, &LocalMethod::name);
   if (found == std::end(kLocalMethods)) return Invalid("there is no method ", Quote(method));
-  auto call = std::make_shared<LocalCall>(found->make({env_, found->name, found->unary}));
+  auto call = std::make_shared<LocalCall>(
+      found->make({env_, found->name, found->unary, {}, std::move(loan)}));
   call->Begin();
   return call;
 }

@@ -19,7 +19,7 @@ class Host {
   // many as it has cores.
   static absl::StatusOr<std::unique_ptr<Host>> Open(absl::StatusOr<Device> gpu, bool gpu_required,
                                                     int threads);
-  explicit Host(Devices::Options devices) : devices_(std::move(devices)) {}
+  explicit Host(Devices::Options devices) : devices_(Reporting(std::move(devices))) {}
 
   // Checks the bundle as a server does. Requests name it by `key`, and its replies by `id`.
   ServedModel::Loaded Load(const std::string& key, const BundleFiles& files,
@@ -28,7 +28,16 @@ class Host {
   void Unload(const std::string& key) { repository_.Publish(key, nullptr); }
 
   // `method` is the name of an RPC that brings rows, such as "ExplainStream".
-  absl::StatusOr<std::shared_ptr<LocalCall>> Start(std::string_view method);
+  absl::StatusOr<std::shared_ptr<LocalCall>> Start(std::string_view method,
+                                                   std::shared_ptr<const Loan> loan = nullptr);
+
+  // Null if the host has no GPU, or has lost it.
+  const GpuMemory* gpu_memory() const {
+    return devices_.gpu() != nullptr ? devices_.gpu()->memory : nullptr;
+  }
+  // Notes why work that was meant for a GPU went to the CPU. TakeWarning says so once.
+  void Warn(std::string_view cause);
+  std::string TakeWarning();
 
  private:
   static constexpr int64_t kPlenty = int64_t{1} << 50;
@@ -36,7 +45,10 @@ class Host {
   static constexpr double kMostUnarySeconds = 0.5;
 
   static std::shared_ptr<Budget> AllMemory();
+  Devices::Options Reporting(Devices::Options devices);
 
+  Mutex mutex_;
+  std::string warning_ ABSL_GUARDED_BY(mutex_);
   const ServerOptions options_{.max_work_seconds = kPlenty};
   const std::shared_ptr<Budget> memory_ = AllMemory();
   Metrics metrics_;

@@ -20,11 +20,12 @@ python_module(
     ],
 )
 
-# With the CUDA back end's host build, so that tests can pass device="cuda".
+# With the emulator, so that tests can pass device="cuda".
 python_module(
     name = "python_cuda_on_host",
     testonly = True,
     folder = "cuda_on_host/",
+    exports = "exports_on_host.map",
     deps = [
         ":module",
         "//kernels/cuda:cuda_on_host",

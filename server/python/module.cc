@@ -1,76 +1,18 @@
 // understory_engine.native: Python's handle on a Host. native.pyi describes its functions.
 //
-// Only bytes cross, so it needs no binding library, and one build suits every CPython from 3.11.
-#define Py_LIMITED_API 0x030B0000  // NOLINT(readability-identifier-naming)
-#define PY_SSIZE_T_CLEAN
+// Only bytes and numbers cross, so it needs no binding library, and one build suits every CPython
+// from 3.11.
 #include <pthread.h>
-#include <python3.12/Python.h>
 
 #include "kernels/cuda/cuda.h"
 #include "models/base/status.h"
-#include "models/batch/row_error.h"
-#include "server/local/host.h"
+#include "server/python/handles.h"
 
 namespace understory {
 namespace {
 
 // How long a step may keep Python from noticing Ctrl-C.
 constexpr std::chrono::milliseconds kPatience(20);
-
-PyObject* error_type = nullptr;
-int forks = 0;  // How many lie between this process and the one that imported the module.
-
-PyObject* Raise(const absl::Status& status) {
-  const std::string details = ErrorDetails(status, "");
-  PyObject* arguments =
-      Py_BuildValue("iy#y#", status.raw_code(), status.message().data(),
-                    std::ssize(status.message()), details.data(), std::ssize(details));
-  if (arguments != nullptr) PyErr_SetObject(error_type, arguments);
-  Py_XDECREF(arguments);
-  return nullptr;
-}
-
-// Runs `work` while other Python threads go on. An exception becomes its status. Python may end the
-// thread as it takes the GIL back, which a destructor or a try block would turn into a crash.
-template <typename Work>
-auto WithoutGil(const Work& work) -> decltype(work()) {
-  PyThreadState* const thread = PyEval_SaveThread();
-  auto result = [&]() -> decltype(work()) {
-    try {
-      return UnlessOutOfMemory(work);
-    } catch (const std::exception& error) {
-      return absl::InternalError(error.what());
-    }
-  }();
-  PyEval_RestoreThread(thread);
-  return result;
-}
-
-// What a capsule holds, with the way to let go of it.
-struct Handle {
-  Host* host = nullptr;  // Hosts are never freed, since abandoned work may still be running.
-  std::shared_ptr<LocalCall> call;
-  std::string key;  // Of a loaded model.
-  int made_after = forks;
-};
-
-constexpr char kHandleName[] = "understory_engine.native.Handle";
-
-int ToHandle(PyObject* capsule, Handle** handle) {
-  *handle = static_cast<Handle*>(PyCapsule_GetPointer(capsule, kHandleName));
-  return *handle != nullptr;
-}
-
-PyObject* Wrap(Handle handle) {
-  return PyCapsule_New(new Handle(std::move(handle)), kHandleName, [](PyObject* capsule) {
-    Handle* held = nullptr;
-    // After a fork, any of its locks may belong to a thread that the child does not have.
-    if (ToHandle(capsule, &held) == 0 || held->made_after != forks) return;
-    if (held->call != nullptr) held->call->Abandon();
-    if (!held->key.empty()) held->host->Unload(held->key);
-    delete held;
-  });
-}
 
 // For bytes or None. The view lasts as long as the object.
 using Bytes = std::optional<std::string_view>;
@@ -88,14 +30,24 @@ PyObject* FromBytes(Bytes bytes) {
   return bytes ? PyBytes_FromStringAndSize(bytes->data(), bytes->size()) : Py_NewRef(Py_None);
 }
 
+// False if warnings are errors, and one has been raised.
+bool Warn(Host& host) {
+  const std::string warning = host.TakeWarning();
+  return warning.empty() || PyErr_WarnFormat(PyExc_RuntimeWarning, 1, "%s", warning.c_str()) == 0;
+}
+
 PyObject* Open(PyObject* /*module*/, PyObject* arguments) {
   int wants_gpu = 0;
   int needs_gpu = 0;
   int threads = 0;
   if (!PyArg_ParseTuple(arguments, "ppi", &wants_gpu, &needs_gpu, &threads)) return nullptr;
   auto host = WithoutGil([&] {
-    return Host::Open(wants_gpu ? cuda::OpenDevice() : absl::StatusOr<Device>(), needs_gpu,
-                      threads);
+    const absl::StatusOr<Device> gpu = wants_gpu ? cuda::OpenDevice() : absl::StatusOr<Device>();
+    auto opened = Host::Open(gpu, needs_gpu, threads);
+    if (opened.ok() && wants_gpu && !gpu.ok() && !cuda::LacksGpu(gpu.status())) {
+      (*opened)->Warn(gpu.status().message());
+    }
+    return opened;
   });
   return host.ok() ? Wrap({host->release()}) : Raise(host.status());
 }
@@ -154,6 +106,7 @@ PyObject* Load(PyObject* /*module*/, PyObject* arguments) {
     ASSIGN_OR_RETURN(const auto loaded, owner->host->Load(key, files, id));
     return loaded->description().SerializeAsString();
   });
+  if (!Warn(*owner->host)) return nullptr;
   if (!description.ok()) return Raise(description.status());
   return Py_BuildValue("NN", Wrap({.host = owner->host, .key = key}), FromBytes(*description));
 }
@@ -162,8 +115,17 @@ PyObject* Start(PyObject* /*module*/, PyObject* arguments) {
   Handle* owner = nullptr;
   const char* method = nullptr;
   if (!PyArg_ParseTuple(arguments, "O&s", ToHandle, &owner, &method)) return nullptr;
-  auto call = UnlessOutOfMemory([&] { return owner->host->Start(method); });
-  return call.ok() ? Wrap({owner->host, *std::move(call)}) : Raise(call.status());
+  Handle handle{.host = owner->host, .loan = owner->loan};
+  std::shared_ptr<const Loan> borrowed;
+  if (owner->loan != nullptr) {
+    const auto returned = std::make_shared<std::promise<void>>();
+    handle.returned = returned->get_future();
+    borrowed.reset(owner->loan.get(), [returned](const Loan*) { returned->set_value(); });
+  }
+  auto call = UnlessOutOfMemory([&] { return owner->host->Start(method, std::move(borrowed)); });
+  if (!call.ok()) return Raise(call.status());
+  handle.call = *std::move(call);
+  return Wrap(std::move(handle));
 }
 
 PyObject* Step(PyObject* /*module*/, PyObject* arguments) {
@@ -173,6 +135,8 @@ PyObject* Step(PyObject* /*module*/, PyObject* arguments) {
   if (handle->call == nullptr) return Raise(Invalid("that is not a call"));
   const auto event = WithoutGil(
       [&]() -> absl::StatusOr<LocalCall::Event> { return handle->call->Step(request, kPatience); });
+  if (!Warn(*handle->host)) return nullptr;
+  if (handle->loan != nullptr && !handle->loan->status().ok()) return Raise(handle->loan->status());
   if (!event.ok()) return Raise(event.status());
   if (const auto* reply = std::get_if<std::string>(&*event)) return FromBytes(*reply);
   if (const auto* end = std::get_if<absl::Status>(&*event)) {
@@ -195,6 +159,9 @@ PyMODINIT_FUNC PyInit_native() {
   pthread_atfork(nullptr, nullptr, [] { ++understory::forks; });
   error_type = PyErr_NewException("understory_engine.native.Error", nullptr, nullptr);
   PyObject* module = PyModule_Create(&understory::definition);
-  if (module != nullptr && PyModule_AddObjectRef(module, "Error", error_type) != 0) return nullptr;
+  if (module != nullptr && (PyModule_AddObjectRef(module, "Error", error_type) != 0 ||
+                            PyModule_AddFunctions(module, understory::device_functions) != 0)) {
+    return nullptr;
+  }
   return module;
 }

@@ -29,12 +29,12 @@ _package_rule = rule(
     },
 )
 
-def python_module(name, folder, deps, **kwargs):
+def python_module(name, folder, deps, exports = "exports.map", **kwargs):
     """Links FOLDER/native.abi3.so, and puts it in FOLDER/understory_engine with its libraries."""
     native.cc_binary(
         name = folder + "native.abi3.so",
-        additional_linker_inputs = ["exports.map"],
-        linkopts = ["-Wl,--version-script=$(location exports.map)"],
+        additional_linker_inputs = [exports],
+        linkopts = ["-Wl,--version-script=$(location %s)" % exports],
         linkshared = True,
         deps = deps,
         **kwargs

@@ -152,7 +152,7 @@ class ReplyWriter {
     }
     batch.set_columns(AsBytes(settings_->layout->kept));
     if (!pair_outputs_.empty()) FillBatchPairs(batch);
-    if (outputs_ == scored_.shape.outputs) {
+    if (outputs_ == scored_.shape.outputs || scored_.results.kept) {
       return batch.set_contributions(std::move(scored_.results.contributions).Release());
     }
     batch.set_contributions(AsBytes(

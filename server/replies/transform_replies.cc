@@ -52,6 +52,7 @@ absl::StatusOr<std::vector<double>> ReadTargets(const Program& label, const Rows
 // The features that are codes, or else the others.
 template <typename T>
 void FillBlock(const ScoredRows& scored, bool of_codes, v1::Block& block) {
+  if (scored.results.kept) return;
   std::vector<uint32_t> chosen;
   const std::vector<Program::Feature>& features = scored.query.engines->plan->program.features();
   for (uint32_t i = 0; i < features.size(); ++i) {

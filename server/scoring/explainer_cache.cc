@@ -127,7 +127,8 @@ absl::StatusOr<Engines> ExplainerCache::PrepareOnCpu(const ExplainSettings& sett
 }
 
 absl::StatusOr<std::shared_ptr<const Engines>> ExplainerCache::Prepare(
-    const ExplainSettings& settings, const v1::Background& sent, int64_t rows, GoOn go_on) {
+    const ExplainSettings& settings, const v1::Background& sent, int64_t rows, bool is_lent,
+    GoOn go_on) {
   if (std::shared_ptr<const Engines> found = Find(settings)) return found;
   const absl::Cleanup release = resources_.devices.cpu().release_memory;
   const Entry last = Lookup(settings);
@@ -136,7 +137,7 @@ absl::StatusOr<std::shared_ptr<const Engines>> ExplainerCache::Prepare(
   auto engines = std::make_shared<Engines>(std::move(made));
   const Engines& plain = *settings.grouping->engines;
   const bool is_kept = !NeedsOwnBackground(settings);
-  const double work = rows * ExplainNanoseconds(settings, engines.get());
+  const double work = is_lent ? HUGE_VAL : rows * ExplainNanoseconds(settings, engines.get());
   if (is_kept || resources_.devices.PrefersGpu(plain, {Task::kExplain}, work)) {
     Reservation checking(plain.gpu != nullptr ? resources_.devices.options().working_memory
                                               : nullptr);

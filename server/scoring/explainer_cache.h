@@ -38,11 +38,11 @@ class ExplainerCache {
   std::shared_ptr<const Engines> Find(const ExplainSettings& settings);
 
   // `sent` is the request's background. `rows` is how many are to be explained, which says whether
-  // it would pay to make tables for that background, or to put it on the GPU. If its memory is
-  // short, the error is as for Claim.
+  // it would pay to make tables for that background, or to put it on the GPU, where lent rows
+  // are already. If its memory is short, the error is as for Claim.
   absl::StatusOr<std::shared_ptr<const Engines>> Prepare(const ExplainSettings& settings,
                                                          const v1::Background& sent, int64_t rows,
-                                                         GoOn go_on);
+                                                         bool is_lent, GoOn go_on);
 
   // Drops the engines that have not been asked for in this long. Calls in flight keep theirs.
   void Forget(absl::Duration unused);

@@ -25,8 +25,9 @@ void AddBaselines(ScoredRows& scored) {
   const bool has_targets = NeedsTargets(engines.explainer.unit) && extras.targets;
   const int64_t outputs = scored.shape.outputs;
   std::vector<double>& baselines = scored.baselines;
-  baselines.resize(scored.count() * outputs);
-  for (int64_t row = 0; row < scored.count(); ++row) {
+  const int64_t rows = scored.results.kept ? 1 : scored.count();
+  baselines.resize(rows * outputs);
+  for (int64_t row = 0; row < rows; ++row) {
     for (int64_t i = 0; i < outputs; ++i) {
       const double target =
           has_targets ? ReadNumber(*extras.targets, scored.first + row, i).real : 0;
@@ -146,6 +147,7 @@ void Scale(OutputStage::PointScale scale, ScoredRows& scored) {
 void FinishOutputs(const CompiledModel& model, ScoredRows& scored) {
   const ExplainSettings* settings = scored.query.explain.get();
   if (settings != nullptr) AddBaselines(scored);
+  if (scored.results.kept) return;
   if (model.ensemble != nullptr) CombineMembers(model, scored);
   const bool has_offsets = !model.plan().program.offsets().empty();
   if (has_offsets) AddOffsets(scored);
@@ -155,6 +157,16 @@ void FinishOutputs(const CompiledModel& model, ScoredRows& scored) {
   }
   Decide(model, scored);
   if (settings != nullptr) Scale(settings->scale, scored);
+}
+
+bool LeavesAnswersAlone(const CompiledModel& model, const Query& query) {
+  if (model.ensemble != nullptr || !model.plan().program.offsets().empty() ||
+      model.output.changes_predictions()) {
+    return false;
+  }
+  const ExplainSettings* settings = query.explain.get();
+  return settings == nullptr || (settings->options.unit() == v1::UNIT_MARGIN && !settings->pairs &&
+                                 !settings->reasons && !query.rows.extras.base_margins);
 }
 
 void Exponentiate(ScoredRows& scored) {

@@ -10,6 +10,9 @@ namespace understory {
 // left as their logarithms, by which reasons are ranked.
 void FinishOutputs(const CompiledModel& model, ScoredRows& scored);
 
+// Whether the engines' answers to the query are final, but for the baselines that all rows share.
+bool LeavesAnswersAlone(const CompiledModel& model, const Query& query);
+
 // Turns such logarithms into factors.
 void Exponentiate(ScoredRows& scored);
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <atomic>
+#include <cmath>
 #include <cstdint>
 #include <memory>
 
@@ -24,6 +25,9 @@ struct GroupOptions {
 // The caller fills in the first part, and a Scorer or Transformer accepts it and fills in the rest.
 // After that it is immutable, so any number of threads may score pieces of it.
 struct Query {
+  // For choosing a device. Rows that are on the GPU already count as endless work for the CPU.
+  double CpuNanoseconds() const { return rows.is_lent ? HUGE_VAL : rows.count * row_nanoseconds; }
+
   Rows rows;                         // Bound to the model's schema.
   const Records* records = nullptr;  // What `rows` was made from, unless that was a batch.
   int64_t first_row = 0;             // How many rows came before these, for numbering them.
@@ -33,6 +37,9 @@ struct Query {
   bool feature_values = false;       // An explanation is to have ScoredRows::feature_values.
   GroupOptions groups;
   std::shared_ptr<const ExplainSettings> explain;  // Null for predictions alone.
+  // Where the GPU may leave the answers if they need nothing more. ScoredRows then lacks them, and
+  // has only the baselines that all rows share.
+  KeptAnswers kept;
 
   Task task = Task::kPredict;
   // Null until they are prepared. A stream hands those of its first query on to the others.

@@ -62,6 +62,7 @@ absl::Status Scorer::Accept(Query& query) const {
   if (NeedsTargets(unit) && query.rows.count > 0 && !extras.targets) {
     return Invalid("contributions to the loss need each row's label");
   }
+  if (query.kept && !LeavesAnswersAlone(model_, query)) query.kept = {};
   query.task = query.explain != nullptr ? Task::kExplain : Task::kPredict;
   if (query.engines == nullptr) {
     query.engines = query.explain != nullptr ? explainers_.Find(*query.explain) : model_.engines();
@@ -74,7 +75,8 @@ absl::Status Scorer::Prepare(Query& query, const v1::Background& background, boo
                              GoOn go_on) const {
   // A reproducible row must get the same kernel alone as in any batch.
   const int64_t rows = more_rows_follow || query.reproducible ? INT32_MAX : query.rows.count;
-  ASSIGN_OR_RETURN(query.engines, explainers_.Prepare(*query.explain, background, rows, go_on));
+  ASSIGN_OR_RETURN(query.engines, explainers_.Prepare(*query.explain, background, rows,
+                                                      query.rows.is_lent, go_on));
   Estimate(query);
   return absl::OkStatus();
 }
@@ -84,8 +86,8 @@ void Scorer::Estimate(Query& query) const {
   query.row_nanoseconds = query.explain != nullptr
                               ? ExplainNanoseconds(*query.explain, query.engines.get())
                               : engines.cost.RowNanoseconds(Task::kPredict);
-  query.on_gpu = devices_.PrefersGpu(engines, {query.task, query.reproducible},
-                                     query.rows.count * query.row_nanoseconds);
+  query.on_gpu =
+      devices_.PrefersGpu(engines, {query.task, query.reproducible}, query.CpuNanoseconds());
 }
 
 void Scorer::Start(const Query& query, const Piece& piece, OnScored done) const {
@@ -99,6 +101,7 @@ void Scorer::Start(const Query& query, const Piece& piece, OnScored done) const 
 
 absl::StatusOr<ScoredRows> Scorer::Finish(ScoredRows scored) const {
   FinishOutputs(model_, scored);
+  if (scored.results.kept) return scored;
   if (const ExplainSettings* settings = scored.query.explain.get()) {
     for (int64_t row = 0; settings->reasons && row < scored.count(); ++row) {
       scored.reasons.push_back(ReasonsFor(model_, scored, row));

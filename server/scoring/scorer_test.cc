@@ -6,7 +6,7 @@
 
 #include "kernels/cpu/cpu.h"
 #include "kernels/cuda/cuda.h"
-#include "kernels/cuda/emulator.h"
+#include "kernels/emulator/emulator.h"
 #include "models/base/scratch_folder.h"
 #include "models/base/status.h"
 #include "models/base/testing.h"
@@ -48,7 +48,7 @@ struct RowCounter final : Observer {
 
 class ScorerTest : public ::testing::Test {
  protected:
-  ~ScorerTest() override { cuda::emulator::FailCall(-1); }
+  ~ScorerTest() override { emulator::FailCall(-1); }
 
   void Open(bool with_gpu) {
     scorer_ = nullptr;
@@ -160,9 +160,9 @@ TEST_F(ScorerTest, EveryFailureOfTheGpuAtLoadIsReportedOnceAndLeavesTheCpu) {
   for (int call = 0;; ++call) {
     Open(true);
     failures_.clear();
-    cuda::emulator::FailCall(call);
+    emulator::FailCall(call);
     Load();
-    if (cuda::emulator::FailureIsPending()) break;
+    if (emulator::FailureIsPending()) break;
     EXPECT_THAT(failures_, ElementsAre(::testing::StartsWith("credit "))) << call;
     const absl::Status& failure = scorer_->model().gpu_failure;
     EXPECT_FALSE(failure.ok());
@@ -172,6 +172,13 @@ TEST_F(ScorerTest, EveryFailureOfTheGpuAtLoadIsReportedOnceAndLeavesTheCpu) {
   }
   EXPECT_GT(of_groupings, 5);
   EXPECT_THAT(failures_, IsEmpty());
+}
+
+TEST(Devices, TheGpuRacesAllTheThreadsThatWouldShareABatch) {
+  const Devices devices({.cpu = cpu::OpenDevice(), .threads = 8});
+  EXPECT_EQ(devices.ThreadsFor(1), 1);
+  EXPECT_EQ(devices.ThreadsFor(256), 4);
+  EXPECT_EQ(devices.ThreadsFor(65536), 8);
 }
 
 TEST_F(ScorerTest, APassingLackOfGpuMemoryIsNotRemembered) {
@@ -184,7 +191,7 @@ TEST_F(ScorerTest, APassingLackOfGpuMemoryIsNotRemembered) {
     Must(scorer_->Score(query));
     return query.engines;
   };
-  cuda::emulator::FailCall(0);
+  emulator::FailCall(0);
   const std::shared_ptr<const Engines> first = prepare();
   EXPECT_EQ(first->gpu, nullptr);
   const std::shared_ptr<const Engines> second = prepare();

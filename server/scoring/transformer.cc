@@ -51,13 +51,16 @@ void Transformer::Accept(Query& query) const {
   query.task = Task::kTransform;
   query.engines = engines_;
   query.row_nanoseconds = engines_->cost.RowNanoseconds(query.task);
-  query.on_gpu =
-      devices_.PrefersGpu(*engines_, {query.task}, query.rows.count * query.row_nanoseconds);
+  query.on_gpu = devices_.PrefersGpu(*engines_, {query.task}, query.CpuNanoseconds());
 }
 
 void Transformer::Start(const Query& query, const Piece& piece, OnScored done) const {
+  KeptAnswers kept = query.kept;
+  kept.first_row = query.first_row + piece.first;
+  // Only the host knows which rows had a cell that it could not convert.
+  if (!query.on_gpu || !query.rows.unreadable.empty()) kept = {};
   auto results = UnlessOutOfMemory([&]() -> absl::StatusOr<std::unique_ptr<Results>> {
-    return std::make_unique<Results>(query.engines->cpu->shape(), query.task, piece.count);
+    return std::make_unique<Results>(query.engines->cpu->shape(), query.task, piece.count, kept);
   });
   if (!results.ok()) return std::move(done)(results.status());
   Job job{.work = {query.task, query.reproducible},

@@ -1,13 +1,32 @@
-cc_binary(
-    name = "time_engine",
+cc_library(
+    name = "engine_timer",
     srcs = [
         "measure.h",
         "time_engine.cc",
     ],
     deps = [
         "//kernels/cpu",
-        "//kernels/cuda",
+        "//kernels/cuda:interface",
         "//models/bundle",
+    ],
+    alwayslink = True,
+)
+
+cc_binary(
+    name = "time_engine",
+    deps = [
+        ":engine_timer",
+        "//kernels/cuda",
+    ],
+)
+
+# For the test of tests/gpu/check.py.
+cc_binary(
+    name = "time_engine_cuda_on_host",
+    testonly = True,
+    deps = [
+        ":engine_timer",
+        "//kernels/cuda:cuda_on_host",
     ],
 )
 
@@ -28,4 +47,14 @@ cc_binary(
         "time_training.cc",
     ],
     deps = ["//server/calls"],
+)
+
+cc_binary(
+    name = "count_kernels",
+    testonly = True,
+    srcs = ["count_kernels.cc"],
+    deps = [
+        "//kernels/cuda:cuda_on_host",
+        "//models/bundle",
+    ],
 )

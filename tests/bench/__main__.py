@@ -12,6 +12,7 @@ from tests.bench import (
     ensembles,
     explanations,
     files,
+    gpu_counts,
     growth,
     loading,
     notebook,
@@ -42,6 +43,7 @@ PARTS: dict[str, Callable[[Path | None, Path], None]] = {
     "watching": watching.run,
     "client": client.run,
     "notebook": notebook.run,
+    "gpu-counts": gpu_counts.run,
     "soak": serving.soak,
     "storm": lambda _, folder: storm.run(folder),
 }

@@ -1,6 +1,7 @@
 // Times one model's engine on one thread, from a wire batch to finished scored.
 //
-//   time_engine cpu|cuda[:WARPS:PASS_ROWS] MODEL ROWS [TASK:COUNT | against:COUNT:BACKGROUND]...
+//   time_engine cpu|cuda[:WARPS:PASS_ROWS:DIRECT_BYTES] MODEL ROWS [TASK:COUNT |
+//   against:COUNT:BACKGROUND]...
 //
 // ROWS and BACKGROUND are row-major float32 matrices, and TASK is predict, explain or pairs. Prints
 // a JSON line for the load, and one for each timing.
@@ -94,8 +95,8 @@ absl::StatusOr<Device> Open(const std::string& name) {
   if (name == "cuda") return cuda::OpenDevice();
   const std::vector<std::string> parts = absl::StrSplit(name, ':');
   cuda::Options options;
-  if (parts.size() != 3 || parts[0] != "cuda" ||
-      !absl::SimpleAtoi(parts[1], &options.explain_warps) ||
+  if (parts.size() != 4 || !absl::SimpleAtoi(parts[3], &options.direct_bytes) ||
+      parts[0] != "cuda" || !absl::SimpleAtoi(parts[1], &options.explain_warps) ||
       !absl::SimpleAtoi(parts[2], &options.most_rows) || options.explain_warps < 1 ||
       options.most_rows < 1) {
     return Invalid("there is no device ", name);
@@ -116,8 +117,8 @@ absl::Status Run(const std::vector<std::string>& arguments) {
   const int64_t splits = bundle.model.forest.splits();
   std::cout
       << absl::StrFormat(
-             R"({"device": "%s", "splits": %d, "plan_bytes": %d, "peak_bytes": %d, "seconds": %g})",
-             device.name, splits, plan->Bytes(), PeakBytes(), load_seconds)
+             R"({"device": "%s", "columns": %d, "splits": %d, "plan_bytes": %d, "peak_bytes": %d, "seconds": %g})",
+             device.name, plan->layout->width, splits, plan->Bytes(), PeakBytes(), load_seconds)
       << '\n';
   if (arguments[0] != "cpu") {
     ASSIGN_OR_RETURN(const std::unique_ptr<Engine> trusted, cpu::OpenDevice().load(plan));
@@ -154,6 +155,7 @@ absl::Status Run(const std::vector<std::string>& arguments) {
 }  // namespace understory
 
 int main(int argc, char** argv) {
+  std::cout << std::unitbuf;  // A run that is cut short keeps its figures.
   const absl::Status status = understory::Run({argv + 1, argv + argc});
   if (!status.ok()) std::cerr << status.message() << '\n';
   return status.ok() ? 0 : 1;

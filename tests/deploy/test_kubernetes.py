@@ -73,6 +73,7 @@ def test_the_components_combine(apply, tmp_path):
     (server,) = pod_of(objects)["spec"]["containers"]
     assert {mount["name"] for mount in server["volumeMounts"]} == {"models", "tls", "tokens"}
     assert server["resources"]["limits"]["nvidia.com/gpu"] == "1"
+    assert "--device=cuda" in server["args"]
     assert "HorizontalPodAutoscaler" not in {item["kind"] for item in objects}
 
 

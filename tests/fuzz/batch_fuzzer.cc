@@ -1,5 +1,5 @@
 // Any bytes that parse as a request must be refused by the validator, or else be rows on which the
-// CPU and the CUDA back end's host build agree, within their buffers.
+// CPU and the emulated GPU agree, within their buffers.
 
 #include <cstdint>
 

@@ -77,7 +77,7 @@ def cuda(tmp_path_factory):
 
 @pytest.fixture(scope="package")
 def both(service, cuda):
-    """Exports a model to the CPU and to CUDA's host build. Returns (client, name) for each."""
+    """Exports a model to the CPU and to the emulated GPU. Returns (client, name) for each."""
 
     def publish(model, **options):
         name = service.publish(model, **options)

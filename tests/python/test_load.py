@@ -44,7 +44,7 @@ def test_it_has_every_method_of_a_client():
     def public(kind):
         return {name for name in dir(kind) if not name.startswith("_")}
 
-    assert public(understory.Model) == public(understory.Client)
+    assert public(understory.Model) == public(understory.Client) | {"on_device"}
 
 
 @pytest.mark.parametrize("request_bytes", [batches.USUAL_BYTES, 2000])
@@ -298,6 +298,7 @@ def test_it_takes_the_cores_that_it_is_allowed(limit, threads):
     assert list(map(int, counts)) == [threads + 1, 0, 6]
 
 
+EMULATED = f"{ROOT}/client/python:{BUILT}/server/python/cuda_on_host"
 ON_CUDA = """
 import json, sys, numpy, understory
 rows = [json.loads(line) for line in open(sys.argv[2])] * 40
@@ -311,10 +312,20 @@ print(cuda.get_model().device.split()[0], max(gaps) < 1e-5)
 """
 
 
-def test_the_cuda_back_end_on_the_host():
-    paths = f"{ROOT}/client/python:{BUILT}/server/python/cuda_on_host"
+def test_the_emulated_gpu():
     examples = ROOT / "models/demo/examples.jsonl"
-    assert in_python(ON_CUDA, CENSUS, examples, PYTHONPATH=paths) == ["cuda", "True"]
+    assert in_python(ON_CUDA, CENSUS, examples, PYTHONPATH=EMULATED) == ["cuda", "True"]
+
+
+def test_device_arrays():
+    script = "import sys, pytest; sys.stdout = sys.stderr; sys.exit(pytest.main(sys.argv[1:]))"
+    in_python(
+        script,
+        "-o",
+        "pythonpath=",
+        ROOT / "tests/python/with_device_arrays.py",
+        PYTHONPATH=f"{ROOT}:{EMULATED}",
+    )
 
 
 def test_cuda_without_a_gpu_is_refused():

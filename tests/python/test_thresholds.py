@@ -130,3 +130,26 @@ def test_a_function_that_wavers_beside_a_change_has_all_its_edges_found(width):
     edges = edges_of(classify, [0, 10])
     assert edges.astype(width).tolist() == [3, dip, np.nextafter(dip, width(4))]
     assert (classify(edges) != classify(np.nextafter(edges, 0))).all()
+
+
+TIED = {
+    "log1p": np.log1p,
+    "log10": lambda t: np.log10(t / 8 + 1),
+    "exp": lambda t: np.exp(t / 3000),
+    "expm1": lambda t: np.expm1(t / 3000),
+    "power": lambda t: t**0.3,
+}
+
+
+@pytest.mark.parametrize("binned", [False, True])
+@pytest.mark.parametrize("function", TIED)
+def test_a_value_on_a_threshold_goes_where_numpy_sends_it(service, function, binned):
+    """Each amount repeats, so the quantiles are amounts. Few of them are in the sample."""
+    random = np.random.default_rng(0)
+    amounts = pd.DataFrame({"amount": np.arange(1, 1500) * 2.5})
+    train = pd.concat([amounts] * 20)
+    bins = [pre.KBinsDiscretizer(200, encode="ordinal")] if binned else [pre.StandardScaler()]
+    trees = ensemble.HistGradientBoostingRegressor(max_iter=3, max_leaf_nodes=255)
+    model = make_pipeline(Function(TIED[function]), *bins, trees)
+    model.fit(train, np.tile(random.normal(size=len(amounts)), 20))
+    service.check(model, service.publish(model, sample=amounts[:5]), amounts)

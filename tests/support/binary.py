@@ -16,7 +16,7 @@ CENSUS = DEMO / "census/1"
 EXAMPLES = ROOT / "models/demo/examples.jsonl"
 
 BUILT = Path(os.environ.get("UNDERSTORY_BIN", ROOT / "bazel-bin"))
-# "cuda" is the CUDA back end's host build: the same sources, but never a GPU.
+# "cuda" runs the kernels' PTX in the emulator, and never on a GPU.
 BINARIES = {"cpu": BUILT / "understory", "cuda": BUILT / "understory_cuda_on_host"}
 
 

@@ -78,3 +78,5 @@ package_group(
         "//tests/...",
     ],
 )
+
+exports_files(["tidy/curand_mtgp32_kernel.h"])

@@ -1,7 +1,9 @@
 """Runs clang-tidy on each translation unit as a Bazel action, so that unchanged ones are not checked again."""
 
 load("@env//:paths.bzl", "PREFIX")
-load(":rules.bzl", "include_flags")
+load(":rules.bzl", "include_flags", "merged_context")
+
+_CUDA = PREFIX + "/targets/x86_64-linux"
 
 # clang-tidy ignores #line, so this turns its places in a joined file back into those of the sources.
 _RUN = """
@@ -14,10 +16,18 @@ exit 1
 """
 
 def _clang_tidy(target, ctx):
-    if CcInfo not in target or "no-lint" in ctx.rule.attr.tags:
+    if ctx.rule.kind == "_nvcc":
+        context = merged_context(ctx.rule.attr.deps)
+        sources, headers = ctx.rule.files.src, ctx.rule.files.hdrs + [ctx.file._stub]
+        flags = ["-xcuda", "--cuda-host-only", "-nocudalib", "-Wno-unknown-cuda-version", "-I.", "-I" + ctx.file._stub.dirname]
+        flags += ["--cuda-path=" + _CUDA, "-isystem", _CUDA + "/include/cccl"]
+    elif CcInfo in target and "no-lint" not in ctx.rule.attr.tags:
+        context = target[CcInfo].compilation_context
+        sources, headers = ctx.rule.files.srcs, []
+        flags = ["-D" + define for define in ctx.rule.attr.local_defines]
+    else:
         return []
-    context = target[CcInfo].compilation_context
-    flags = include_flags(context) + ["-D" + define for define in ctx.rule.attr.local_defines] + [
+    flags += include_flags(context) + [
         "-std=c++20",
         "-DNDEBUG",
         "-Wthread-safety",
@@ -26,8 +36,8 @@ def _clang_tidy(target, ctx):
         "--sysroot=%s/x86_64-conda-linux-gnu/sysroot" % PREFIX,
     ]
     stamps = []
-    for source in ctx.rule.files.srcs:
-        if not (source.is_source and source.extension == "cc" or source.path.endswith(".joined.cc")):
+    for source in sources:
+        if not (source.is_source and source.extension in ("cc", "cu") or source.path.endswith(".joined.cc")):
             continue
         stamp = ctx.actions.declare_file("%s.%s.tidy" % (ctx.label.name, source.basename))
         ctx.actions.run_shell(
@@ -41,7 +51,7 @@ def _clang_tidy(target, ctx):
                 source.path,
                 "--",
             ] + flags,
-            inputs = depset([source, ctx.file._config], transitive = [context.headers]),
+            inputs = depset([source, ctx.file._config] + headers, transitive = [context.headers]),
             outputs = [stamp],
             mnemonic = "ClangTidy",
             progress_message = "Linting " + source.short_path,
@@ -51,5 +61,8 @@ def _clang_tidy(target, ctx):
 
 clang_tidy = aspect(
     implementation = _clang_tidy,
-    attrs = {"_config": attr.label(default = "//:.clang-tidy", allow_single_file = True)},
+    attrs = {
+        "_config": attr.label(default = "//:.clang-tidy", allow_single_file = True),
+        "_stub": attr.label(default = ":tidy/curand_mtgp32_kernel.h", allow_single_file = True),
+    },
 )

@@ -86,6 +86,12 @@ def include_flags(context):
         ["-D" + define for define in context.defines.to_list()]
     )
 
+def merged_context(deps):
+    """The headers and flags of some C++ libraries together."""
+    return cc_common.merge_compilation_contexts(
+        compilation_contexts = [dep[CcInfo].compilation_context for dep in deps],
+    )
+
 def _architectures(ctx):
     return ctx.var.get("cuda_architectures", "90").split(",")
 
@@ -109,13 +115,15 @@ def _build_info(ctx):
 build_info = rule(implementation = _build_info, doc = "Defines what //:build_info.h declares.")
 
 def _nvcc_object(ctx):
-    context = cc_common.merge_compilation_contexts(
-        compilation_contexts = [dep[CcInfo].compilation_context for dep in ctx.attr.deps],
-    )
+    context = merged_context(ctx.attr.deps)
     output = ctx.actions.declare_file(ctx.label.name + ".pic.o")
-    architectures = _architectures(ctx)
-    flags = ["-gencode=arch=compute_%s,code=sm_%s" % (number, number) for number in architectures] + [
-        "-gencode=arch=compute_%s,code=compute_%s" % (architectures[-1], architectures[-1]),
+    ptx = ctx.actions.declare_file(ctx.label.name + ".ptx")
+
+    # One PTX, for the oldest card, is assembled for every architecture. That is quick, and it means
+    # that the emulator tests what each card runs.
+    codes = ",".join(["sm_" + number for number in _architectures(ctx)])
+    flags = [
+        "-gencode=arch=compute_75,code=[%s,compute_75]" % codes,
         "-ccbin=" + CXX,
         "-std=c++20",
         "-O3",
@@ -130,16 +138,16 @@ def _nvcc_object(ctx):
     ]
     if ctx.attr.in_registers:
         flags.append("--ptxas-options=--warn-on-spills,--warn-on-local-memory-usage,--warning-as-error")
-    ctx.actions.run(
-        executable = PREFIX + "/bin/nvcc",
-        arguments = flags + ["-I."] + include_flags(context) + ["-c", ctx.file.src.path, "-o", output.path],
+    ctx.actions.run_shell(
+        command = 'set -e; mkdir "$1.kept"; nvcc --keep --keep-dir "$1.kept" "${@:2}"; mv "$1.kept"/*.ptx "$1"; rm -r "$1.kept"',
+        arguments = [ptx.path] + flags + ["-I."] + include_flags(context) + ["-c", ctx.file.src.path, "-o", output.path],
         inputs = depset([ctx.file.src] + ctx.files.hdrs, transitive = [context.headers]),
-        outputs = [output],
+        outputs = [output, ptx],
         env = {"PATH": PREFIX + "/bin:/usr/bin:/bin"},
         mnemonic = "Nvcc",
         progress_message = "Compiling %s with nvcc" % ctx.file.src.short_path,
     )
-    return [DefaultInfo(files = depset([output]))]
+    return [DefaultInfo(files = depset([output])), OutputGroupInfo(ptx = [ptx])]
 
 _nvcc = rule(
     implementation = _nvcc_object,
@@ -151,34 +159,35 @@ _nvcc = rule(
     },
 )
 
-def cuda_library(name, exclude, in_registers, deps, host_deps, visibility):
-    """Builds the same sources twice: NAME with nvcc, and test-only NAME_on_host with the host compiler.
+def cuda_library(name, exclude, in_registers, deps, visibility):
+    """Builds the back end once, and links it twice: NAME with CUDA's runtime, and NAME_on_host with the emulator.
 
     Args:
       name: The library for real GPUs.
       exclude: Patterns for the folder's files that belong to other targets.
       in_registers: The .cu files that fail to build if a kernel spills or uses local memory.
-      deps: What both builds depend on.
-      host_deps: What stands in for the CUDA runtime on the host.
-      visibility: Who may use either build.
+      deps: What the sources depend on.
+      visibility: Who may use either library.
     """
     kernels, host, hdrs = [native.glob([pattern], exclude) for pattern in ("*.cu", "*.cc", "*.h")]
+    objects = [src + ".nvcc" for src in kernels]
     for src in kernels:
         _nvcc(name = src + ".nvcc", src = src, hdrs = hdrs, deps = deps, in_registers = src in in_registers)
-    native.cc_library(
-        name = name,
-        srcs = _joined(name, host) + [src + ".nvcc" for src in kernels],
-        hdrs = hdrs,
-        tags = ["no-lint"],  # The other build is linted.
-        deps = deps + ["@env//:cuda_headers", "@env//:cuda_runtime"],
-        visibility = visibility,
+    native.cc_library(name = "unlinked", srcs = _joined(name, host) + objects, hdrs = hdrs, deps = deps + ["@env//:cuda_headers"])
+    native.cc_library(name = name, deps = [":unlinked", "@env//:cuda_runtime"], visibility = visibility)
+
+    native.filegroup(name = "ptx", srcs = objects, output_group = "ptx", visibility = visibility)
+    native.genrule(
+        name = "ptx_source",
+        srcs = [":ptx"],
+        outs = ["ptx.cc"],
+        cmd = """{ echo 'extern "C" const char understory_ptx[] = R"ptx('; grep -hvP '^\\t?\\.(loc|b8)\\s' $(SRCS); echo ')ptx";'; } > $@""",
     )
     native.cc_library(
         name = name + "_on_host",
         testonly = True,
-        srcs = _joined(name + "_on_host", sorted(host + kernels)),
-        hdrs = hdrs,
-        local_defines = ["THRUST_DEVICE_SYSTEM=THRUST_DEVICE_SYSTEM_CPP", "UNDERSTORY_CUDA_ON_HOST"],
-        deps = deps + host_deps + ["@env//:cuda_headers"],
+        srcs = ["ptx.cc"],
+        alwayslink = True,
+        deps = [":unlinked", "//kernels/emulator"],
         visibility = visibility,
     )

@@ -2,7 +2,7 @@
 # Packs programs with the toolchain's shared libraries, to run on any Linux with glibc 2.28 or
 # later. Sourced by ./dev.
 
-# Turing to Blackwell. PTX for the last covers later ones.
+# Turing to Blackwell. The driver compiles the PTX for any other.
 readonly ALL_GPUS=75,80,86,89,90,100,120
 readonly MOST_BUNDLE_BYTES=$((50 << 20))
 
@@ -78,10 +78,15 @@ make_package() {
 
 make_gpu_bundle() {
   use_python
-  bazel build --define "cuda_architectures=$ALL_GPUS" //:understory //kernels/cuda:gpu_test //tests/bench:time_engine
+  bazel build --define "cuda_architectures=$ALL_GPUS" //:understory //kernels/cuda:gpu_test \
+    //tests/bench:time_engine //server/python
   stage dist/gpu-bundle bazel-bin/understory bazel-bin/kernels/cuda/gpu_test bazel-bin/tests/bench/time_engine
   python -m tests.bench "$@" --save-suite "$PWD/dist/gpu-bundle/suite"
-  install tools/dev/check_gpu.sh dist/gpu-bundle/check
+  install tests/gpu/check.py dist/gpu-bundle/check
+  cp tests/gpu/libraries.py dist/gpu-bundle
+  mkdir dist/gpu-bundle/python
+  cp -rL --no-preserve=mode client/python/understory bazel-bin/server/python/understory_engine dist/gpu-bundle/python
+  find dist/gpu-bundle/python -name __pycache__ -prune -exec rm -r {} +
   pack dist/gpu-bundle
   (($(stat -c %s dist/gpu-bundle.tar.gz) < MOST_BUNDLE_BYTES)) || die "the bundle has grown past 50 MiB"
 }

@@ -91,9 +91,17 @@ test_apart() {
   "$folder/bin/pytest" "tests/$1" "${@:2}"
 }
 
-# bazel COMMAND ARGS...
+# Prints the architectures of this host's GPUs that nvcc knows, as in 75,90, or nothing.
+found_gpus() {
+  nvidia-smi --query-gpu=compute_cap --format=csv,noheader 2>/dev/null | sed 's/^/sm_/; s/\.//' |
+    grep -Fxf <(nvcc --list-gpu-code) | cut -c4- | sort -nu | paste -sd, || true
+}
+
+# bazel COMMAND ARGS...: a build is for the GPUs that it finds, unless ARGS name others.
 bazel() {
-  local cache=(--disk_cache="$CACHE/bazel" --experimental_disk_cache_gc_max_size=10G)
-  case $1 in build | test | run | cquery) ;; *) cache=() ;; esac
-  "$UNDERSTORY_ENV/bin/bazel" "$1" "${cache[@]}" "${@:2}"
+  local gpus flags=(--disk_cache="$CACHE/bazel" --experimental_disk_cache_gc_max_size=10G)
+  gpus=$(found_gpus)
+  [[ -z $gpus ]] || flags+=(--define "cuda_architectures=$gpus")
+  case $1 in build | test | run | cquery) ;; *) flags=() ;; esac
+  "$UNDERSTORY_ENV/bin/bazel" "$1" "${flags[@]}" "${@:2}"
 }

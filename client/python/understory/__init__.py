@@ -24,6 +24,7 @@ from understory.loading import load
 from understory.model import Model
 from understory.publishing import Parity, export, verify
 from understory.results.common import Counts, Problem, Version
+from understory.results.device_arrays import DeviceArray, DeviceResult
 from understory.results.explanation import Explanation, TopPairs
 from understory.results.features import Features, MiniBatch
 from understory.results.fitted import Fitted
@@ -39,6 +40,8 @@ __all__ = [
     "Client",
     "Counts",
     "DeadlineExceededError",
+    "DeviceArray",
+    "DeviceResult",
     "Explanation",
     "ExportError",
     "ExportWarning",

@@ -61,6 +61,14 @@ def _error(failure: Exception, version: int | None = None) -> CallError:
     return error
 
 
+def call_native(name: str, *arguments: object) -> Any:
+    native = _native()
+    try:
+        return getattr(native, name)(*arguments)
+    except native.Error as failure:
+        raise _error(failure) from None
+
+
 @dataclass(frozen=True)
 class Bundle:
     """One version of a model in memory."""
@@ -138,6 +146,7 @@ class Resident:
         except self._native.Error as failure:
             raise _error(failure) from None
         self.description = Description(Model.FromString(described))
+        self.is_on_gpu = self.description.message.device.startswith("cuda")
 
     def _load(self, bundle: Bundle, device: Device, threads: int) -> "tuple[Handle, bytes]":
         first, *others = bundle.files
@@ -171,12 +180,16 @@ class Resident:
             del running
         return shortcut.result(METHODS[shortcut.method].parse_reply(reply), cells, index)
 
-    def perform(self, deadline: float | None, call: Call) -> Any:
+    def lend(self) -> "Handle | None":
+        """Starts a loan of device arrays, if the model is on a GPU."""
+        return self._native.lend(self._handle) if self.is_on_gpu else None
+
+    def perform(self, deadline: float | None, loan: "Handle | None", call: Call) -> Any:
         """Makes the call, and returns its reply if it has only one."""
         if call.method == "GetModel":
             return GetModelResponse(model=self.description.message)
         parse_reply, requests = METHODS[call.method].parse_reply, call.requests()
-        step, running = self._native.step, self._native.start(self._handle, call.method)
+        step, running = self._native.step, self._native.start(loan or self._handle, call.method)
         try:
             event: bytes | bool | None = True
             while event is not None:

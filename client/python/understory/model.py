@@ -12,6 +12,8 @@ from understory.calls.call import Operation, T, run
 from understory.calls.versions import Catalog
 from understory.errors import NotFoundError
 from understory.inputs.cells import Array
+from understory.lending import Loan
+from understory.on_device import OnDevice
 from understory.results.common import Version, count_of
 from understory.results.display import printable
 from understory.results.explanation import Explanation
@@ -60,12 +62,29 @@ class Model:
             resident = self._resident = self._load(self._bundle, self._device, self._threads)
         return resident
 
-    def _run(self, start: Callable[[Catalog, str], Operation[T]], options: Any, kind: type) -> T:
+    def _run(
+        self,
+        start: Callable[[Catalog, str], Operation[T]],
+        options: Any,
+        kind: type,
+        loan: Loan | None = None,
+    ) -> T:
         o.check_options(options, kind)
         timeout, resident = options.get("timeout"), self._open()
         deadline = None if timeout is None else time.monotonic() + timeout
         operation = start({resident.key: [resident.description]}, resident.key)
-        return run(operation, functools.partial(resident.perform, deadline))
+        return run(
+            operation, functools.partial(resident.perform, deadline, loan.handle if loan else None)
+        )
+
+    def _run_on_rows(
+        self, method: Callable[..., Operation[T]], rows: o.Rows, options: Any, kind: type
+    ) -> T:
+        """Lends the engine whatever lies on the GPU."""
+        loan = Loan.for_any(self._open(), rows, options)
+        if loan is not None:
+            rows, options = loan.table_of(rows), loan.options_of(options)
+        return self._run(functools.partial(method, rows=rows, options=options), options, kind, loan)
 
     def _score(self, method: Any, kind: type[T], rows: o.Rows, options: Any, names: type) -> T:
         if options:
@@ -73,8 +92,13 @@ class Model:
         result: T | None = self._open().by_shortcut(kind, rows, options)
         if result is not None:
             return result
-        start: Callable[..., Operation[T]] = functools.partial(method, rows=rows, options=options)
-        return self._run(start, options, names)
+        answer: T = self._run_on_rows(method, rows, options, names)
+        return answer
+
+    @property
+    def on_device(self) -> OnDevice:
+        """predict, explain and transform, with answers that stay on the GPU."""
+        return OnDevice(self._open(), self._run)
 
     def predict(self, rows: o.Rows, **options: Unpack[o.PredictOptions]) -> Predictions:
         """Each row's margin, prediction, score and predicted class."""
@@ -90,8 +114,7 @@ class Model:
 
     def summarize(self, rows: o.Rows, **options: Unpack[o.SummarizeOptions]) -> Summary:
         """Mean contributions over all rows, and with labels the model's error."""
-        start = functools.partial(scoring.summarize, rows=rows, options=options)
-        return self._run(start, options, o.SummarizeOptions)
+        return self._run_on_rows(scoring.summarize, rows, options, o.SummarizeOptions)
 
     def fit(self, rows: o.Rows, **options: Unpack[o.FitOptions]) -> Fitted:
         """Fits fastai's FillMissing, Categorify and Normalize. The model plays no part."""
@@ -103,10 +126,10 @@ class Model:
         """Turns raw rows into the model's features, or as transform(fitted, rows) into fit's."""
         fitted, rows = _source_and_rows(rows, fitted_rows)
 
-        def start(catalog: Catalog, key: str) -> Operation[Features]:
+        def start(catalog: Catalog, key: str, rows: o.Rows, options: Any) -> Operation[Features]:
             return training.transform(catalog, fitted or key, rows, options, self._decode)
 
-        return self._run(start, options, o.TransformOptions)
+        return self._run_on_rows(start, rows, options, o.TransformOptions)
 
     def decode(
         self,

@@ -1,7 +1,7 @@
-# The functions of module.cc. They release the GIL while they work. understory.engine wraps them.
+# The functions of module.cc and device_arrays.cc. They release the GIL while they work.
 
 class Handle:
-    """A host, a loaded model or a call. Dropping it unloads the model, or stops the call."""
+    """A host, a loaded model, a call, a loan or GPU memory. Dropping it unloads, stops or frees."""
 
 class Error(Exception):
     """Its arguments are gRPC's code, the message's bytes, and those of a google.rpc.Status."""
@@ -16,10 +16,41 @@ def read(path: bytes, /) -> Files: ...
 def load(host: Handle, key: str, name: str, version: int, files: Files, /) -> tuple[Handle, bytes]:
     """Returns the model, and its Model message. Requests name it by `key`."""
 
-def start(model: Handle, method: str, /) -> Handle: ...
+def start(model_or_loan: Handle, method: str, /) -> Handle: ...
 def step(call: Handle, request: bytes | None, /) -> bytes | bool | None:
     """Takes a request at the start, and when it has asked for one. An empty one ends them.
 
     Returns the next reply, True to ask for a request, False if it is still at work, or None once
     the call has ended. A unary call ends with its reply.
     """
+
+# An address on the GPU, and the bytes from row to row and from column to column.
+Strided = tuple[int, int, int]
+
+def lend(model: Handle, /) -> Handle | None:
+    """Starts a loan of device arrays, unless there is no GPU. See models/batch/loan.h."""
+
+def wait_for(loan: Handle, stream: int, /) -> None: ...
+def add(
+    loan: Handle,
+    shape: tuple[int, int],
+    kind: int,
+    values: Strided,
+    present: Strided,
+    mark: tuple[float, int],
+    /,
+) -> int:
+    """Returns the array's number. `kind` is a DataType of cells.h, and a mark of NaN is none."""
+
+def is_finite(loan: Handle, reference: bytes, shape: tuple[int, int], /) -> bool: ...
+def allocate(loan: Handle, size: int, /) -> tuple[Handle, int]: ...
+def keep(
+    loan: Handle, features: int, margins: int, predictions: int, contributions: int, /
+) -> None:
+    """Gives the addresses at which the loan's calls may leave their answers."""
+
+def copy(loan_or_memory: Handle, to: int, source: int, size: int, /) -> None: ...
+def to_dlpack(
+    memory: Handle, bits: int, shape: list[int], strides: list[int], versioned: bool, /
+) -> object:
+    """A capsule of floats, which keeps the memory alive. Strides count elements."""

@@ -71,6 +71,18 @@ class SummarizeOptions(ScoringOptions, MethodOptions, PairOptions, total=False):
     sparse: bool
 
 
+class DeviceOptions(RowOptions, total=False):
+    keep_going: bool
+
+
+class DevicePredictOptions(DeviceOptions, total=False):
+    base_margins: PerRow
+
+
+class DeviceExplainOptions(DevicePredictOptions, MethodOptions, total=False):
+    pass
+
+
 class FitOptions(RowOptions, total=False):
     categorical: Sequence[str]
     continuous: Sequence[str]

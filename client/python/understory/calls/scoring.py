@@ -35,7 +35,7 @@ METHODS = {value: word_of(kinds.Method, value) or "path" for value in kinds.Meth
 UNITS = {value: word_of(kinds.Unit, value) or "margin" for value in kinds.Unit.values()}
 
 
-def _batches(rows: Rows, info: Description, options: Any) -> Batches:
+def batches_of(rows: Rows, info: Description, options: Any) -> Batches:
     table = table_of(rows)
     extras = Extras.read(table, options)
     if options.get("ranks") or options.get("totals"):
@@ -47,7 +47,7 @@ def _batches(rows: Rows, info: Description, options: Any) -> Batches:
     return Batches(table, info.columns, sentinels, extras)
 
 
-def _settings(options: Any) -> dict[str, Any]:
+def settings_of(options: Any) -> dict[str, Any]:
     fields: dict[str, Any] = {
         key: True for key in ("reproducible", "keep_going") if options.get(key)
     }
@@ -83,7 +83,7 @@ def _background(info: Description, options: Any) -> kinds.Background | None:
     if is_name:
         return kinds.Background(name=rows, **sampling)
     try:
-        batches = _batches(rows, info, {"weights": weights, "missing": options.get("missing")})
+        batches = batches_of(rows, info, {"weights": weights, "missing": options.get("missing")})
         asked, total = kinds.Background(**sampling), batches.table.rows
         drawn = _drawn(total, asked.sample, asked.seed) if 0 < asked.sample < total else None
         return kinds.Background(batch=batches.whole(drawn), **sampling)
@@ -91,10 +91,10 @@ def _background(info: Description, options: Any) -> kinds.Background | None:
         raise InvalidArgumentError(f"background: {error}") from None
 
 
-def _explaining(info: Description, options: Any) -> dict[str, Any]:
+def explaining(info: Description, options: Any) -> dict[str, Any]:
     if not options:
         return {}
-    fields = _settings(options)
+    fields = settings_of(options)
     fields["options"] = kinds.ExplainOptions(
         method=enum_of("method", options.get("method"), kinds.Method),
         background=_background(info, options),
@@ -227,8 +227,8 @@ def _by_shortcut_or(
 
 def predict(catalog: Catalog, model: ModelName, rows: Rows, options: Any) -> Operation[Predictions]:
     def work(ref: ModelRef) -> "Operation[Predictions]":
-        batches = _batches(rows, ref.info, options)
-        request = api.PredictRequest(**_settings(options))
+        batches = batches_of(rows, ref.info, options)
+        request = api.PredictRequest(**settings_of(options))
         answers = yield from _send_rows("Predict", ref, request, batches, options)
         result = Predictions(**_predictions(ref.info, batches, answers, options))
         return _remember("Predict", ref, request, options, result, [])
@@ -273,9 +273,9 @@ def _used(info: Description, request: api.ExplainRequest, answers: Answers) -> k
 
 def explain(catalog: Catalog, model: ModelName, rows: Rows, options: Any) -> Operation[Explanation]:
     def work(ref: ModelRef) -> "Operation[Explanation]":
-        batches = _batches(rows, ref.info, options)
+        batches = batches_of(rows, ref.info, options)
         batches.sent = {}
-        request = api.ExplainRequest(**_explaining(ref.info, options))
+        request = api.ExplainRequest(**explaining(ref.info, options))
         request.feature_values = bool(ref.info.valued) and not options.get("sparse")
         answers = yield from _send_rows("Explain", ref, request, batches, options)
         info, used = ref.info, _used(ref.info, request, answers)
@@ -314,8 +314,8 @@ def reasons(catalog: Catalog, model: ModelName, rows: Rows, options: Any) -> Ope
     )
 
     def work(ref: ModelRef) -> "Operation[Reasons]":
-        batches = _batches(rows, ref.info, options)
-        request = api.ExplainRequest(**_explaining(ref.info, options), reasons=selection)
+        batches = batches_of(rows, ref.info, options)
+        request = api.ExplainRequest(**explaining(ref.info, options), reasons=selection)
         answers = yield from _send_rows("Explain", ref, request, batches, options)
         result = Reasons(
             **_predictions(ref.info, batches, answers, options),
@@ -329,10 +329,10 @@ def reasons(catalog: Catalog, model: ModelName, rows: Rows, options: Any) -> Ope
 
 def summarize(catalog: Catalog, model: ModelName, rows: Rows, options: Any) -> Operation[Summary]:
     def work(ref: ModelRef) -> "Operation[Summary]":
-        batches = _batches(rows, ref.info, options)
+        batches = batches_of(rows, ref.info, options)
         if batches.table.rows == 0:
             raise InvalidArgumentError("there are no rows to summarize")
-        first = api.SummarizeRequest(model=ref.name, **_explaining(ref.info, options))
+        first = api.SummarizeRequest(model=ref.name, **explaining(ref.info, options))
         with progress_of(options.get("progress"), batches.table.rows) as report:
 
             def sent() -> Iterator[Any]:

@@ -7,7 +7,8 @@ bundle.make_bundle runs these stages:
 2. input_stage.py traces the steps over a sample of rows (tracing.py), which gives a graph of how
    each feature is computed (graph.py). A step is read from its fitted state (numeric.py), run to
    fill in a table (tabulating.py), or followed through its code (own_code/). thresholds.py settles
-   the smooth ones, and program.py writes the graph as a Preprocessing message.
+   the smooth ones, ties.py the last bit of logarithms, and program.py writes the graph as a
+   Preprocessing message.
 3. output_stage.py and decisions.py add what follows the trees, such as calibration.
 4. checks.py compares the result with the original, on the sample and on edge cases (probes.py).
 5. proof.py does so again with the real engine, if that is installed.

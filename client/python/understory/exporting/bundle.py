@@ -213,6 +213,7 @@ def _make_files(model: Any, settings: Settings) -> tuple[dict[str, bytes], Servi
 def make_bundle(fitted: Any, settings: Settings, load: Callable[[Bundle], Model]) -> Model:
     """`load` makes the Model. Where there is an engine, that is held against the fitted object."""
     with warnings.catch_warnings(action="ignore"):  # Libraries warn about the unusual probe rows.
+        warnings.filterwarnings("default", "the CPU is standing in for the GPU")
         try:
             files, serving, checker = _make_files(fitted, settings)
             model = load(Bundle(tuple((files | {"serving.json": as_json(serving)}).items())))

@@ -19,6 +19,7 @@ from understory.exporting.refusals import add_checks
 from understory.exporting.sample import Sample, in_memory, is_sparse, positions_of
 from understory.exporting.settings import Settings
 from understory.exporting.thresholds import move_thresholds
+from understory.exporting.ties import keeping_ties
 from understory.exporting.traced import Context, Traced, as_frame
 from understory.exporting.tracing import trace_all
 from understory.exporting.trees import Trees
@@ -217,8 +218,10 @@ def trace_input_stage(
         leaf: _features(leaf.trees, traced, needed, leaf is not original)
         for leaf, traced in reached.items()
     }
-    move_thresholds([(leaf.trees, values) for leaf, values in own.items()], context.checks)
-    features, taken = _share(own)
+    tests = [(leaf.trees, values) for leaf, values in own.items()]
+    move_thresholds(tests, context.checks)
+    rewrite = keeping_ties(tests)
+    features, taken = _share({leaf: list(map(rewrite, values)) for leaf, values in own.items()})
     added = [Value.of(column) for column in sample.columns if column.name in offsets]
     state = write_program(sample.columns, features, context.checks, sample.positional, added)
     if not needed and is_lightgbm(original.estimator):

@@ -47,7 +47,7 @@ def _is_discrete(node: Node) -> bool:
     return compares or node.kind in ("bin", "equals") or isinstance(node.operation, Lookup)
 
 
-def _back_through(node: Node, edges: Array | None) -> Array:
+def back_through(node: Node, edges: Array | None) -> Array:
     """The inputs of a step of the server's at which its result crosses any of the edges."""
     assert isinstance(node.source, Node)
     steps, width = steps_of(node), np.float32 if node.source.float32 else np.float64
@@ -78,7 +78,7 @@ def _settle(curves: Sequence[tuple[Curve, Array]]) -> Mapping[int, Array]:
     return found
 
 
-def _tested_at(trees: Trees, feature: int) -> Array:
+def tested_at(trees: Trees, feature: int) -> Array:
     points = [*LADDER, *around(set(trees.thresholds.get(feature, ())))]
     return edges_of(functools.partial(trees.bins, feature), points)
 
@@ -111,7 +111,7 @@ def move_thresholds(
             if value.node in coarse and trees.is_linear:
                 place = coarse[value.node].place
                 raise ExportError(f"linear trees need exact features, so {place} cannot be served")
-            needed[value.node] += [_tested_at(trees, i)] if value.node in coarse else []
+            needed[value.node] += [tested_at(trees, i)] if value.node in coarse else []
     with np.errstate(all="ignore"):
         _work_back(after, coarse, needed)
 
@@ -135,7 +135,7 @@ def _work_back(
             for source in (node.source, node.operand):
                 if isinstance(source, Node) and source in coarse:
                     passes = node.operand is not None and edges is not None
-                    needed[source].append(edges if passes else _back_through(node, edges))  # type: ignore[arg-type]
+                    needed[source].append(edges if passes else back_through(node, edges))  # type: ignore[arg-type]
             order.done(node)
         if not ready:
             group = waiting.popitem()[1]

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from understory.errors import InvalidArgumentError
-from understory.inputs.cells import Array, Cells, Numbers, Part, Sentinels, Text, write_part
+from understory.inputs.cells import Array, Cells, Lent, Numbers, Part, Sentinels, Text, write_part
 from understory.inputs.extras import Extras
 from understory.inputs.tables import Table, column_name
 from understory.v1.batch_pb2 import Batch
@@ -150,7 +150,7 @@ class Batches:
         if rows is None:
             return self._write(self._parts(), 0, 0, self.table.rows)
         extras = Extras({name: cells.pick(rows) for name, cells in self.extras.numbers.items()})
-        parts = [(name, part.pick(rows)) for name, part in self._parts()]
+        parts: NamedParts = [(name, part.pick(rows)) for name, part in self._parts()]
         return replace(self, extras=extras)._write(parts, 0, 0, len(rows))
 
     def _boundary(self, start: int, stop: int) -> int:
@@ -173,15 +173,16 @@ class Batches:
     def _unmarked(self, part: Part) -> Part:
         return part.without(self.sentinels) if self.sentinels else part
 
-    def _convert(self, cells: Cells, match: ColumnMatch) -> tuple[str, Part]:
-        _check(cells, match.info)
+    def _convert(self, cells: Cells | Lent, match: ColumnMatch) -> tuple[str, Part]:
+        if not isinstance(cells, Lent):
+            _check(cells, match.info)
         return match.name, self._unmarked(cells)
 
     def _parts(self) -> NamedParts:
         if self.table.matrix is not None:
             return [("", self._unmarked(self.table.matrix))]
         matches = match_columns(self.table, self.wanted)
-        return [self._convert(self.table.cells(match.position), match) for match in matches]
+        return [self._convert(self.table.part(match.position), match) for match in matches]
 
     def _runs(self, start: int) -> Iterator[tuple[int, int, NamedParts]]:
         """The cells of the rows from `start` on, in as many runs as the table is read in."""

@@ -3,6 +3,7 @@
 Nothing changes them once they are made. They are not frozen only because that is slow to make.
 """
 
+import abc
 import functools
 import itertools
 from collections.abc import Sequence
@@ -56,6 +57,10 @@ class Numbers:
     @property
     def nbytes(self) -> int:
         return self.values.nbytes
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.values.shape
 
     def __len__(self) -> int:
         return len(self.values)
@@ -216,15 +221,37 @@ class Sparse:
         self.entries.write(first, end, message.values)
 
 
+class Lent(abc.ABC):
+    """A column or matrix of numbers that stays on the GPU. See understory.lending."""
+
+    shape: tuple[int, ...]
+    nbytes = 0  # Next to none go into a request.
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    @abc.abstractmethod
+    def copy(self) -> "Lent | Numbers": ...
+    @abc.abstractmethod
+    def on_host(self) -> Numbers: ...
+    @abc.abstractmethod
+    def without(self, sentinels: Sentinels) -> "Lent | Numbers": ...
+    @abc.abstractmethod
+    def write(self, start: int, stop: int, message: batch_pb2.Numbers) -> None: ...
+
+    def pick(self, index: Any) -> Numbers:
+        return self.on_host().pick(index)
+
+
 Cells = Numbers | Text
-Part = Numbers | Text | Sparse
+Part = Numbers | Text | Sparse | Lent
 
 
 def read_column(message: batch_pb2.Column) -> Cells:
     return Text.read(message.text) if message.HasField("text") else Numbers.read(message.numbers)
 
 
-def write_column(cells: Cells, start: int, stop: int, message: batch_pb2.Column) -> None:
+def write_column(cells: Cells | Lent, start: int, stop: int, message: batch_pb2.Column) -> None:
     if isinstance(cells, Text):
         cells.write(start, stop, message.text)
     else:
@@ -234,7 +261,7 @@ def write_column(cells: Cells, start: int, stop: int, message: batch_pb2.Column)
 def write_part(name: str, part: Part, start: int, stop: int, batch: batch_pb2.Batch) -> None:
     if isinstance(part, Sparse):
         part.write(start, stop, batch.blocks.add(width=part.width).sparse)
-    elif isinstance(part, Numbers) and part.values.ndim == 2:
-        part.write(start, stop, batch.blocks.add(width=part.values.shape[1]).dense)
+    elif not isinstance(part, Text) and len(part.shape) == 2:
+        part.write(start, stop, batch.blocks.add(width=part.shape[1]).dense)
     else:
         write_column(part, start, stop, batch.columns.add(name=name))

@@ -10,7 +10,7 @@ import numpy as np
 
 from understory.errors import InvalidArgumentError
 from understory.inputs.arrays import from_list, from_numpy, seconds_of
-from understory.inputs.cells import Cells, Numbers, Text
+from understory.inputs.cells import Cells, Lent, Numbers, Text
 from understory.inputs.devices import is_foreign, to_host
 from understory.libraries import is_a
 
@@ -22,7 +22,7 @@ CELL_TYPES = (str, bytes, int, float, np.generic)
 def is_column(value: object) -> bool:
     if value is None or isinstance(value, CELL_TYPES):
         return False
-    return isinstance(value, Sequence) or hasattr(value, "__array__") or is_foreign(value)
+    return isinstance(value, Sequence | Lent) or hasattr(value, "__array__") or is_foreign(value)
 
 
 def cells_of(column: Any) -> Cells:
@@ -38,6 +38,8 @@ def cells_of(column: Any) -> Cells:
         return _from_polars(column)
     if is_a(column, "pyarrow", "Array", "ChunkedArray"):
         return _from_arrow(column)
+    if is_a(column, "cudf", "Series"):
+        return _from_arrow(column.to_arrow())
     if isinstance(column, Sequence):
         return from_list(column)
     array = to_host(column) if is_foreign(column) else np.asanyarray(column)

@@ -1,13 +1,13 @@
 """Converts arrays that offer DLPack or CUDA's array interface to NumPy arrays on the host."""
 
 import ctypes
-import math
 from typing import Any
 
 import numpy as np
 
 from understory.errors import InvalidArgumentError
 from understory.inputs.cells import Array
+from understory.inputs.device_views import view_of_interface
 from understory.libraries import is_a
 
 DLPACK_CPU = 1
@@ -29,7 +29,7 @@ def to_host(value: Any) -> Array:
     if hasattr(value, "__dlpack__") and value.__dlpack_device__()[0] == DLPACK_CPU:
         return np.from_dlpack(value)
     if hasattr(value, "__cuda_array_interface__"):
-        return _copy_from_cuda(value.__cuda_array_interface__)
+        return view_of_interface(value).to_numpy(_read_device_memory)
     try:
         return np.from_dlpack(value, device="cpu")
     except (TypeError, BufferError, RuntimeError) as error:
@@ -37,22 +37,6 @@ def to_host(value: Any) -> Array:
             f"this {type(value).__name__} could not be copied to the host ({error}); "
             "convert it to a NumPy array"
         ) from error
-
-
-def _copy_from_cuda(interface: dict[str, Any]) -> Array:
-    if interface.get("mask") is not None:
-        raise InvalidArgumentError("a CUDA array's mask is not read; put NaN in its masked cells")
-    shape, dtype = tuple(interface["shape"]), np.dtype(interface["typestr"])
-    if math.prod(shape) == 0:
-        return np.empty(shape, dtype)
-    strides = interface.get("strides") or [
-        dtype.itemsize * math.prod(shape[axis + 1 :]) for axis in range(len(shape))
-    ]
-    reaches = [stride * (size - 1) for stride, size in zip(strides, shape, strict=True)]
-    before = -sum(reach for reach in reaches if reach < 0)
-    span = np.empty(sum(map(abs, reaches)) + dtype.itemsize, np.uint8)
-    _read_device_memory(interface["data"][0] - before, span)
-    return np.ndarray(shape, dtype, span.data, before, strides)
 
 
 def _read_device_memory(address: int, into: Array) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from understory.errors import InvalidArgumentError
-from understory.inputs.cells import Array, Cells, Numbers, as_bytes, write_column
+from understory.inputs.cells import Array, Cells, Lent, Numbers, as_bytes, write_column
 from understory.inputs.columns import cells_of, is_column
 from understory.inputs.devices import is_foreign, to_host
 from understory.inputs.tables import Table, column_name, table_of
@@ -20,6 +20,8 @@ def _read(value: Any, table: Table) -> Cells:
         if value not in names:
             raise InvalidArgumentError(f'the rows have no column "{value}"')
         return table.cells(names.index(value))
+    if isinstance(value, Lent):
+        value = value.on_host().to_numpy()
     if not is_column(value):
         raise InvalidArgumentError("give one value for each row, or the name of a column")
     is_labelled = is_a(value, "pandas", "Series", "DataFrame") and table.index is not None
@@ -27,6 +29,8 @@ def _read(value: Any, table: Table) -> Cells:
         raise InvalidArgumentError(
             "its index differs from the rows'; align it, or pass .to_numpy() to match by position"
         )
+    if is_a(value, "cudf", "Series"):
+        value = value.to_arrow()
     if is_foreign(value) and not is_a(value, "pyarrow", "Array", "ChunkedArray"):
         value = to_host(value)
     nested = isinstance(value, list | tuple) and len(value) > 0 and is_column(value[0])
@@ -93,7 +97,7 @@ class Sequences:
 
 @dataclass
 class Extras:
-    numbers: dict[str, Numbers] = field(default_factory=dict)  # By their field of Batch.
+    numbers: dict[str, Numbers | Lent] = field(default_factory=dict)  # By their field of Batch.
     labels: Cells | None = None
     sequences: Sequences | None = None
     subsequences: Sequences | None = None
@@ -103,7 +107,10 @@ class Extras:
         given = {name: value for name, value in options.items() if value is not None}
         extras = Extras()
         for name in ("base_margins", "weights"):
-            if name in given:
+            value = given.get(name)
+            if name == "base_margins" and isinstance(value, Lent) and len(value) == table.rows:
+                extras.numbers[name] = value
+            elif name in given:
                 extras.numbers[name] = numbers_per_row(name, given[name], table)
         if "labels" in given:
             extras.labels = per_row("labels", given["labels"], table)

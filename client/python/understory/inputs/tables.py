@@ -13,7 +13,7 @@ import numpy as np
 
 from understory.errors import InvalidArgumentError
 from understory.inputs.arrays import from_numpy, is_masked
-from understory.inputs.cells import Array, Cells, Numbers, Part, Sparse
+from understory.inputs.cells import Array, Cells, Lent, Numbers, Part, Sparse
 from understory.inputs.columns import cells_of, is_column
 from understory.inputs.devices import is_foreign, to_host
 from understory.libraries import is_a, need
@@ -37,8 +37,13 @@ class Table:
         return list(self.labels) != list(range(len(self.labels)))
 
     def cells(self, position: int) -> Cells:
+        part = self.part(position)
+        return part.on_host() if isinstance(part, Lent) else part
+
+    def part(self, position: int) -> Cells | Lent:
         try:
-            return cells_of(self.fetch(position))
+            column = self.fetch(position)
+            return column if isinstance(column, Lent) else cells_of(column)
         except InvalidArgumentError as error:
             name = column_name(self.labels[position]) if self.is_named else None
             where = f"column {position + 1}" if name is None else f'column "{name}"'
@@ -63,6 +68,11 @@ def table_of(rows: Any) -> Table:
         return _from_mapping(rows)
     if is_a(rows, "pandas", "DataFrame"):
         return Table(len(rows), rows.columns.tolist(), column_reader(rows), rows.index)
+    if isinstance(rows, Table):
+        return rows
+    if is_a(rows, "cudf", "DataFrame"):
+        names = rows.columns.tolist()
+        return Table(len(rows), names, lambda i: rows.iloc[:, i], rows.index.to_pandas())
     if is_a(rows, "polars", "LazyFrame"):
         rows = rows.collect()
     if is_a(rows, "polars", "DataFrame"):
@@ -87,7 +97,7 @@ def table_of(rows: Any) -> Table:
     )
 
 
-def _check_matrix(shape: tuple[int, ...]) -> None:
+def check_matrix(shape: tuple[int, ...]) -> None:
     if len(shape) != 2:
         raise InvalidArgumentError(
             f"the rows have the shape {shape}, but need two dimensions; "
@@ -98,14 +108,14 @@ def _check_matrix(shape: tuple[int, ...]) -> None:
 def _from_array(array: Array) -> Table:
     if (names := array.dtype.names) and array.ndim == 1:
         return Table(len(array), names, lambda i: array[names[i]])
-    _check_matrix(array.shape)
+    check_matrix(array.shape)
     plain = array if is_masked(array) else np.asarray(array)
     matrix = from_numpy(plain) if plain.dtype.kind in "biuf" else None
     return Table(len(plain), range(plain.shape[1]), lambda i: plain[:, i], matrix=matrix)
 
 
 def _from_sparse(matrix: Any) -> Table:
-    _check_matrix(matrix.shape)
+    check_matrix(matrix.shape)
     rows = matrix.tocsr()
     if not rows.has_canonical_format:
         rows = rows.copy()

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from understory.inputs.cells import Array, Cells, Numbers, Sparse, Text
+from understory.inputs.cells import Array, Cells, Lent, Numbers, Sparse, Text
 from understory.inputs.columns import cells_of
 from understory.v1.models_pb2 import ColumnInfo
 
@@ -56,6 +56,8 @@ class PlotData:
 
 def _column_in(run: list[Any], position: int) -> Cells:
     part = run[position if len(run) > 1 else 0]
+    if isinstance(part, Lent):
+        part = part.on_host()
     if isinstance(part, Sparse):
         return part.column(position)
     if isinstance(part, Numbers) and part.values.ndim == 2:

@@ -1,7 +1,15 @@
-# One NVIDIA GPU for each replica. Needs NVIDIA's device plugin and a driver for CUDA 13.
+# One NVIDIA GPU for each replica. Needs NVIDIA's device plugin and driver 580 or later.
 apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
 patches:
+  # A pod that cannot use its GPU exits and says why, so it never goes ready on the CPU.
+  - target:
+      kind: Deployment
+      name: understory
+    patch: |
+      - op: add
+        path: /spec/template/spec/containers/0/args/-
+        value: --device=cuda
   - patch: |
       apiVersion: apps/v1
       kind: Deployment

@@ -18,6 +18,7 @@ dependencies:
   - libprotobuf=6.33.5
   - libabseil=20260107.1
   - prometheus-cpp=1.3.0
+  - libboost-headers=1.91
   - libhwy=1.4.0
   - openssl=3
   - rapidjson=1.1.0.post20250205
@@ -26,6 +27,7 @@ dependencies:
   - cli11=2.7
   - indicators=2.3
   - zlib=1.3
+  - yaml-cpp=0.8
   - gtest=1.18.0
   # Lint
   - clang-tools=22.1.0

@@ -96,10 +96,13 @@ int Serve(const cli::Command& command) {
   const std::string listen = opened(flags.listen, server.port());
   const std::string metrics =
       absl::StrCat("http://", opened(flags.metrics, server.metrics_port()), "/metrics");
+  const std::string http = opened(flags.http, server.http_port());
   log.Write({LogLine::Level::kInfo,
              "serving",
-             absl::StrCat("serving on ", listen, ", with metrics at ", metrics),
+             absl::StrCat("serving on ", listen, http.empty() ? "" : ", and HTTP on " + http,
+                          ", with metrics at ", metrics),
              {{"listen", listen},
+              {"http", http},
               {"metrics", metrics},
               {"health", opened(flags.health, server.health_port())}}});
   int signal = 0;

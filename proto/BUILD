@@ -1,3 +1,4 @@
+load("@env//:paths.bzl", "PREFIX")
 load("//tools/bazel:rules.bzl", "proto_messages")
 
 package(default_visibility = ["//visibility:public"])
@@ -29,6 +30,21 @@ proto_messages(
     ],
     visibility = ["//tools/bazel:may_use_requests"],
     deps = [":bundle"],
+)
+
+# With their comments, for the OpenAPI document.
+genrule(
+    name = "descriptors_source",
+    srcs = glob(["understory/v1/*.proto"]),
+    outs = ["descriptors.cc"],
+    cmd = PREFIX + """/bin/protoc -Iproto --include_imports --include_source_info -o $@.set $(SRCS)
+        { echo 'extern const unsigned char kDescriptorSet[] = {'; od -An -vtu1 $@.set | sed 's/[0-9]\\+/&,/g'
+          echo '}; extern const int kDescriptorSetBytes = sizeof(kDescriptorSet);'; } > $@""",
+)
+
+cc_library(
+    name = "descriptors",
+    srcs = ["descriptors.cc"],
 )
 
 # The Open Inference Protocol.

@@ -20,3 +20,6 @@ lint:
 breaking:
   use:
     - FILE
+  ignore_only:
+    # The release had none here. Go's callers had to name one with a flag, which still outranks it.
+    FILE_SAME_GO_PACKAGE: [inference]

@@ -24,10 +24,12 @@ library(
     name = "server",
     files = [
         "housekeeping",
+        "http_ports",
         "server",
     ],
     deps = [
         "//kernels/cuda:interface",
-        "//server/triton",
+        "//server/grpc",
+        "//server/http",
     ],
 )

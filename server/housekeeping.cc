@@ -19,6 +19,13 @@ void TuneAllocator() {
 }
 // NOLINTEND(concurrency-mt-unsafe)
 
+void AllowMoreFiles() {
+  rlimit files = {};
+  if (getrlimit(RLIMIT_NOFILE, &files) != 0) return;
+  files.rlim_cur = files.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &files);
+}
+
 std::jthread StartHousekeeping(const CallEnvironment& env, UploadMeter& uploads) {
   constexpr int kTicksInSecond = 10;
   constexpr int kUnusedSeconds = 30;

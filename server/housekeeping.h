@@ -11,6 +11,10 @@ namespace understory {
 // Has the process's allocator give freed memory back. Call it before starting the server's threads.
 void TuneAllocator();
 
+// Raises the limit on open files as far as it may, since the usual 1,024 is less than the ports can
+// use.
+void AllowMoreFiles();
+
 // Does the chores until the thread is stopped. Keeps references to both arguments.
 std::jthread StartHousekeeping(const CallEnvironment& env, UploadMeter& uploads);
 

@@ -8,6 +8,9 @@ namespace understory {
 namespace {
 
 constexpr int64_t kMebibyte = 1 << 20;
+// A head, a small body and a buffer; and then those of TLS.
+constexpr int64_t kHttpConnectionBytes = 64 << 10;
+constexpr int64_t kHttpsConnectionBytes = 192 << 10;
 constexpr int64_t kUnlimited = int64_t{1} << 50;
 
 int64_t BytesOr(int64_t flag_mib, int64_t otherwise) {
@@ -30,6 +33,11 @@ absl::StatusOr<MemoryPlan> MemoryPlan::Divide(int64_t total, int threads,
                   .request = std::min(BytesOr(flags.max_request_mib, usual_request), sixteenth),
                   .queue = std::min(BytesOr(flags.max_queue_mib, usual_queue), sixteenth),
                   .calls = std::min<int64_t>(flags.max_calls, total / 24 / kCallBytes)};
+  if (!flags.http.empty()) {
+    const int64_t each = flags.tls_cert.empty() ? kHttpConnectionBytes : kHttpsConnectionBytes;
+    plan.http_connections = std::min<int64_t>(flags.max_connections, sixteenth / each);
+    plan.own += WholeMebibytes(plan.http_connections * each);
+  }
   const int64_t left = total - plan.own - plan.Calls();
   plan.models = std::min(BytesOr(flags.model_memory_mib, total / 2), left - sixteenth);
   plan.work = left - plan.models;

@@ -34,11 +34,12 @@ struct MemoryPlan {
   int64_t total = 0;
   int64_t own = 0;  // The program, what its threads always keep, and the allocator's slack.
   int64_t models = 0;
-  int64_t request = 0;  // The largest.
-  int64_t queue = 0;    // Of each kind.
-  int64_t calls = 0;    // How many may be open.
-  int64_t work = 0;     // Working memory, and what is prepared or fitted for callers.
-  int64_t fits = 0;     // Within that.
+  int64_t request = 0;           // The largest.
+  int64_t queue = 0;             // Of each kind.
+  int64_t calls = 0;             // How many may be open.
+  int64_t work = 0;              // Working memory, and what is prepared or fitted for callers.
+  int64_t fits = 0;              // Within that.
+  int64_t http_connections = 0;  // How many may be open. Their buffers are part of `own`.
 };
 
 // The budgets that enforce a MemoryPlan. Threads' working memory and callers' prepared memory share

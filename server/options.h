@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <string>
+#include <vector>
 
 namespace understory {
 
@@ -10,12 +11,20 @@ enum class DeviceChoice : uint8_t { kAuto, kCpu, kCuda };
 
 struct ServerOptions {
   std::string models;
+  std::string name;
   double poll_seconds = 2;  // 0 for never.
 
   // Each is HOST:PORT, where port 0 takes any free one. An empty one opens no socket.
   std::string listen = "127.0.0.1:50051";
   std::string metrics = "127.0.0.1:9464";
   std::string health;
+  std::string http;
+
+  // For HTTP. The routes are those that Vertex AI asks for.
+  std::vector<std::string> allow_hosts;
+  std::vector<std::string> allow_origins;
+  std::string health_route;
+  std::string predict_route;
 
   DeviceChoice device = DeviceChoice::kAuto;
   int threads = 0;           // 0 sizes the pool from the CPU quota.

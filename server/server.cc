@@ -11,7 +11,9 @@
 #include "models/base/text.h"
 #include "models/batch/row_error.h"
 #include "server/grpc/listeners.h"
+#include "server/grpc/service.h"
 #include "server/housekeeping.h"
+#include "server/http_ports.h"
 #include "server/scheduler/cpu_quota.h"
 #include "server/triton/tensor_service.h"
 
@@ -62,7 +64,9 @@ struct Server::Parts {
     env.draining = true;
     loader.Stop();
     poller.request_stop();
+    if (http_ports) http_ports->StartDrain();
     listeners.Drain([&](absl::Duration time) { admission.AwaitNoCalls(time); });
+    http_ports.reset();
     // Cancelled work ends at its next pause, and needs the parts until then.
     while (!admission.AwaitNoCalls(absl::Seconds(1))) {
     }
@@ -221,8 +225,9 @@ struct Server::Parts {
     if (!shared) return LoadOne();
     RETURN_IF_ERROR(loader.Reload());
     if (std::ranges::none_of(repository.Statuses(), &v1::ModelStatus::serving)) {
-      return Invalid(Printable(options.models),
-                     ": no model could be loaded; each belongs in a folder NAME/VERSION/");
+      return Invalid(
+          Printable(options.models), ": no model could be loaded",
+          root.kind == Root::Kind::kRepository ? "; each belongs in a folder NAME/VERSION/" : "");
     }
     phase = Phase::kNeverReady;
     CheckReadiness();
@@ -243,7 +248,10 @@ struct Server::Parts {
   }
 
   absl::Status OpenTokens() {
-    authorizer.loopback_alone = options.listen.empty() || IsLoopback(options.listen);
+    const auto is_private = [](const std::string& address) {
+      return address.empty() || IsLoopback(address);
+    };
+    authorizer.loopback_alone = is_private(options.listen) && is_private(options.http);
     for (const auto& [path, tokens] : {std::pair(options.tokens, &authorizer.tokens),
                                        {options.admin_tokens, &authorizer.admin_tokens}}) {
       if (path.empty()) continue;
@@ -255,6 +263,31 @@ struct Server::Parts {
                  "without TLS, anyone on the network can read callers' tokens"});
     }
     return absl::OkStatus();
+  }
+
+  // HTTP listens before the models load, since some platforms restart a container that does not.
+  absl::Status OpenEarlyPorts() {
+    Tls tls;
+    if (!options.tls_cert.empty()) {
+      ASSIGN_OR_RETURN(
+          tls, OpenTls({options.tls_cert, options.tls_key, options.tls_client_ca}, setup.log));
+    }
+    RETURN_IF_ERROR(listeners.Prepare(tls.credentials));
+    const ServerFacts facts{setup.build.version, [this] { return listeners.is_live(); },
+                            [this] { return listeners.is_ready(); }};
+    if (shared) services.push_back(MakeTensorService(facts));
+    http_ports.emplace(HttpPorts::Setting{admin, services, budgets.plan, threads, tls, facts,
+                                          [this] { return phase == Phase::kLoading; },
+                                          [this] { return metrics.Scrape(Observe()); }});
+    return http_ports->OpenApi();
+  }
+
+  absl::Status OpenOtherPorts() {
+    RETURN_IF_ERROR(http_ports->OpenMetrics());
+    for (const Service& service : services) {
+      grpc_services.push_back(std::make_unique<GrpcService>(service, admin, *uploads));
+    }
+    return listeners.Open(grpc_services, *uploads);
   }
 
   const ServerOptions options;
@@ -278,7 +311,8 @@ struct Server::Parts {
       std::clamp<int64_t>(budgets.plan.Uploads() / budgets.plan.calls, 64 << 10, 4 << 20),
       !options.tls_cert.empty(), std::bind_front(&Parts::OnConnectionClosed, this));
   Repository repository;
-  std::vector<std::unique_ptr<grpc::Service>> services;
+  std::vector<Service> services = MakeServices();
+  std::vector<std::unique_ptr<grpc::Service>> grpc_services;
   Listeners listeners{options, budgets.plan};
   Devices devices;
   const Resources resources{devices, budgets.models, options.background_table_mib << 20,
@@ -287,7 +321,8 @@ struct Server::Parts {
   // so on every replica at once, and must not take them all out of service.
   enum class Phase : uint8_t { kLoading, kNeverReady, kHasBeenReady };
   std::atomic<Phase> phase = Phase::kLoading;
-  Loader loader{options.models,
+  const Root root = shared ? Root::Of(options.models, options.name) : Root();
+  Loader loader{root,
                 repository,
                 {resources, options.watch_columns, std::bind_front(&Parts::Report, this),
                  std::bind_front(&Parts::CheckReadiness, this)}};
@@ -298,10 +333,10 @@ struct Server::Parts {
       options,     repository, admission, resources,
       preparing,   fitting,    metrics,   shared ? setup.log : [](const LogLine&) {},
       budgets.fits};
-  const AdminHandler admin{env, authorizer, *uploads, shared ? &loader : nullptr, managing};
+  const AdminHandler admin{env, authorizer, shared ? &loader : nullptr, managing};
   const std::jthread housekeeping = shared ? StartHousekeeping(env, *uploads) : std::jthread();
   std::jthread poller;
-  std::unique_ptr<Metrics::Endpoint> endpoint;
+  std::optional<HttpPorts> http_ports;
 };
 
 absl::StatusOr<std::unique_ptr<Server>> Server::Start(const ServerOptions& options,
@@ -313,26 +348,15 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(const ServerOptions& optio
     ASSIGN_OR_RETURN(plan, MemoryPlan::Divide(memory, threads, options));
     setup.log({Level::kInfo, "memory", plan.ToString()});
     TuneAllocator();
+    AllowMoreFiles();
   }
   const MemoryBudgets budgets{plan};
   ASSIGN_OR_RETURN(Devices::Options devices, FindDevices(options, setup, threads, budgets));
   auto parts = std::make_unique<Parts>(options, setup, budgets, std::move(devices));
   RETURN_IF_ERROR(parts->OpenTokens());
-  RETURN_IF_ERROR(parts->listeners.Prepare(setup.log));
+  RETURN_IF_ERROR(parts->OpenEarlyPorts());
   RETURN_IF_ERROR(parts->LoadModels());
-  if (!options.metrics.empty()) {
-    ASSIGN_OR_RETURN(parts->endpoint, parts->metrics.Expose(options.metrics, [&all = *parts] {
-      return all.Observe();
-    }));
-  }
-  parts->services = MakeServices(parts->admin);
-  const Listeners& listeners = parts->listeners;
-  if (parts->shared) {
-    parts->services.push_back(
-        MakeTensorService(parts->admin, {setup.build.version, [&] { return listeners.is_live(); },
-                                         [&] { return listeners.is_ready(); }}));
-  }
-  RETURN_IF_ERROR(parts->listeners.Open(parts->services, *parts->uploads));
+  RETURN_IF_ERROR(parts->OpenOtherPorts());
   return std::unique_ptr<Server>(new Server(std::move(parts)));
 }
 
@@ -353,9 +377,8 @@ std::shared_ptr<grpc::Channel> Server::InProcessChannel() const {
 }
 
 int Server::port() const { return parts_->listeners.port(); }
-int Server::metrics_port() const {
-  return parts_->endpoint == nullptr ? 0 : parts_->endpoint->port();
-}
+int Server::http_port() const { return parts_->http_ports->api_port(); }
+int Server::metrics_port() const { return parts_->http_ports->metrics_port(); }
 int Server::health_port() const { return parts_->listeners.health_port(); }
 
 }  // namespace understory

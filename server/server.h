@@ -1,4 +1,4 @@
-// A whole server: devices, repository, schedulers, gRPC services and metrics.
+// A whole server: devices, repository, schedulers, gRPC and HTTP ports, and metrics.
 #pragma once
 
 #include <functional>
@@ -33,7 +33,7 @@ struct ServerSetup {
 class Server {
  public:
   // Returns once the models are warm and the ports are open. Fails if no model loads. The health
-  // port alone opens before the models load.
+  // port and that of HTTP open before the models load.
   static absl::StatusOr<std::unique_ptr<Server>> Start(const ServerOptions& options,
                                                        const ServerSetup& setup);
 
@@ -50,6 +50,7 @@ class Server {
   std::shared_ptr<grpc::Channel> InProcessChannel() const;
 
   int port() const;
+  int http_port() const;
   int metrics_port() const;
   int health_port() const;
 

@@ -26,7 +26,7 @@ from tests.support.binary import (
 )
 
 
-def test_the_demo_explains_a_row_and_its_grpcurl_line_works_when_pasted():
+def test_the_demo_explains_a_row_and_its_lines_work_when_pasted():
     with subprocess.Popen(
         ["tools/dev/demo.sh"], cwd=ROOT, stdout=subprocess.PIPE, text=True, start_new_session=True
     ) as demo:
@@ -42,6 +42,9 @@ def test_the_demo_explains_a_row_and_its_grpcurl_line_works_when_pasted():
             (line,) = [line for line in shown.splitlines() if "grpcurl" in line]
             reply = json.loads(subprocess.check_output(["/bin/sh", "-c", line], env={}))
             assert reply["results"][0]["predicted_class"] == "<=50K"
+            (line,) = [line for line in shown.splitlines() if line.startswith("curl")]
+            reply = json.loads(subprocess.check_output(["/bin/sh", "-c", line], env={}))
+            assert reply["results"][0]["predictedClass"] == "<=50K"
         finally:
             os.killpg(demo.pid, signal.SIGINT)
         assert demo.wait(30) == 0

@@ -189,4 +189,4 @@ def test_idle_connections_do_not_stop_scrapes():
         ]
         assert server.metrics()["understory_ready"] == 1
         idle[0].settimeout(20)
-        assert idle[0].recv(12) in (b"", b"HTTP/1.0 400", b"HTTP/1.1 400")
+        assert idle[0].recv(12) == b""

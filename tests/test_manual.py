@@ -12,6 +12,7 @@ import pytest
 import xgboost
 
 from tests.support.binary import BUILT, CENSUS, DEMO, EXAMPLES, ROOT, answers, output, serve
+from tests.support.http import serve_http
 from tests.support.manual import PAGES, code_blocks, commands
 from tests.support.surface import command_flags
 
@@ -92,6 +93,16 @@ def test_commands_that_call_a_server(page, word, expected, tmp_path):
         assert expected in shell(script, tmp_path)
 
 
+def test_the_example_of_curl(tmp_path):
+    (tmp_path / "models").symlink_to(ROOT / "models")
+    with serve_http(DEMO) as server:
+        script = "\n".join(commands("docs/http.md", "curl")).replace(
+            "127.0.0.1:8080", server.http_address
+        )
+        [result] = json.loads(shell(f"export no_proxy=127.0.0.1; {script}", tmp_path))["results"]
+    assert len(result["reasons"]["reasons"]) == 3
+
+
 def test_the_example_of_preprocessing(tmp_path):
     (example,) = code_blocks("docs/preprocessing.md", "json")
     (tmp_path / "state.json").write_text(example)
@@ -149,7 +160,8 @@ def test_every_flag_exists(page):
 @pytest.mark.parametrize("page", PAGES)
 def test_every_link_leads_somewhere(page):
     path = ROOT / page
-    for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", path.read_text()):
+    prose = re.sub(r"```.*?```", "", path.read_text(), flags=re.DOTALL)
+    for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
         target = path.parent / file if file else path
         assert target.exists(), file
         if anchor:

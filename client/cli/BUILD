@@ -6,7 +6,10 @@ package(default_visibility = ["//tools/bazel:may_use_client"])
 library(
     name = "command",
     copts = UNOPTIMISED,
-    files = ["command"],
+    files = [
+        "command",
+        "environment",
+    ],
     deps = [
         "//client/cpp:client",
         "//client/files",
@@ -17,7 +20,10 @@ library(
 
 library(
     name = "cli",
-    exclude = ["command"],
+    exclude = [
+        "command",
+        "environment",
+    ],
     deps = [
         ":command",
         "//client/cpp:row_source",

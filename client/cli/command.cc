@@ -1,9 +1,12 @@
 #include "client/cli/command.h"
 
+#include <algorithm>
 #include <cmath>
 #include <map>
 
 #include "CLI/CLI.hpp"
+#include "client/cli/environment.h"
+#include "models/base/text.h"
 
 namespace understory::cli {
 namespace {
@@ -89,10 +92,24 @@ std::vector<CLI::Option*> AddDevice(CLI::App& app, Command& command) {
 
 void AddServe(CLI::App& app, Command& command) {
   ServerOptions& flags = command.serve;
-  AddText(app, "--models", flags.models, "DIR", "A folder of NAME/VERSION/ bundles")->required();
+  app.option_defaults()->take_last();  // So a flag outranks its variable.
+  app.footer(
+      "Each flag can also be set in the environment, as UNDERSTORY_MAX_CALLS for --max-calls.");
+  AddText(app, "--models", flags.models, "PATH",
+          "A folder of NAME/VERSION/ bundles, or one bundle or model file")
+      ->required();
+  app.add_option("--name", flags.name,
+                 "A single model's name; of several, the one that /invocations means")
+      ->type_name("NAME")
+      ->check([](const std::string& name) {
+        return name.empty() || name != Printable(name) || name.find(':') != name.npos
+                   ? "it must be printable, and have no colon"
+                   : "";
+      });
   AddNumber(app, "--poll", flags.poll_seconds, 0, kDay,
             "Seconds between looks at that folder; 0 for never");
   AddAddress(app, "--listen", flags.listen, "Where to serve gRPC");
+  AddAddress(app, "--http", flags.http, "Where to serve HTTP and JSON; nowhere by default");
   AddAddress(app, "--metrics", flags.metrics, "Where to serve /metrics");
   AddAddress(app, "--health", flags.health, "Where to serve the health service alone, without TLS");
   AddDevice(app, command);
@@ -109,7 +126,18 @@ void AddServe(CLI::App& app, Command& command) {
   AddNumber(app, "--watch-series", flags.watch_series, 0, 1e7,
             "Series of drift in one scrape, for all models together");
 
+  AddText(app, "--health-route", flags.health_route, "PATH",
+          "One more HTTP path that tells whether it is ready");
+  AddText(app, "--predict-route", flags.predict_route, "PATH",
+          "One more HTTP path that takes instances");
+
   Heading(app, "Security");
+  AddList(app, "--allow-hosts", flags.allow_hosts,
+          "Names by which HTTP may reach it, besides localhost and addresses")
+      ->take_all();
+  AddList(app, "--allow-origins", flags.allow_origins,
+          "Sites whose pages may call it, as https://example.com")
+      ->take_all();
   CLI::Option* certificate =
       AddText(app, "--tls-cert", flags.tls_cert, "FILE", "Serve TLS with this certificate chain");
   certificate->needs(
@@ -344,7 +372,8 @@ std::variant<Command, int> ParseCommand(int argc, char** argv, const std::string
     return *app.add_subcommand(name, help)->callback([&command, verb] { command.verb = verb; });
   };
 
-  AddServe(add(Verb::kServe, "serve", "Serve a folder of models over gRPC"), command);
+  CLI::App& serve = add(Verb::kServe, "serve", "Serve models over gRPC and HTTP");
+  AddServe(serve, command);
   CLI::App& predict = add(Verb::kPredict, "predict", "Print each row's prediction");
   AddScoring(predict, command);
   CLI::App& explain =
@@ -374,8 +403,19 @@ std::variant<Command, int> ParseCommand(int argc, char** argv, const std::string
   AddHealth(add(Verb::kHealth, "health", "Exit with 0 if a server is healthy, and 1 if not"),
             command);
 
+  std::vector<std::string> words(argv + std::min(argc, 1), argv + argc);
   try {
-    app.parse(argc, argv);
+    if (!words.empty() && words[0] == "serve") {
+      std::vector<std::string> flags;
+      for (const CLI::Option* option : serve.get_options()) {
+        flags.push_back(option->get_lnames().at(0));
+      }
+      const absl::StatusOr<std::vector<std::string>> given = FlagsFromEnvironment(flags, words);
+      if (!given.ok()) throw CLI::ValidationError(std::string(given.status().message()));
+      words.insert(words.begin() + 1, given->begin(), given->end());
+    }
+    std::ranges::reverse(words);
+    app.parse(words);
     if (command.verb == Verb::kHealth && command.server.empty()) {
       command.server = command.serve.listen;
     }

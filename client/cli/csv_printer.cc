@@ -3,8 +3,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "client/cli/data_text.h"
 #include "client/cli/printer.h"
+#include "client/files/data_text.h"
 
 namespace understory::cli {
 namespace {

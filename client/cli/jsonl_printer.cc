@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "client/cli/data_text.h"
 #include "client/cli/printer.h"
+#include "client/files/data_text.h"
 
 namespace understory::cli {
 namespace {

@@ -4,7 +4,7 @@
 #include <map>
 
 #include "absl/strings/str_cat.h"
-#include "client/cli/data_text.h"
+#include "client/files/data_text.h"
 #include "models/base/text.h"
 
 namespace understory::cli {

@@ -4,12 +4,12 @@
 
 #include "absl/strings/str_format.h"
 #include "client/cli/chart.h"
-#include "client/cli/data_text.h"
 #include "client/cli/input.h"
 #include "client/cli/printer.h"
 #include "client/cli/resumable_stream.h"
 #include "client/cli/run.h"
 #include "client/cli/verbs.h"
+#include "client/files/data_text.h"
 #include "models/base/status.h"
 
 namespace understory::cli {

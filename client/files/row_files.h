@@ -19,6 +19,11 @@ class RowFiles {
  public:
   // "-" is standard input.
   RowFiles(std::vector<std::string> paths, const v1::Model& model, FileOptions options, Note note);
+  // Text that is open already, which errors call `name`.
+  RowFiles(std::string name, TextInput input, const v1::Model& model, FileOptions options)
+      : RowFiles({std::move(name)}, model, std::move(options), [](const std::string&) {}) {
+    input_ = std::make_unique<TextInput>(std::move(input));
+  }
 
   // Returns the names in the first file's header or first object. Call it before Next. The model's
   // columns may be changed until Next is first called.

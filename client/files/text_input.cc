@@ -70,6 +70,13 @@ absl::StatusOr<TextInput> TextInput::Open(const std::string& path, const std::st
   return input;
 }
 
+absl::StatusOr<TextInput> TextInput::Of(std::string_view bytes, const std::string& encoding) {
+  TextInput input;
+  input.unread_ = bytes;
+  if (!encoding.empty()) RETURN_IF_ERROR(input.ConvertFrom(encoding));
+  return input;
+}
+
 int64_t TextInput::bytes_read() const { return gzoffset(file_.get()); }
 
 absl::Status TextInput::ConvertFrom(std::string encoding) {
@@ -82,18 +89,27 @@ absl::Status TextInput::ConvertFrom(std::string encoding) {
   return absl::OkStatus();
 }
 
-absl::Status TextInput::Fill() {
-  text_.erase(0, position_);
-  next_feed_ -= std::min(next_feed_, std::exchange(position_, 0));
-  const size_t kept = raw_.size();
-  raw_.resize(kept + kChunkBytes);
-  const int got = gzread(file_.get(), raw_.data() + kept, kChunkBytes);
+absl::StatusOr<size_t> TextInput::Read(char* into, size_t most) {
+  if (file_ == nullptr) {
+    unread_.remove_prefix(unread_.copy(into, most));
+    return most;
+  }
+  const int got = gzread(file_.get(), into, most);
   int error = Z_OK;
   gzerror(file_.get(), &error);
   if (error == Z_ERRNO) return Invalid(std::generic_category().message(errno));
   if (error != Z_OK) return Invalid("its gzip data is truncated or damaged");
+  return got;
+}
+
+absl::Status TextInput::Fill() {
+  text_.erase(0, position_);
+  next_feed_ -= std::min(next_feed_, std::exchange(position_, 0));
+  const size_t kept = raw_.size();
+  raw_.resize(kept + (file_ != nullptr ? kChunkBytes : std::min(kChunkBytes, unread_.size())));
+  ASSIGN_OR_RETURN(const size_t got, Read(raw_.data() + kept, raw_.size() - kept));
   raw_.resize(kept + got);
-  ended_ = std::cmp_less(got, kChunkBytes);
+  ended_ = got < kChunkBytes;
 
   if (std::exchange(started_, true)) return Decode();
   if (const std::string_view kind = BinaryKindOf(raw_); !kind.empty()) {

@@ -20,6 +20,8 @@ class TextInput {
 
   // "-" is standard input. `encoding` is a name that iconv knows, or empty.
   static absl::StatusOr<TextInput> Open(const std::string& path, const std::string& encoding);
+  // Text in memory, which must outlive it. It is not unpacked.
+  static absl::StatusOr<TextInput> Of(std::string_view bytes, const std::string& encoding);
 
   // Returns at least `bytes` of unread text, or all that is left. Valid until the next call.
   absl::StatusOr<std::string_view> Peek(size_t bytes);
@@ -41,11 +43,13 @@ class TextInput {
     void operator()(void* converter) const;
   };
 
+  absl::StatusOr<size_t> Read(char* into, size_t most);
   absl::Status Fill();
   absl::Status ConvertFrom(std::string encoding);
   absl::Status Decode();
 
   std::unique_ptr<gzFile_s, Close> file_;
+  std::string_view unread_;  // In place of a file.
   std::unique_ptr<void, Close> converter_;
   std::string encoding_ = "UTF-8";
   bool started_ = false;

@@ -22,7 +22,8 @@ RUN tar --extract --file dist/understory.tar.gz --directory /opt
 
 FROM certified
 LABEL org.opencontainers.image.title="Understory" \
-      org.opencontainers.image.description="Scores and explains rows with tree ensembles, over gRPC"
+      org.opencontainers.image.description="Scores and explains rows with tree ensembles, over gRPC and HTTP" \
+      com.amazonaws.sagemaker.capabilities.accept-bind-to-port=true
 COPY --from=build /opt/understory /opt/understory
 # Mount your own models over the demo.
 COPY --from=build /opt/understory/demo/repository /models
@@ -31,8 +32,13 @@ COPY --from=build /opt/understory/demo/repository /models
 ENV PATH=/opt/understory/bin:/usr/local/bin:/usr/bin:/bin \
     LD_LIBRARY_PATH=/usr/local/nvidia/lib64 \
     NVIDIA_DRIVER_CAPABILITIES=compute,utility
+# As variables, since SageMaker replaces the command with `serve` alone. The server finds the models
+# in /models, or where a platform mounts them.
+ENV UNDERSTORY_LISTEN=0.0.0.0:50051 \
+    UNDERSTORY_HTTP=0.0.0.0:8080 \
+    UNDERSTORY_METRICS=0.0.0.0:9464
 USER 65532:65532
-EXPOSE 50051 9464
+EXPOSE 50051 8080 9464
 HEALTHCHECK --interval=10s --timeout=5s --start-period=5m CMD ["understory", "health"]
 ENTRYPOINT ["understory"]
-CMD ["serve", "--models=/models", "--listen=0.0.0.0:50051", "--metrics=0.0.0.0:9464"]
+CMD ["serve"]

@@ -1,4 +1,4 @@
-# Two replicas behind nginx on 127.0.0.1:50051, Prometheus on :9090 and Grafana on :3000:
+# Two replicas behind nginx on 127.0.0.1:50051 and :8080, Prometheus on :9090 and Grafana on :3000:
 #   docker compose -f deploy/docker/compose.yaml up --build
 name: understory
 
@@ -31,7 +31,7 @@ services:
     tmpfs: [/tmp]
     volumes:
       - ./nginx.conf:/etc/nginx/nginx.conf:ro
-    ports: ["127.0.0.1:50051:50051"]
+    ports: ["127.0.0.1:50051:50051", "127.0.0.1:8080:8080"]
     depends_on:
       understory:
         condition: service_healthy

@@ -18,6 +18,7 @@ COMPILED_IN = {
     "cuda-cudart-static_linux-64",
     "fast_float",
     "indicators",
+    "libboost-headers",
     "nlohmann_json",
     "rapidjson",
 }

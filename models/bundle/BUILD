@@ -9,6 +9,7 @@ library(
         "//models/preprocessing:fitted",
         "//proto:model_config",
         "@env//:crypto",
+        "@env//:yaml",
     ],
 )
 

@@ -134,6 +134,16 @@ absl::Status AddOffsets(const v1::Serving& serving, int outputs, Program& progra
   return absl::OkStatus();
 }
 
+absl::Status NameColumns(const v1::Preprocessing& columns, Model& model) {
+  if (columns.features().empty()) {
+    return Invalid(
+        "its signature names columns that are not all numbers, and the model file names none; "
+        "export it from Python");
+  }
+  ASSIGN_OR_RETURN(Program fitted, CompileFitted(columns));
+  return Precede(std::move(fitted), model);
+}
+
 absl::StatusOr<Joined> ReadModels(const BundleFiles& files, const v1::Serving& serving,
                                   const v1::Preprocessing& state, const ReadOptions& options) {
   std::optional<Program> fitted;
@@ -187,6 +197,10 @@ absl::StatusOr<Bundle> ParseBundle(const BundleFiles& files, std::shared_ptr<con
   options.feature_memory = feature_memory;
   ASSIGN_OR_RETURN(Joined joined, ReadModels(files, serving, state, options));
   auto& [model, ensemble, link] = joined;
+  if (files.mlflow && files.mlflow->has_names && model.program.schema().positional()) {
+    state = files.mlflow->columns;
+    RETURN_IF_ERROR(At(NameColumns(state, model), files.PlaceOf("MLmodel")));
+  }
   const int outputs = ensemble != nullptr ? ensemble->intercepts.size() : model.forest.outputs();
   if (state.has_label()) RETURN_IF_ERROR(At(NameClasses(state.label(), model.facts), state_path));
   RETURN_IF_ERROR(At(NameClasses(serving, outputs, model.facts), serving_path));
@@ -201,7 +215,7 @@ absl::StatusOr<Bundle> ParseBundle(const BundleFiles& files, std::shared_ptr<con
     return Invalid(serving_path, ": an exposure needs a model with a log link");
   }
   return Bundle{std::move(model),  std::move(state),        std::move(serving), ensemble,
-                std::move(output), files.Digest(fil.get()), std::move(fil)};
+                std::move(output), files.Digest(fil.get()), std::move(fil),     files.mlflow};
 }
 
 absl::StatusOr<v1::Preprocessing> ReadPreprocessing(const fs::path& path) {

@@ -4,10 +4,12 @@
 
 #include <filesystem>
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "absl/status/statusor.h"
 #include "models/bundle/ensemble.h"
+#include "models/bundle/mlflow.h"
 #include "models/bundle/output_stage.h"
 #include "models/model.h"
 #include "understory/v1/bundle.pb.h"
@@ -26,6 +28,7 @@ struct Bundle {
   // Covers the model files, preprocessing.json, serving.json and config.pbtxt, in that order.
   std::string sha256;
   std::shared_ptr<const FilConfig> fil;  // Null unless the model has a config.pbtxt.
+  std::optional<MlflowModel> mlflow;     // Unset unless MLflow saved it.
 };
 
 // `path` is the model file or its folder. `fil` is the model's parsed config.pbtxt, if it has one.

@@ -96,10 +96,15 @@ std::string Sha256(const std::vector<std::string_view>& pieces) {
 absl::StatusOr<BundleFiles> BundleFiles::Read(const fs::path& path, const FilConfig* fil) {
   std::error_code error;
   const bool is_folder = fs::is_directory(path, error);
+  std::optional<MlflowModel> mlflow;
+  if (is_folder && fil == nullptr) {
+    ASSIGN_OR_RETURN(mlflow, MlflowModel::Read(path));
+  }
   ASSIGN_OR_RETURN(const Paths models, !is_folder       ? Paths{path}
+                                       : mlflow         ? Paths{path / mlflow->file}
                                        : fil == nullptr ? FindModelFiles(path)
                                                         : FindModelFiles(path, *fil));
-  BundleFiles files{.folder = models[0].parent_path()};
+  BundleFiles files{.folder = models[0].parent_path(), .mlflow = std::move(mlflow)};
   for (const fs::path& model : models) {
     ASSIGN_OR_RETURN(files.models[model.filename()], ReadFile(model));
   }

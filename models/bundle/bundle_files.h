@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "absl/status/statusor.h"
+#include "models/bundle/mlflow.h"
 #include "models/formats/read_model.h"
 #include "understory/v1/bundle.pb.h"
 
@@ -35,6 +36,7 @@ struct BundleFiles {
   std::map<std::string, std::string> models;  // By name: one file, or an ensemble's members.
   std::optional<std::string> preprocessing;
   std::optional<std::string> serving;
+  std::optional<MlflowModel> mlflow;
 };
 
 // How to read a model file, as a Serving or one of its ensemble's members says.

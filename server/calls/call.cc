@@ -15,6 +15,12 @@ constexpr int64_t kSlowTaskNanoseconds = 50'000'000;
 
 }  // namespace
 
+absl::Status Parsed(bool is_valid, const google::protobuf::Message& message) {
+  if (is_valid) return absl::OkStatus();
+  return Invalid("the message is not a valid ", message.GetDescriptor()->name(),
+                 "; are its strings UTF-8?");
+}
+
 absl::Status Call::Admit() {
   ASSIGN_OR_RETURN(open_, env().admission.Open(holder_));
   return absl::OkStatus();
@@ -48,10 +54,8 @@ void Call::Accept(int64_t bytes, Parse parse, Accepted accepted) {
   const absl::Status status = UnlessOutOfMemory([&] {
     RETURN_IF_ERROR(room);
     request->message = prototype_.New(&request->arena);
-    const bool parsed = parse(*request->message, may_grow);
-    if (!may_grow() || parsed) return room;
-    return Invalid("the message is not a valid ", prototype_.GetDescriptor()->name(),
-                   "; are its strings UTF-8?");
+    absl::Status parsed = parse(*request->message, may_grow);
+    return may_grow() ? parsed : room;
   });
   if (!status.ok()) return std::move(accepted)(status);
   AcceptParsed(request, std::move(accepted));

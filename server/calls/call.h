@@ -42,14 +42,17 @@ struct Request {
   Admission::Ticket held;
 };
 
+// The status of parsing a message's binary form, which gives no reason of its own.
+absl::Status Parsed(bool is_valid, const google::protobuf::Message& message);
+
 // Cancel may be called at any time; the other methods by one thread at a time. The call must live
 // until each callback that it was given has run, which may be at once or on another thread.
 class Call {
  public:
-  // Fills in a request, and returns false if it is malformed. At short intervals it should ask
+  // Fills in a request, or says how it is malformed. At short intervals it should ask
   // whether the message's arena may go on growing, and stop if not.
   using MayGrow = absl::FunctionRef<bool()>;
-  using Parse = absl::FunctionRef<bool(google::protobuf::Message&, MayGrow)>;
+  using Parse = absl::FunctionRef<absl::Status(google::protobuf::Message&, MayGrow)>;
   using Accepted = absl::AnyInvocable<void(absl::Status) &&>;
   using Done = absl::AnyInvocable<void(absl::StatusOr<Replies>) &&>;
 
@@ -59,6 +62,8 @@ class Call {
     bool unary = false;                // Its one request must be one piece of one reply.
     Caller caller;                     // The call moves it to its holder.
     std::shared_ptr<const Loan> loan;  // Only a caller in this process can have one.
+    bool as_text =
+        false;  // Its reply is sent as text, which takes more memory but may be of any size.
   };
 
   virtual ~Call() = default;

@@ -9,7 +9,14 @@
 
 namespace understory {
 
+// For ids and for spreading out retries. They are no secret.
+uint64_t RandomBits();
+
 struct Caller {
+  // Takes the headers x-request-id and traceparent if they are well formed, and otherwise makes an
+  // id up.
+  static Caller Of(std::string_view id, std::string_view traceparent, std::string connection);
+
   // How the call is known in the log.
   std::string request_id;
   std::string traceparent;

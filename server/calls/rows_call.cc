@@ -19,6 +19,7 @@ constexpr double kCallNanoseconds = 100e3;  // Besides the kernels: mostly gRPC'
 constexpr double kGpuSpeedup = 50;          // A cautious guess, for sizing queues and limits alone.
 constexpr int64_t kMostPieceBytes = 64 << 20;
 constexpr int64_t kMessageBytesPerWireByte = 4;
+constexpr int64_t kTextBytesPerWireByte = 6;
 
 double DeviceNanoseconds(const Query& query) {
   return query.row_nanoseconds / (query.on_gpu ? kGpuSpeedup : 1);
@@ -89,6 +90,7 @@ absl::Status RowsCall::CheckReply(const HeldQuery& query) const {
   if (query.capacity.outputs) {
     return absl::OutOfRangeError("one row's reply would pass 4 MiB; use the streaming call");
   }
+  if (setting().as_text) return absl::OkStatus();  // Its claim on memory bounds it.
   const int64_t most = std::min(query.capacity.rows, RowsInMemory(query));
   if (rows > most) {
     return absl::OutOfRangeError(
@@ -129,12 +131,21 @@ int64_t RowsCall::RowBytes(const HeldQuery& query) const {
   return results + (has_messages ? kMessageBytesPerWireByte * wire : 0) + wire;
 }
 
+int64_t RowsCall::HeldRowBytes(const HeldQuery& query) const {
+  if (!setting().as_text) return RowBytes(query);
+  const int64_t names = query.explain != nullptr && !query.explain->reasons
+                            ? query.explain->grouping->all_name_bytes
+                            : 0;
+  return RowBytes(query) + kTextBytesPerWireByte * (kMaxReplyBytes / query.capacity.rows) +
+         2 * names;
+}
+
 absl::Status RowsCall::Enqueue(HeldQuery query) {
   if (query.kept && !query.capacity.outputs) {
     query.capacity.rows = kMaxBatchRows;  // Few bytes come back.
   }
   RETURN_IF_ERROR(CheckSize(query));
-  const int64_t row_bytes = RowBytes(query);
+  const int64_t row_bytes = HeldRowBytes(query);
   const int64_t piece_bytes =
       std::clamp(env().admission.limit().bytes / 8, 2 * kMaxReplyBytes, kMostPieceBytes);
   piece_rows_ = AnswersWhole()
@@ -179,7 +190,7 @@ void RowsCall::StartPiece(Done done) {
   auto finish =
       [this, query, count = piece.count, done = std::move(done),
        queued = Take({std::llround(std::min(work, 1e18))}),
-       held = Hold(RowBytes(*query) * piece.count)](absl::StatusOr<Messages> messages) mutable {
+       held = Hold(HeldRowBytes(*query) * piece.count)](absl::StatusOr<Messages> messages) mutable {
         queued = {};
         if (!messages.ok()) return std::move(done)(messages.status());
         env().metrics.RecordRows(query->model->id().name(), setting().method, count);

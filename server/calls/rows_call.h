@@ -65,8 +65,10 @@ class RowsCall : public Call {
   virtual absl::Status CheckReply(const HeldQuery& query) const;
   // The most memory that answering one row takes, from its results to its bytes on the wire.
   virtual int64_t RowBytes(const HeldQuery& query) const;
+  // The same, with its text if the reply is sent as that.
+  int64_t HeldRowBytes(const HeldQuery& query) const;
   // Whether a streaming call would take what is too much for this one.
-  virtual bool CanBeStreamed() const { return true; }
+  virtual bool CanBeStreamed() const { return !setting().as_text; }
 
   // Computes a piece, and gives `done` its messages. By default it scores the rows, and passes them
   // to Answer. Several threads may be in either at once.

@@ -59,7 +59,7 @@ class Wire final : public Stream {
 class StreamTest : public ::testing::Test {
  protected:
   StreamTest() {
-    Must(Loader("models/demo/repository", server_.repository, {server_.env.resources}).Reload());
+    Must(Loader({"models/demo/repository"}, server_.repository, {server_.env.resources}).Reload());
     wire_->Begin();
   }
 
@@ -73,7 +73,7 @@ class StreamTest : public ::testing::Test {
     wire_->RequestArrived(100, [&](google::protobuf::Message& request, Call::MayGrow /*may_grow*/) {
       request.CopyFrom(Must(server_.repository.Pin("census"))->description().example_request());
       if (wants_pairs_) dynamic_cast<v1::ExplainRequest&>(request).mutable_pairs();
-      return true;
+      return absl::OkStatus();
     });
   }
 
@@ -127,7 +127,7 @@ TEST_F(StreamTest, AFullServerPausesOpenStreamsAndRefusesNewCalls) {
   EXPECT_EQ(wire_->Await([](const Wire::Asked&) { return true; }).reads, 2);
   const std::shared_ptr<Wire> late = Open();
   late->Begin();
-  late->RequestArrived(100, [](auto&&...) { return true; });
+  late->RequestArrived(100, [](auto&&...) { return absl::OkStatus(); });
   EXPECT_REFUSED(*late->Await([](const Wire::Asked&) { return true; }).closed, "UNAVAILABLE");
   others = {};
   Send(3);

@@ -43,8 +43,9 @@ absl::StatusOr<double> CrossoverRows(const Engines& engines, Task task, const Ro
     if (gpu < cpu) return count;
     // A GPU's time barely grows until it is full, so a close race is worth another round.
     if ((cpu > kLongestSeconds && gpu > 4 * cpu) || gpu > 64 * kLongestSeconds ||
-        cpu > 16 * kLongestSeconds)
+        cpu > 16 * kLongestSeconds) {
       break;
+    }
   }
   return HUGE_VAL;
 }

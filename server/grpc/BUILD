@@ -6,7 +6,6 @@ library(
     name = "grpc",
     deps = [
         "//server:memory_plan",
-        "//server/calls",
-        "//server/security",
+        "//server/api",
     ],
 )

@@ -11,7 +11,6 @@
 
 #include "absl/time/clock.h"
 #include "models/base/status.h"
-#include "server/security/tls.h"
 
 namespace understory {
 namespace {
@@ -66,17 +65,13 @@ Listeners::~Listeners() {
   if (health_ != nullptr) health_->Shutdown(std::chrono::system_clock::now());
 }
 
-absl::Status Listeners::Prepare(const Log& log) {
+absl::Status Listeners::Prepare(std::shared_ptr<grpc::ServerCredentials> tls) {
   static std::once_flag plugins;
   std::call_once(plugins, [] {
     grpc::EnableDefaultHealthCheckService(true);
     grpc::reflection::InitProtoReflectionServerBuilderPlugin();
   });
-  credentials_ = grpc::InsecureServerCredentials();
-  if (!options_.tls_cert.empty()) {
-    ASSIGN_OR_RETURN(credentials_,
-                     OpenTls({options_.tls_cert, options_.tls_key, options_.tls_client_ca}, log));
-  }
+  credentials_ = tls != nullptr ? std::move(tls) : grpc::InsecureServerCredentials();
   if (options_.health.empty()) return absl::OkStatus();
   grpc::ServerBuilder builder;
   Configure(builder, kHealthBufferBytes);

@@ -11,7 +11,6 @@
 #include "models/base/mutex.h"
 #include "server/grpc/upload_meter.h"
 #include "server/memory_plan.h"
-#include "server/telemetry/log.h"
 
 namespace grpc {
 class CallbackGenericService;
@@ -32,8 +31,8 @@ class Listeners {
   Listeners(const ServerOptions& options, const MemoryPlan& memory);
   ~Listeners();
 
-  // Reads the certificates, and opens the health-only port if there is one: live, and not ready.
-  absl::Status Prepare(const Log& log);
+  // Opens the health-only port if there is one: live, and not ready. `tls` may be null.
+  absl::Status Prepare(std::shared_ptr<grpc::ServerCredentials> tls);
   // Opens the main port, and becomes ready if it is able.
   absl::Status Open(std::span<const std::unique_ptr<grpc::Service>> services, UploadMeter& uploads);
 

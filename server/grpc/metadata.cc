@@ -3,9 +3,7 @@
 #include <grpc/grpc.h>
 
 #include <algorithm>
-#include <random>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "models/batch/row_error.h"
@@ -14,7 +12,6 @@
 namespace understory {
 namespace {
 
-constexpr size_t kLongestId = 128;
 constexpr int64_t kMostRows = int64_t{1} << 53;
 constexpr int64_t kLongestPushbackMs = 4000;
 
@@ -24,42 +21,17 @@ std::string_view Header(const grpc::CallbackServerContext& context, const char* 
   return {found->second.data(), found->second.size()};
 }
 
-// Version, trace, parent and flags, in hexadecimal. Later versions may add to it.
-bool IsTraceparent(std::string_view text) {
-  if (text.size() < 55 || text.size() > kLongestId) return false;
-  for (size_t i = 0; i < 55; ++i) {
-    if (i == 2 || i == 35 || i == 52 ? text[i] != '-' : !absl::ascii_isxdigit(text[i])) {
-      return false;
-    }
-  }
-  return true;
-}
-
 // 0 unless the text is a whole number up to `most`.
 int64_t CountIn(std::string_view text, int64_t most) {
   int64_t count = 0;
   return absl::SimpleAtoi(text, &count) && count >= 0 && count <= most ? count : 0;
 }
 
-uint64_t RandomBits() {
-  thread_local std::mt19937_64 bits = [] {
-    std::random_device device;
-    std::seed_seq seeds{device(), device(), device(), device()};
-    return std::mt19937_64(seeds);
-  }();
-  return bits();
-}
-
 }  // namespace
 
 Caller Identify(grpc::CallbackServerContext& context) {
-  const std::string_view id = Header(context, "x-request-id");
-  const std::string_view traceparent = Header(context, "traceparent");
-  const bool usable =
-      !id.empty() && id.size() <= kLongestId && std::ranges::all_of(id, absl::ascii_isprint);
-  Caller caller{usable ? std::string(id) : absl::StrCat(absl::Hex(RandomBits(), absl::kZeroPad16)),
-                IsTraceparent(traceparent) ? std::string(traceparent) : ""};
-  caller.connection = context.peer();
+  Caller caller =
+      Caller::Of(Header(context, "x-request-id"), Header(context, "traceparent"), context.peer());
   const std::pair<std::string_view, std::string_view> rows =
       absl::StrSplit(Header(context, "understory-resume"), ',');
   caller.first_row = CountIn(rows.first, kMostRows);

@@ -43,16 +43,60 @@ class BoundedReader final : public google::protobuf::io::ZeroCopyInputStream {
   int left_ = 0;
 };
 
-std::unique_ptr<Call> MakeCall(const Method& method, Context& context, bool unary) {
-  return method.make({method.env, method.name, unary, Identify(context)});
+// Takes the bytes out of the buffer. See Call::Parse.
+absl::Status Deserialize(ByteBuffer& bytes, google::protobuf::Message& message,
+                         Call::MayGrow may_grow) {
+  ByteBuffer taken;
+  taken.Swap(&bytes);
+  if (!taken.Valid()) return Parsed(false, message);
+  BoundedReader reader(taken, may_grow);
+  return Parsed(message.ParseFromZeroCopyStream(&reader), message);
 }
+
+// Replies have no required fields and are kept under 2 GiB, so this cannot fail.
+void Serialize(const google::protobuf::Message& message, ByteBuffer& bytes) {
+  bool owned = false;
+  bytes.Clear();
+  static_cast<void>(
+      grpc::SerializationTraits<google::protobuf::Message>::Serialize(message, &bytes, &owned));
+}
+
+std::unique_ptr<Call> MakeCall(const Served& served, Context& context, bool unary) {
+  return served.method.make({served.handler.env, served.method.name, unary, Identify(context)});
+}
+
+class AdminReactor final : public grpc::ServerUnaryReactor {
+ public:
+  AdminReactor(const Served& served, Context& context, ByteBuffer& request, ByteBuffer& reply) {
+    const bool is_probe = served.method.access == Access::kProbe;
+    served.handler.Handle(
+        served.method,
+        {AuthorizationOf(context), is_probe ? Caller() : Identify(context),
+         static_cast<int64_t>(request.Length()), std::bind_front(Deserialize, std::ref(request)),
+         [&context] { return context.IsCancelled(); }},
+        [this, &context, &reply](absl::StatusOr<AdminReply> answer) {
+          const absl::Status status = answer.status();
+          if (status.ok()) {
+            held_ = *std::move(answer);
+            Serialize(*std::exchange(held_.message, nullptr), reply);
+          }
+          AddTrailers(status, nullptr, context);
+          Finish(ToGrpc(status));
+        });
+  }
+
+  void OnDone() override { delete this; }
+
+ private:
+  AdminReply held_;
+};
 
 class UnaryReactor final : public grpc::ServerUnaryReactor {
  public:
-  UnaryReactor(const Method& method, Context& context, ByteBuffer& request, ByteBuffer& reply)
-      : context_(context), reply_(reply), call_(MakeCall(method, context, true)) {
-    method.uploads.Taken(call_->caller().connection, request.Length());
-    absl::Status status = method.authorizer.MayCall(AuthorizationOf(context));
+  UnaryReactor(const Served& served, Context& context, ByteBuffer& request, ByteBuffer& reply)
+      : context_(context), reply_(reply), call_(MakeCall(served, context, true)) {
+    served.uploads.Taken(call_->caller().connection, request.Length());
+    absl::Status status = served.handler.authorizer.MayCall(AuthorizationOf(context));
     if (status.ok()) status = call_->Admit();
     if (!status.ok()) {
       End(status);
@@ -94,16 +138,16 @@ class UnaryReactor final : public grpc::ServerUnaryReactor {
 template <typename Reactor>
 class StreamReactor final : public Reactor, public Stream {
  public:
-  StreamReactor(const Method& method, Context& context, ByteBuffer* only_reply)
-      : Stream(MakeCall(method, context, false)),
-        uploads_(method.uploads),
+  StreamReactor(const Served& served, Context& context, ByteBuffer* only_reply)
+      : Stream(MakeCall(served, context, false)),
+        uploads_(served.uploads),
         context_(context),
         only_reply_(only_reply) {}
 
-  static Reactor* Open(const Method& method, Context& context, ByteBuffer* only_reply) {
-    const auto reactor = std::make_shared<StreamReactor>(method, context, only_reply);
+  static Reactor* Open(const Served& served, Context& context, ByteBuffer* only_reply) {
+    const auto reactor = std::make_shared<StreamReactor>(served, context, only_reply);
     reactor->self_ = reactor;
-    reactor->Begin(method.authorizer.MayCall(AuthorizationOf(context)));
+    reactor->Begin(served.handler.authorizer.MayCall(AuthorizationOf(context)));
     return reactor.get();
   }
 
@@ -153,36 +197,24 @@ class StreamReactor final : public Reactor, public Stream {
 
 }  // namespace
 
-bool Deserialize(ByteBuffer& bytes, google::protobuf::Message& message, Call::MayGrow may_grow) {
-  ByteBuffer taken;
-  taken.Swap(&bytes);
-  if (!taken.Valid()) return false;
-  BoundedReader reader(taken, may_grow);
-  return message.ParseFromZeroCopyStream(&reader);
-}
-
-// Replies have no required fields and are kept under 2 GiB, so this cannot fail.
-void Serialize(const google::protobuf::Message& message, ByteBuffer& bytes) {
-  bool owned = false;
-  bytes.Clear();
-  static_cast<void>(
-      grpc::SerializationTraits<google::protobuf::Message>::Serialize(message, &bytes, &owned));
-}
-
-grpc::ServerUnaryReactor* ServeUnary(const Method& method, Context& context,
+grpc::ServerUnaryReactor* ServeUnary(const Served& served, Context& context,
                                      const ByteBuffer& request, ByteBuffer& reply) {
   // gRPC would keep the bytes until the call ends, and does not read them again.
-  return new UnaryReactor(method, context, const_cast<ByteBuffer&>(request), reply);
+  auto& bytes = const_cast<ByteBuffer&>(request);
+  if (served.method.kind == Method::Kind::kAdmin) {
+    return new AdminReactor(served, context, bytes, reply);
+  }
+  return new UnaryReactor(served, context, bytes, reply);
 }
 
-grpc::ServerReadReactor<ByteBuffer>* ServeUpload(const Method& method, Context& context,
+grpc::ServerReadReactor<ByteBuffer>* ServeUpload(const Served& served, Context& context,
                                                  ByteBuffer& reply) {
-  return StreamReactor<grpc::ServerReadReactor<ByteBuffer>>::Open(method, context, &reply);
+  return StreamReactor<grpc::ServerReadReactor<ByteBuffer>>::Open(served, context, &reply);
 }
 
-grpc::ServerBidiReactor<ByteBuffer, ByteBuffer>* ServeStream(const Method& method,
+grpc::ServerBidiReactor<ByteBuffer, ByteBuffer>* ServeStream(const Served& served,
                                                              Context& context) {
-  return StreamReactor<grpc::ServerBidiReactor<ByteBuffer, ByteBuffer>>::Open(method, context,
+  return StreamReactor<grpc::ServerBidiReactor<ByteBuffer, ByteBuffer>>::Open(served, context,
                                                                               nullptr);
 }
 

@@ -5,6 +5,7 @@
 #include "absl/strings/str_cat.h"
 
 namespace understory {
+namespace {
 
 // These handlers are what protoc's plugin would write for each raw callback method.
 using grpc::ByteBuffer;
@@ -13,38 +14,32 @@ using UnaryHandler = grpc::internal::CallbackUnaryHandler<ByteBuffer, ByteBuffer
 using UploadHandler = grpc::internal::CallbackClientStreamingHandler<ByteBuffer, ByteBuffer>;
 using StreamHandler = grpc::internal::CallbackBidiHandler<ByteBuffer, ByteBuffer>;
 
-void Service::Add(std::string_view name, Rpc::RpcType type,
-                  grpc::internal::MethodHandler* handler) {
-  const std::string& path = paths_.emplace_back(absl::StrCat("/", full_name_, "/", name));
-  AddMethod(new grpc::internal::RpcServiceMethod(path.c_str(), type, nullptr));
-  MarkMethodRawCallback(static_cast<int>(paths_.size()) - 1, handler);
+std::pair<Rpc::RpcType, grpc::internal::MethodHandler*> HandlerOf(const Served& served) {
+  if (served.method.kind == Method::Kind::kStream) {
+    return {Rpc::BIDI_STREAMING,
+            new StreamHandler([served](auto* context) { return ServeStream(served, *context); })};
+  }
+  if (served.method.kind == Method::Kind::kUpload) {
+    return {Rpc::CLIENT_STREAMING, new UploadHandler([served](auto* context, auto* reply) {
+              return ServeUpload(served, *context, *reply);
+            })};
+  }
+  return {Rpc::NORMAL_RPC, new UnaryHandler([served](auto* context, auto* request, auto* reply) {
+            return ServeUnary(served, *context, *request, *reply);
+          })};
 }
 
-void Service::AddUnary(std::string_view name, Method::Make make) {
-  const Method method{handler_.env, handler_.authorizer, handler_.uploads, name, make};
-  Add(name, Rpc::NORMAL_RPC, new UnaryHandler([method](auto* context, auto* request, auto* reply) {
-        return ServeUnary(method, *context, *request, *reply);
-      }));
-}
+}  // namespace
 
-void Service::AddUpload(std::string_view name, Method::Make make) {
-  const Method method{handler_.env, handler_.authorizer, handler_.uploads, name, make};
-  Add(name, Rpc::CLIENT_STREAMING, new UploadHandler([method](auto* context, auto* reply) {
-        return ServeUpload(method, *context, *reply);
-      }));
-}
-
-void Service::AddStream(std::string_view name, Method::Make make) {
-  const Method method{handler_.env, handler_.authorizer, handler_.uploads, name, make};
-  Add(name, Rpc::BIDI_STREAMING,
-      new StreamHandler([method](auto* context) { return ServeStream(method, *context); }));
-}
-
-void Service::AddAdmin(const AdminMethod& method) {
-  Add(method.name, Rpc::NORMAL_RPC,
-      new UnaryHandler([this, method](auto* context, auto* request, auto* reply) {
-        return handler_.Handle(method, *context, *request, *reply);
-      }));
+GrpcService::GrpcService(const understory::Service& service, const AdminHandler& handler,
+                         UploadMeter& uploads) {
+  for (const Method& method : service.methods) {
+    const auto [type, reacting] = HandlerOf({method, handler, uploads});
+    const std::string& path =
+        paths_.emplace_back(absl::StrCat("/", service.full_name, "/", method.name));
+    AddMethod(new grpc::internal::RpcServiceMethod(path.c_str(), type, nullptr));
+    MarkMethodRawCallback(static_cast<int>(paths_.size()) - 1, reacting);
+  }
 }
 
 }  // namespace understory

@@ -21,7 +21,7 @@ void LocalCall::Send(std::string_view request) {
   }
   if (request.empty()) return RequestsEnded();
   RequestArrived(std::ssize(request), [&](google::protobuf::Message& message, Call::MayGrow) {
-    return message.ParseFromString(request);
+    return Parsed(message.ParseFromString(request), message);
   });
 }
 

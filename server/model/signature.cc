@@ -104,6 +104,13 @@ absl::StatusOr<Signature> Signature::Of(const Bundle& bundle) {
       .fil = bundle.fil,
       .answer_dims = Squeezed({outputs}),
       .shap_dims = Squeezed({outputs, std::ssize(model.program.contributors()) + 1})};
+  // A bare file is read as a booster, and the bundle of a classifier names its classes.
+  const bool is_classifier =
+      bundle.mlflow ? bundle.mlflow->is_classifier : !bundle.serving.classes().empty();
+  if ((is_classifier || model.facts.objective == "multi:softmax") && !model.facts.classes.empty()) {
+    signature.output = Output::kClass;
+  }
+  signature.mlflow = bundle.mlflow.has_value();
   if (bundle.fil != nullptr) {
     RETURN_IF_ERROR(At(Configure(*bundle.fil, model, outputs, signature), bundle.fil->place));
   }

@@ -1,5 +1,5 @@
-// The tensors by which the Open Inference Protocol knows a model. They are those of Triton's FIL
-// back end, shaped as config.pbtxt says if the model has one.
+// How other servers' protocols see a model. In the Open Inference Protocol its tensors are those of
+// Triton's FIL back end, shaped as config.pbtxt says if the model has one.
 #pragma once
 
 #include <cstdint>
@@ -21,6 +21,9 @@ struct Signature {
   // What output__0 holds.
   enum class Answer : uint8_t { kPredictions, kClass, kBothProbabilities };
 
+  // What stands for a row in {"predictions": [...]}.
+  enum class Output : uint8_t { kPrediction, kClass, kMargin, kScore };
+
   // An error if the bundle's configuration does not fit its model.
   static absl::StatusOr<Signature> Of(const Bundle& bundle);
 
@@ -31,6 +34,9 @@ struct Signature {
   // The shape of one row in a reply.
   std::vector<int64_t> answer_dims;
   std::vector<int64_t> shap_dims;
+
+  Output output = Output::kPrediction;  // What the trained object's own predict gives.
+  bool mlflow = false;                  // The model is a folder that MLflow saved.
 };
 
 }  // namespace understory

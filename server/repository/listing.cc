@@ -64,8 +64,16 @@ bool LooksLikeAnotherVersion(const fs::path& folder, const ModelFolder& model) {
                               IsModelFile));
 }
 
+bool IsModelName(const std::string& name) {
+  return !name.empty() && name == Printable(name) && !absl::StrContains(name, ':');
+}
+
+std::optional<uint32_t> NumberOf(const std::string& folder) {
+  return ModelName::Parse(":" + folder).version;
+}
+
 ModelFolder ListModel(const fs::path& path, const std::string& name) {
-  if (name != Printable(name) || name.find(':') != std::string::npos) {
+  if (!IsModelName(name)) {
     return {.error = Invalid(
                 "a model's name must be printable UTF-8 without a colon; rename its folder")};
   }
@@ -75,7 +83,7 @@ ModelFolder ListModel(const fs::path& path, const std::string& name) {
   model.labels = Fingerprint::OfFile(model.labels_path);
   std::vector<std::string> others;
   for (const std::string& subfolder : *subfolders) {
-    const std::optional<uint32_t> number = ModelName::Parse(":" + subfolder).version;
+    const std::optional<uint32_t> number = NumberOf(subfolder);
     if (!number) {
       others.push_back(subfolder);
       continue;
@@ -118,6 +126,13 @@ Fingerprint Fingerprint::OfFile(const fs::path& path) {
 }
 
 Fingerprint Fingerprint::OfFolder(const fs::path& path) {
+  if (std::error_code ignored; fs::is_regular_file(path, ignored)) {
+    Fingerprint all = OfFile(path);
+    for (const char* own : {"preprocessing.json", "serving.json"}) {
+      all.text += "/" + OfFile(path.parent_path() / own).text;
+    }
+    return all;
+  }
   const absl::StatusOr<std::vector<std::string>> names = NamesIn(path, false);
   if (!names.ok()) return {names.status().ToString()};
   Fingerprint all{OfFile(path.parent_path() / FilConfig::kFileName).text + "/"};
@@ -131,10 +146,47 @@ Fingerprint Fingerprint::OfFolder(const fs::path& path) {
   return all;
 }
 
-absl::StatusOr<Listing> List(const fs::path& root) {
-  ASSIGN_OR_RETURN(const std::vector<std::string> names, NamesIn(root, true));
+Root Root::Of(const fs::path& path, const std::string& name) {
+  std::error_code ignored;
+  const auto inside = [](const fs::path& folder, bool of_folders) {
+    return NamesIn(folder, of_folders).value_or(std::vector<std::string>());
+  };
+  const auto has_versions = [&](const fs::path& folder) {
+    return std::ranges::any_of(inside(folder, true),
+                               [](const std::string& each) { return NumberOf(each).has_value(); });
+  };
+  if (std::ranges::any_of(inside(path, true),
+                          [&](const std::string& each) { return has_versions(path / each); })) {
+    return {path};
+  }
+  const fs::path whole = (fs::absolute(path, ignored) / "").lexically_normal().parent_path();
+  const auto named = [&](const fs::path& folder) {
+    return !name.empty()                    ? name
+           : IsModelName(folder.filename()) ? folder.filename().string()
+                                            : "model";
+  };
+  if (has_versions(path)) return {path, Kind::kModel, named(whole)};
+  const std::vector<std::string> files = inside(path, false);
+  const bool is_bundle =
+      fs::is_regular_file(path, ignored) || std::ranges::any_of(files, IsModelFile) ||
+      std::ranges::count(files, "MLmodel") > 0 || std::ranges::count(files, "xgboost-model") > 0 ||
+      (!files.empty() && inside(path, true).empty());
+  if (!is_bundle) return {path};
+  const std::optional<uint32_t> number = NumberOf(whole.filename());
+  return {whole, Kind::kVersion, named(number ? whole.parent_path() : ""), number.value_or(1)};
+}
+
+absl::StatusOr<Listing> List(const Root& root) {
+  if (root.kind == Root::Kind::kModel) return Listing{{root.name, ListModel(root.path, root.name)}};
+  if (root.kind == Root::Kind::kVersion) {
+    return Listing{
+        {root.name, {.versions = {{root.version, {root.path, Fingerprint::OfFolder(root.path)}}}}}};
+  }
+  ASSIGN_OR_RETURN(const std::vector<std::string> names, NamesIn(root.path, true));
   Listing listing;
-  for (const std::string& name : names) listing[Printable(name)] = ListModel(root / name, name);
+  for (const std::string& name : names) {
+    listing[Printable(name)] = ListModel(root.path / name, name);
+  }
   return listing;
 }
 

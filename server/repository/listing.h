@@ -15,7 +15,8 @@ namespace understory {
 // or removed, even by the swap of a link above them. It is empty if there are no files.
 struct Fingerprint {
   static Fingerprint OfFile(const std::filesystem::path& path);
-  // Covers a version's folder, and the config.pbtxt beside it.
+  // Covers a version's folder and the config.pbtxt beside it, or a model file and our two beside
+  // it.
   static Fingerprint OfFolder(const std::filesystem::path& path);
 
   bool operator==(const Fingerprint&) const = default;
@@ -42,8 +43,27 @@ struct ModelFolder {
 // By the model's name, made printable.
 using Listing = std::map<std::string, ModelFolder, std::less<>>;
 
-// Lists each ROOT/NAME/VERSION/. It leaves out the versions that a config.pbtxt does not serve, and
-// hidden entries, since Kubernetes keeps a volume's contents in "..data".
-absl::StatusOr<Listing> List(const std::filesystem::path& root);
+// What a server was pointed at. That is settled once, so a mount that is later lost changes
+// nothing.
+struct Root {
+  enum class Kind : uint8_t {
+    kRepository,  // NAME/VERSION/ folders.
+    kModel,       // VERSION/ folders.
+    kVersion,     // One bundle's folder, or a model file.
+  };
+
+  // A single model is called `name` or, if that is empty, as its folders suggest: credit/3 is
+  // version 3 of credit, and all else is version 1 of "model".
+  static Root Of(const std::filesystem::path& path, const std::string& name = "");
+
+  std::filesystem::path path;
+  Kind kind = Kind::kRepository;
+  std::string name;
+  uint32_t version = 1;
+};
+
+// It leaves out the versions that a config.pbtxt does not serve, and hidden entries, since
+// Kubernetes keeps a volume's contents in "..data".
+absl::StatusOr<Listing> List(const Root& root);
 
 }  // namespace understory

@@ -214,7 +214,7 @@ bool Loader::Sync(const std::string& name, const ModelFolder& folder, const Mode
     it = entry.versions.erase(it);
   }
   if (exists && folder.versions.empty()) {
-    error.Update(Invalid(Printable((root_ / name).string()),
+    error.Update(Invalid(Printable((root_.path / name).string()),
                          ": it has no numbered folder; put the model file in ", name,
                          "/1/, or remove the folder"));
   }
@@ -244,7 +244,7 @@ absl::Status Loader::Refresh(bool patient) {
   ASSIGN_OR_RETURN(Listing listing, List(root_));
   const auto has_versions = [](const auto& model) { return !model.second.versions.empty(); };
   if (std::ranges::none_of(listing, has_versions) && repository_.CheckReady(false).ok()) {
-    return absl::FailedPreconditionError(Printable(root_.string()) +
+    return absl::FailedPreconditionError(Printable(root_.path.string()) +
                                          " holds no version of any model");
   }
   std::set<std::string> names;

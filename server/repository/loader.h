@@ -47,7 +47,7 @@ class Loader {
     std::function<void()> on_publish = [] {};
   };
 
-  Loader(std::filesystem::path root, Repository& repository, Options options)
+  Loader(Root root, Repository& repository, Options options)
       : root_(std::move(root)), repository_(repository), options_(std::move(options)) {}
 
   // Acts on what the folder holds now. If that cannot be listed, or is empty, nothing changes.
@@ -98,7 +98,7 @@ class Loader {
   void Publish(const std::string& name) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   int64_t MemoryUsed() const;
 
-  const std::filesystem::path root_;
+  const Root root_;
   Repository& repository_;
   const Options options_;
   std::atomic<bool> stopped_ = false;

@@ -48,9 +48,9 @@ class LoaderTest : public ::testing::Test {
   Resources resources_{devices_, std::make_shared<Budget>(1 << 20, "raise it")};
   Repository repository_;
   std::vector<std::string> events_;
-  Loader loader_{folder_.path(), repository_, {resources_, 0, [this](const LoadEvent& event) {
-                                                 Report(event);
-                                               }}};
+  Loader loader_{{folder_.path()}, repository_, {resources_, 0, [this](const LoadEvent& event) {
+                                                   Report(event);
+                                                 }}};
 };
 
 TEST_F(LoaderTest, PollingActsOnlyOnWhatHasSettled) {
@@ -219,7 +219,7 @@ TEST_F(LoaderTest, AVersionMovesToTheGpuWhenMemoryThereIsFreed) {
   };
   Devices devices(
       {.cpu = cpu::OpenDevice(), .gpu = gpu, .gpu_min_rows = 1, .gpu_memory = gpu_memory});
-  Loader loader(folder_.path(), repository_, {{devices}});
+  Loader loader({folder_.path()}, repository_, {{devices}});
   Put("m/1", 10);
   Must(loader.Reload());
   const auto on_cpu = Must(repository_.Pin("m"));

@@ -8,5 +8,6 @@ library(
         "//server/telemetry",
         "@env//:crypto",
         "@env//:grpc",
+        "@env//:ssl",
     ],
 )

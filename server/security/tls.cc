@@ -9,12 +9,14 @@
 #include <grpcpp/security/tls_credentials_options.h>
 #include <openssl/err.h>
 #include <openssl/pem.h>
+#include <openssl/ssl.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include <cerrno>
 #include <utility>
 
+#include "models/base/mutex.h"
 #include "models/base/status.h"
 #include "models/base/text.h"
 #include "server/security/watched_files.h"
@@ -90,7 +92,7 @@ class Rotation {
               for (size_t i = 0; i < contents.size(); ++i) {
                 RETURN_IF_ERROR(copies_[i].Replace(contents[i]));
               }
-              return absl::OkStatus();
+              return RenewContext();
             },
             std::move(log)) {}
 
@@ -110,7 +112,37 @@ class Rotation {
     return credentials_.get();
   }
 
+  std::shared_ptr<SSL_CTX> context() const {
+    const MutexLock lock(mutex_);
+    return context_;
+  }
+
  private:
+  absl::Status RenewContext() {
+    const std::shared_ptr<SSL_CTX> context(SSL_CTX_new(TLS_server_method()), SSL_CTX_free);
+    SSL_CTX* made = context.get();
+    SSL_CTX_set_min_proto_version(made, TLS1_2_VERSION);
+    // No session is resumed, so every client is checked against the current authority.
+    SSL_CTX_set_session_cache_mode(made, SSL_SESS_CACHE_OFF);
+    SSL_CTX_set_options(made, SSL_OP_NO_TICKET | SSL_OP_NO_RENEGOTIATION);
+    SSL_CTX_set_num_tickets(made, 0);
+    const std::string authority = copies_[2].path();
+    if (!authority.empty()) {
+      SSL_CTX_set_verify(made, SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT, nullptr);
+    }
+    if (SSL_CTX_use_certificate_chain_file(made, copies_[0].path().c_str()) != 1 ||
+        SSL_CTX_use_PrivateKey_file(made, copies_[1].path().c_str(), SSL_FILETYPE_PEM) != 1 ||
+        (!authority.empty() && SSL_CTX_load_verify_file(made, authority.c_str()) != 1)) {
+      return Invalid("OpenSSL refuses them: ",
+                     absl::NullSafeStringView(ERR_reason_error_string(ERR_get_error())));
+    }
+    const MutexLock lock(mutex_);
+    context_ = context;
+    return absl::OkStatus();
+  }
+
+  mutable Mutex mutex_;
+  std::shared_ptr<SSL_CTX> context_ ABSL_GUARDED_BY(mutex_);
   MemoryFile copies_[3];  // The certificate, its key, and the clients' authority.
   WatchedFiles files_;
   std::shared_ptr<grpc::ServerCredentials> credentials_;
@@ -118,10 +150,10 @@ class Rotation {
 
 }  // namespace
 
-absl::StatusOr<std::shared_ptr<grpc::ServerCredentials>> OpenTls(const TlsFiles& files, Log log) {
+absl::StatusOr<Tls> OpenTls(const TlsFiles& files, Log log) {
   const auto rotation = std::make_shared<Rotation>(files, std::move(log));
   ASSIGN_OR_RETURN(grpc::ServerCredentials* const credentials, rotation->Open());
-  return std::shared_ptr<grpc::ServerCredentials>(rotation, credentials);
+  return Tls{{rotation, credentials}, [rotation] { return rotation->context(); }};
 }
 
 }  // namespace understory

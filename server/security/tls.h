@@ -2,10 +2,13 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <memory>
 
 #include "absl/status/statusor.h"
 #include "server/telemetry/log.h"
+
+struct ssl_ctx_st;  // NOLINT(readability-identifier-naming): OpenSSL's name.
 
 namespace grpc {
 class ServerCredentials;
@@ -20,8 +23,13 @@ struct TlsFiles {
   std::filesystem::path client_ca;
 };
 
-// New connections get rotated certificates within two seconds, once the key matches. The result
-// must outlive the server that uses it.
-absl::StatusOr<std::shared_ptr<grpc::ServerCredentials>> OpenTls(const TlsFiles& files, Log log);
+// New connections get rotated certificates within two seconds, once the key matches. It must
+// outlive the listeners that use it.
+struct Tls {
+  std::shared_ptr<grpc::ServerCredentials> credentials;          // For gRPC.
+  std::function<std::shared_ptr<ssl_ctx_st>()> current_context;  // For HTTP.
+};
+
+absl::StatusOr<Tls> OpenTls(const TlsFiles& files, Log log);
 
 }  // namespace understory

@@ -1,52 +1,16 @@
 #include "server/telemetry/metrics.h"
 
-#include <exception>
 #include <set>
 
 #include "absl/strings/str_cat.h"
 #include "models/base/mutex.h"
 #include "prometheus/counter.h"
-#include "prometheus/exposer.h"
 #include "prometheus/histogram.h"
 #include "prometheus/registry.h"
+#include "prometheus/text_serializer.h"
 
 namespace understory {
-namespace {
-
-class StateCollector final : public prometheus::Collectable {
- public:
-  explicit StateCollector(std::function<ServerState()> observe) : observe_(std::move(observe)) {}
-
-  std::vector<prometheus::MetricFamily> Collect() const override {
-    prometheus::Registry registry;
-    Publish(observe_(), registry);
-    return registry.Collect();
-  }
-
- private:
-  const std::function<ServerState()> observe_;
-};
-
-class HttpEndpoint final : public Metrics::Endpoint {
- public:
-  HttpEndpoint(const std::string& address, const std::shared_ptr<prometheus::Registry>& registry,
-               std::function<ServerState()> observe)
-      : collector_(std::make_shared<StateCollector>(std::move(observe))),
-        // A connection holds one of the threads until it has sent its request, or has timed out.
-        exposer_(std::vector<std::string>{"listening_ports", address, "num_threads", "16",
-                                          "request_timeout_ms", "1000"}) {
-    exposer_.RegisterCollectable(registry);
-    exposer_.RegisterCollectable(collector_);
-  }
-
-  int port() const override { return exposer_.GetListeningPorts().at(0); }
-
- private:
-  const std::shared_ptr<StateCollector> collector_;
-  prometheus::Exposer exposer_;
-};
-
-}  // namespace
+namespace {}  // namespace
 
 // The first few models that are seen keep their names.
 class ModelLabels {
@@ -118,15 +82,12 @@ Metrics::Metrics() : families_(std::make_unique<Families>()) {
 
 Metrics::~Metrics() = default;
 
-absl::StatusOr<std::unique_ptr<Metrics::Endpoint>> Metrics::Expose(
-    const std::string& address, std::function<ServerState()> observe) {
-  try {
-    return std::make_unique<HttpEndpoint>(address, families_->registry, std::move(observe));
-  } catch (const std::exception&) {
-    return absl::UnavailableError(
-        absl::StrCat("cannot serve metrics on ", address,
-                     "; if the port is in use, choose another with --metrics"));
-  }
+std::string Metrics::Scrape(const ServerState& state) const {
+  prometheus::Registry of_state;
+  Publish(state, of_state);
+  const prometheus::TextSerializer serializer;
+  return serializer.Serialize(families_->registry->Collect()) +
+         serializer.Serialize(of_state.Collect());
 }
 
 void Metrics::RecordCall(const std::string& model, std::string_view method, absl::StatusCode code,

@@ -3,7 +3,6 @@
 
 #include <chrono>
 #include <cstdint>
-#include <functional>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -17,19 +16,11 @@ namespace understory {
 // models that have series of their own is bounded, and the rest go by the name ":other".
 class Metrics {
  public:
-  // Serves /metrics for as long as it lives.
-  class Endpoint {
-   public:
-    virtual ~Endpoint() = default;
-    virtual int port() const = 0;
-  };
-
   Metrics();
   ~Metrics();
 
-  // At HOST:PORT.
-  absl::StatusOr<std::unique_ptr<Endpoint>> Expose(const std::string& address,
-                                                   std::function<ServerState()> observe);
+  // All of them, with the state's, in Prometheus' text format.
+  std::string Scrape(const ServerState& state) const;
 
   // `model` is empty if the call named none that exists.
   void RecordCall(const std::string& model, std::string_view method, absl::StatusCode code,

@@ -6,6 +6,6 @@ library(
     name = "triton",
     deps = [
         "//proto:tensors",
-        "//server/grpc",
+        "//server/api",
     ],
 )

@@ -155,15 +155,14 @@ void AddMethodsNotOffered(Service& service) {
 
 }  // namespace
 
-std::unique_ptr<grpc::Service> MakeTensorService(const AdminHandler& handler,
-                                                 const ServerFacts& facts) {
-  auto service = std::make_unique<Service>("inference.GRPCInferenceService", handler);
-  service->AddUnary("ModelInfer", MakeTensorCall);
-  service->AddStream("ModelStreamInfer", MakeTensorCall);
-  AddServerMethods(facts, *service);
-  AddModelMethods(*service);
-  AddRepositoryMethods(*service);
-  AddMethodsNotOffered(*service);
+Service MakeTensorService(const ServerFacts& facts) {
+  Service service{"inference.GRPCInferenceService",
+                  {{"ModelInfer", Method::Kind::kUnary, MakeTensorCall},
+                   {"ModelStreamInfer", Method::Kind::kStream, MakeTensorCall}}};
+  AddServerMethods(facts, service);
+  AddModelMethods(service);
+  AddRepositoryMethods(service);
+  AddMethodsNotOffered(service);
   return service;
 }
 

@@ -58,3 +58,12 @@ cc_binary(
         "//models/bundle",
     ],
 )
+
+cc_binary(
+    name = "time_http",
+    srcs = [
+        "measure.h",
+        "time_http.cc",
+    ],
+    deps = ["@env//:absl"],
+)

@@ -29,7 +29,7 @@ Result Await(const Start& start) {
 
 absl::Status Send(const std::string& bytes, Call& call) {
   const auto parse = [&](google::protobuf::Message& message, Call::MayGrow /*may_grow*/) {
-    return message.ParseFromString(bytes);
+    return Parsed(message.ParseFromString(bytes), message);
   };
   RETURN_IF_ERROR(
       Await<absl::Status>([&](auto done) { call.Accept(std::ssize(bytes), parse, done); }));

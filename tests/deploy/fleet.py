@@ -28,6 +28,10 @@ class Fleet(contextlib.ExitStack):
     def __init__(self, *flags):
         super().__init__()
         self.flags, self.port, self.metrics_port = flags, free_port(), free_port()
+        self.http_port, self.http_address = (
+            free_port(),
+            f"127.0.0.1:{free_port()}",
+        )  # That is nginx's.
         self.unused = (f"127.0.{random.randrange(1, 255)}.{i}" for i in itertools.count(1))
         self.replicas = {}
         self.listed = []
@@ -37,7 +41,8 @@ class Fleet(contextlib.ExitStack):
         host = next(self.unused)
         address, metrics = f"{host}:{self.port}", f"{host}:{self.metrics_port}"
         command = [BINARIES["cpu"], "serve", "--models", DEMO, "--device=cpu", "--threads=1"]
-        command += [f"--listen={address}", f"--metrics={metrics}", *self.flags]
+        command += [f"--listen={address}", f"--http={host}:{self.http_port}"]
+        command += [f"--metrics={metrics}", *self.flags]
         process = self.enter_context(running(*command, ready=lambda: accepts(address)))
         self.callback(process.kill)
         self.replicas[host] = Server(process, None, address, f"http://{metrics}/metrics")
@@ -67,6 +72,8 @@ class Fleet(contextlib.ExitStack):
             "127.0.0.11:53": self.dns,
             "listen 50051": f"listen {address}",
             "understory:50051": f"understory:{self.port}",
+            "listen 8080": f"listen {self.http_address}",
+            "understory:8080": f"understory:{self.http_port}",
             "worker_processes auto": "worker_processes 2",
         }.items():
             assert shipped in text

@@ -14,6 +14,7 @@ import understory
 from tests.deploy.fleet import RECORD, Fleet, Traffic
 from tests.deploy.programs import running
 from tests.support.binary import BINARIES, EXAMPLES, eventually
+from tests.support.http import call
 
 ROW = pd.DataFrame([RECORD])
 
@@ -131,3 +132,16 @@ def test_a_long_stream_passes_through_nginx(address, people):
         margins = client.explain("census", rows).margin.reshape(400, -1)
         expected = client.predict("census", people).margin.ravel()
     assert abs(margins - expected).max() < 1e-4
+
+
+def test_http_through_nginx_loses_no_call_in_a_rolling_restart(fleet, tmp_path):
+    fleet.behind_nginx(tmp_path)
+
+    def explain():
+        return call(fleet, "/v1/models/census:explain", {"instances": [RECORD]}).status
+
+    eventually(lambda: explain() == 200)
+    with Traffic(explain) as traffic:
+        await_all_in_use(fleet)
+        replace_every_replica(fleet)
+    assert set(traffic.answered) == {200}

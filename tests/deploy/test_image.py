@@ -12,6 +12,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+import xgboost
 
 from tests.deploy.kubernetes import pod_of, render
 from tests.deploy.programs import DEPLOY, output_of, running
@@ -107,3 +108,28 @@ def test_it_serves_as_a_plain_user_on_a_read_only_root(arguments, image):
         assert [json.loads(line)["contributions"] for line in lines] == expected
         server.terminate()
         assert server.wait(30) == 0
+
+
+VERTEX = ["AIP_HTTP_PORT=7080", "AIP_HEALTH_ROUTE=/h", "AIP_PREDICT_ROUTE=/h:predict"]
+
+
+@pytest.mark.parametrize(
+    ("variables", "port", "health", "predict"),
+    [([], 8080, "/ping", "/invocations"), (VERTEX, 7080, "/h", "/h:predict")],
+    ids=["SageMaker", "Vertex AI"],
+)
+def test_it_starts_as_a_platform_starts_it(image, variables, port, health, predict):
+    """The model gives a number for one column, so it cannot be mistaken for the demo."""
+    folder = Path(image.root, "opt/ml/model")
+    folder.mkdir(parents=True)
+    xgboost.train({}, xgboost.DMatrix([[0], [1]], [7, 7]), 1).save_model(folder / "model.json")
+    confined = ["unshare", "--mount", "--net", "sh", "-euc", CONFINE, "confine", image.root]
+    confined += [image.config["User"], *image.config["Env"], *variables]
+    with running(*confined, *image.config["Entrypoint"], "serve", ready=lambda: True) as server:
+        eventually(lambda: Path(f"/proc/{server.pid}/comm").read_text() == "understory\n")
+        curl = ["nsenter", f"--target={server.pid}", "--net", "curl", "--fail", "--noproxy", "*"]
+        url = f"127.0.0.1:{port}"
+        eventually(lambda: subprocess.run([*curl, url + health], check=False).returncode == 0)
+        reply = output_of(*curl, url + predict, "--json", '{"instances": [[1]]}')
+    shutil.rmtree(folder.parent)
+    assert json.loads(reply) == {"predictions": [7]}

@@ -8,6 +8,7 @@ import copy
 import json
 import os
 import re
+import shutil
 import signal
 
 import grpc
@@ -18,7 +19,8 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from tests.deploy.kubernetes import MANIFESTS, api_server, only, pod_of, render
 from tests.deploy.programs import output_of, program
-from tests.support.binary import DEMO, EXAMPLES, eventually, output, refusal, serve
+from tests.support.binary import CENSUS, DEMO, EXAMPLES, eventually, output, refusal, serve
+from tests.support.http import call
 
 FOLDERS = ["base", *sorted(f"overlays/{path.name}" for path in MANIFESTS.glob("overlays/*"))]
 OPERATOR_CRDS = os.environ.get("UNDERSTORY_OPERATOR_CRDS")
@@ -108,7 +110,7 @@ def test_selectors_and_ports_lead_to_the_pods(folder):
         assert selects(policy["podSelector"]["matchLabels"], pod)
         opened |= {port["port"] for rule in policy.get("ingress", []) for port in rule["ports"]}
     monitors = [item["spec"] for item in objects if item["kind"] == "ServiceMonitor"]
-    assert opened == ({"grpc", "metrics"} if monitors else {"grpc"})
+    assert opened == {"grpc", "http"} | ({"metrics"} if monitors else set())
     for monitor in monitors:
         (scraped,) = [s for s in services if selects(monitor["selector"]["matchLabels"], s)]
         assert monitor["endpoints"][0]["port"] in {p["name"] for p in scraped["spec"]["ports"]}
@@ -155,10 +157,35 @@ def test_the_base_serves_the_demo_and_stops_within_its_grace():
     assert int(flags["--linger"]) + int(flags["--drain"]) < pod["terminationGracePeriodSeconds"]
     with serve_as(container, {}) as server:
         assert probes_passed(container, server) == {"startup", "readiness", "liveness"}
+        assert call(server, "/v1/models").ok == {"models": ["census"]}
         server.process.terminate()
         eventually(lambda: probes_passed(container, server) == {"liveness"})
         assert "baseline" in output("explain", "census", EXAMPLES, "--server", server.address)
         server.process.wait(pod["terminationGracePeriodSeconds"])
+
+
+def test_kserves_runtime_serves_what_is_mounted_under_the_services_name(tmp_path):
+    runtime = yaml.safe_load((MANIFESTS.parent / "kserve/serving-runtime.yaml").read_text())
+    (container,) = runtime["spec"]["containers"]
+    shutil.copytree(CENSUS, tmp_path / "models")
+    here = {"/mnt/models": tmp_path / "models", "{{.Name}}": "credit"}
+    flags = flags_of(container)
+    probe = container["readinessProbe"]["httpGet"]
+    assert flags["--http"] == f"0.0.0.0:{probe['port']}"
+    arguments = [
+        word for flag, value in flags.items() for word in (flag, here.get(value, "127.0.0.1:0"))
+    ]
+    with serve(*arguments[1:]) as server:
+        assert call(server, probe["path"]).status == 200
+        instances = [json.loads(line) for line in EXAMPLES.read_text().splitlines()]
+        assert (
+            len(
+                call(server, "/v1/models/credit:explain", {"instances": instances}).ok[
+                    "explanations"
+                ]
+            )
+            == 2
+        )
 
 
 def test_with_tls_and_tokens_the_probes_still_pass(tmp_path):
@@ -172,10 +199,10 @@ def test_with_tls_and_tokens_the_probes_still_pass(tmp_path):
     (tmp_path / "admin-tokens").write_text("admin\n")
     with serve_as(container, {"models": DEMO, "tls": tmp_path, "tokens": tmp_path}) as server:
         assert probes_passed(container, server) == {"startup", "readiness", "liveness"}
-        call = ["predict", "census", EXAMPLES, "--server", server.address]
-        call += ["--tls-ca", tmp_path / "ca.pem", "--format", "jsonl"]
-        assert "token" in refusal(*call)
-        rows = output(*call, "--token-file", tmp_path / "tokens").splitlines()
+        command = ["predict", "census", EXAMPLES, "--server", server.address]
+        command += ["--tls-ca", tmp_path / "ca.pem", "--format", "jsonl"]
+        assert "token" in refusal(*command)
+        rows = output(*command, "--token-file", tmp_path / "tokens").splitlines()
         assert [len(json.loads(row)["margin"]) for row in rows] == [1, 1]
         server.process.send_signal(signal.SIGINT)  # Ctrl-C skips the lingering.
         server.process.wait(30)

@@ -18,3 +18,8 @@ fuzzer(
         "//proto:api",
     ],
 )
+
+fuzzer(
+    name = "http_fuzzer",
+    deps = ["//server/http"],
+)

@@ -129,8 +129,55 @@ def seed_batch(folder: Path) -> None:
         (folder / str(i)).write_bytes(request.SerializeToString())
 
 
+def seed_http(folder: Path) -> None:
+    """Each in the form that http_fuzzer.cc takes."""
+    examples = Path(__file__).parents[2] / "models/demo/examples.jsonl"
+    records = [json.loads(line) for line in examples.read_text().splitlines()]
+    table = pd.DataFrame(records)
+    own, invoke = "/understory/v1/models/census", "/invocations?model=census\ncontent-type: "
+    options = {"background": {"records": records, "weights": [1, 2.5]}, "unit": "UNIT_PREDICTION"}
+    tensors = [
+        {
+            "name": name,
+            "shape": [2, 1],
+            "datatype": "BYTES" if isinstance(cell, str) else "FP64",
+            "data": [[cell], [None]],
+        }
+        for name, cell in records[0].items()
+    ]
+    matrix = {"name": "x", "shape": [1, 14], "datatype": "UINT8"}
+    raw = json.dumps({"inputs": [matrix | {"parameters": {"binary_data_size": 14}}]})
+    requests = [
+        (f"{own}:explain", {"records": records, "options": options, "reasons": {"count": 2}}),
+        (f"{own}:transform", {"batch": {"rows": 1, "columns": [{"text": {"values": "AA=="}}]}}),
+        (f"{own}%3A1\nhost: [::1]:1\norigin: null", {}),
+        ("/v1/models/census:explain", {"inputs": table.to_dict("list"), "params": {"reasons": 1}}),
+        ("/v1/models/census:predict", {"instances": records, "parameters": {"output": "class"}}),
+        (f"{invoke}application/json", {"dataframe_split": table.to_dict("split")}),
+        (
+            f"{invoke}application/json",
+            {"dataframe_records": records, "params": {"explain": {"sparse": True}}},
+        ),
+        (f"{invoke}text/csv; header=present; charset=latin1\naccept: text/csv", table.to_csv()),
+        (f'{invoke}text/libsvm\nx-amzn-sagemaker-custom-attributes: {{"explain": true}}', "0 1:2"),
+        (f"{invoke}application/jsonlines", examples.read_text()),
+        ("/v2/models/census/infer", {"inputs": tensors, "outputs": [{"name": "treeshap_output"}]}),
+        (
+            "/v2/models/census/versions/1/infer",
+            {"id": "a", "inputs": [matrix | {"data": [1] * 14}]},
+        ),
+        (f"/v2/models/census/infer\ninference-header-content-length: {len(raw)}", raw + "\1" * 14),
+        ("/v2/repository/models/census/load", {"parameters": {"config": "{}"}}),
+    ]
+    for i, (head, body) in enumerate(requests):
+        (folder / str(i)).write_text(
+            f"{head}\n\n{body if isinstance(body, str) else json.dumps(body)}"
+        )
+
+
 SEEDERS = {
     "batch": seed_batch,
+    "http": seed_http,
     "xgboost": seed_xgboost,
     "lightgbm": seed_lightgbm,
     "catboost": seed_catboost,

@@ -67,6 +67,7 @@ class Server:
     address: str = ""
     metrics_url: str = ""
     health_address: str = ""
+    http_address: str = ""
 
     @property
     def log(self):
@@ -85,7 +86,7 @@ class Server:
 
 
 @contextlib.contextmanager
-def serve(models, *arguments, device="cpu"):
+def serve(models, *arguments, device="cpu", environment=None):
     """Serves on free loopback ports, and expects a clean exit on SIGTERM."""
     arguments = [*map(str, arguments)]
     usual = {
@@ -96,8 +97,11 @@ def serve(models, *arguments, device="cpu"):
     }
     for flag, value in usual.items():
         arguments += [] if flag in arguments else [flag, value]
-    command = [BINARIES[device], "serve", "--models", models, *arguments]
-    with tempfile.NamedTemporaryFile() as log, subprocess.Popen(command, stderr=log) as process:
+    command = [BINARIES[device], "serve", *(["--models", models] if models else []), *arguments]
+    with (
+        tempfile.NamedTemporaryFile() as log,
+        subprocess.Popen(command, stderr=log, env=os.environ | (environment or {})) as process,
+    ):
         try:
             server = Server(process, Path(log.name))
             eventually(lambda: server.events("serving") or process.poll() is not None)
@@ -105,6 +109,7 @@ def serve(models, *arguments, device="cpu"):
             [ready] = server.events("serving")
             server.address, server.metrics_url = ready["listen"], ready["metrics"]
             server.health_address = ready.get("health", "")
+            server.http_address = ready.get("http", "")
             yield server
             process.terminate()
             assert process.wait(30) == 0, server.log

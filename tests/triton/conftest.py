@@ -8,7 +8,8 @@ from sklearn import ensemble
 
 pytest.register_assert_rewrite("tests.support.binary")
 
-from tests.support.binary import BINARIES, CENSUS, serve  # noqa: E402
+from tests.support.binary import BINARIES, CENSUS  # noqa: E402
+from tests.support.http import serve_http  # noqa: E402
 from tests.triton.fil import BINARY, CLASSES, ROWS, SCORE, config, place  # noqa: E402
 
 
@@ -71,7 +72,7 @@ def repository(tmp_path_factory, trained):
 
 @pytest.fixture(scope="session", params=BINARIES)
 def server(request, repository):
-    with serve(repository, device=request.param) as running:
+    with serve_http(repository, device=request.param) as running:
         assert not running.events("model_failed")
         yield running
 

@@ -1,6 +1,6 @@
 """Calls ADDRESS through KServe's SDK, whose messages cannot share a process with tritonclient's.
 
-Reads {"rows": matrix, "records": [...]} and prints the answers as JSON.
+Reads {"rows": matrix, "records": [...]} and prints the answers as JSON. A URL means REST.
 """
 
 import asyncio
@@ -8,7 +8,7 @@ import json
 import sys
 
 import numpy as np
-from kserve import InferenceGRPCClient, InferInput, InferRequest
+from kserve import InferenceGRPCClient, InferenceRESTClient, InferInput, InferRequest, RESTConfig
 
 
 def tensor(name, values, datatype, raw):
@@ -17,13 +17,27 @@ def tensor(name, values, datatype, raw):
     return made
 
 
+async def call_v1(url, sent, found):
+    async with InferenceRESTClient(RESTConfig(protocol="v1")) as client:
+        body = {"instances": sent["rows"]}
+        found["health"] += [
+            await client.is_server_live(url),
+            await client.is_model_ready(url, "bare"),
+        ]
+        found["bare"].append((await client.infer(url, body, "bare"))["predictions"])
+        found["baselines"] = [
+            each["baseline"] for each in (await client.explain(url, "bare", body))["explanations"]
+        ]
+
+
 async def call(address, sent):
-    client = InferenceGRPCClient(address)
+    url = [address] if address.startswith("http") else []
+    client = InferenceRESTClient(RESTConfig(protocol="v2")) if url else InferenceGRPCClient(address)
     found = {
         "health": [
-            await client.is_server_live(),
-            await client.is_server_ready(),
-            await client.is_model_ready("bare"),
+            await client.is_server_live(*url),
+            await client.is_server_ready(*url),
+            await client.is_model_ready(*url, "bare"),
         ]
     }
     for raw in (True, False):
@@ -37,9 +51,13 @@ async def call(address, sent):
                 columns.append(tensor(name, np.array(cells, float), "FP64", raw))
         matrix = tensor("input-0", np.array(sent["rows"], np.float32), "FP32", raw)
         for model, inputs in [("bare", [matrix]), ("census", columns)]:
-            reply = await client.infer(InferRequest(model, inputs, request_id="one"))
+            reply = await client.infer(
+                *url, InferRequest(model, inputs, request_id="one"), *[model] * len(url)
+            )
             found.setdefault(model, []).append(reply.outputs[0].as_numpy().tolist())
     await client.close()
+    if url:
+        await call_v1(address, sent, found)
     return found
 
 

@@ -8,7 +8,6 @@ package_group(
         "//server",
         "//server/grpc",
         "//server/security",
-        "//server/triton",
         "//tests/...",
     ],
 )
@@ -75,6 +74,7 @@ package_group(
     packages = [
         "//",
         "//client/...",
+        "//server/http",
         "//tests/...",
     ],
 )

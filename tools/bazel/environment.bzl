@@ -17,6 +17,7 @@ _LIBRARIES = {
         "absl_str_format",
         "absl_time",
     ]),
+    "boost": _library(["boost"], deps = ["ssl"], visibility = "@//server/http:__pkg__"),
     "cli11": _library(["CLI"]),
     "crypto": _library(["openssl"], links = ["-lcrypto"]),
     "fast_float": _library(["fast_float"]),
@@ -31,10 +32,12 @@ _LIBRARIES = {
     "highway": _library(["hwy"], links = ["-lhwy_contrib", "-lhwy"], visibility = _ACCELERATORS),
     "indicators": _library(["indicators"]),
     "nlohmann_json": _library(["nlohmann"]),
-    "prometheus": _library(["prometheus"], links = ["-lprometheus-cpp-pull", "-lprometheus-cpp-core"]),
+    "prometheus": _library(["prometheus"], links = ["-lprometheus-cpp-core"]),
     "protobuf": _library(["google", "utf8_range.h", "utf8_validity.h"], packages = ["protobuf"], deps = ["absl"]),
     "python": _library(["python3.12"]),
     "rapidjson": _library(["rapidjson"]),
+    "ssl": _library([], links = ["-lssl"], deps = ["crypto"]),
+    "yaml": _library(["yaml-cpp"], links = ["-lyaml-cpp"]),
     "zlib": _library(["zlib.h", "zconf.h"], links = ["-lz"]),
 }
 

@@ -6,7 +6,7 @@ set -euo pipefail
 address() { if (: <"/dev/tcp/127.0.0.1/$1") 2>/dev/null; then echo 127.0.0.1:0; else echo "127.0.0.1:$1"; fi; }
 
 exec {log}< <(exec bazel-bin/understory serve --models models/demo/repository --log-format text --linger 0 \
-  --listen "$(address 50051)" --metrics "$(address 9464)" 2>&1)
+  --listen "$(address 50051)" --http "$(address 8080)" --metrics "$(address 9464)" 2>&1)
 server=$!
 trap 'kill "$server" 2>/dev/null || true' EXIT
 trap 'exit 0' INT TERM
@@ -14,7 +14,9 @@ trap 'exit 0' INT TERM
 listening=
 while [[ -z $listening ]] && read -r line <&"$log"; do
   echo "$line" >&2
-  if [[ $line =~ serving\ on\ ([^,]+), ]]; then listening=${BASH_REMATCH[1]}; fi
+  if [[ $line =~ serving\ on\ ([^,]+),\ and\ HTTP\ on\ ([^,]+), ]]; then
+    listening=${BASH_REMATCH[1]} http=${BASH_REMATCH[2]}
+  fi
 done
 [[ -n $listening ]] || exit 1
 
@@ -22,7 +24,9 @@ echo
 head -n 1 models/demo/examples.jsonl | bazel-bin/understory explain census - --server "$listening"
 cat <<TEXT
 
-Send the next row from another terminal:
+Send the next row from another terminal, over HTTP or gRPC:
+
+curl $http/understory/v1/models/census:explain -d '{"records":[$(tail -n 1 models/demo/examples.jsonl)]}'
 
 $(printf %q "$(command -v grpcurl)") -plaintext -d '{"model":"census","records":[$(tail -n 1 models/demo/examples.jsonl)]}' $listening understory.v1.InferenceService/Explain
 

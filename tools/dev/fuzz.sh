@@ -6,7 +6,7 @@ run_fuzzer() {
   local what=${1:-} seconds=${2:-600} target clang work
   case $what in
     xgboost | lightgbm | catboost | treelite) target=model_fuzzer ;;
-    batch) target=batch_fuzzer ;;
+    batch | http) target=${what}_fuzzer ;;
     *) usage >&2 && exit 2 ;;
   esac
   use_python

@@ -57,6 +57,7 @@ spec:
             - serve
             - --models=/models
             - --listen=0.0.0.0:50051
+            - --http=0.0.0.0:8080
             - --health=0.0.0.0:50052
             - --metrics=0.0.0.0:9464
             - --linger=5
@@ -68,6 +69,8 @@ spec:
           ports:
             - name: grpc
               containerPort: 50051
+            - name: http
+              containerPort: 8080
             - name: health
               containerPort: 50052
             - name: metrics

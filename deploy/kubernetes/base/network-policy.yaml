@@ -17,3 +17,4 @@ spec:
               understory-client: "true"
       ports:
         - port: grpc
+        - port: http

@@ -11,6 +11,9 @@ spec:
       port: 50051
       targetPort: grpc
       appProtocol: grpc
+    - name: http
+      port: 8080
+      targetPort: http
 ---
 # The address of every ready pod, for clients and proxies that balance each call.
 apiVersion: v1
@@ -28,6 +31,9 @@ spec:
       port: 50051
       targetPort: grpc
       appProtocol: grpc
+    - name: http
+      port: 8080
+      targetPort: http
     - name: metrics
       port: 9464
       targetPort: metrics

@@ -1,9 +1,9 @@
-#include "client/cli/data_text.h"
+#include "client/files/data_text.h"
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 
-namespace understory::cli {
+namespace understory {
 
 std::string PlainText(const google::protobuf::Value& value) {
   if (value.has_bool_value()) return value.bool_value() ? "true" : "false";
@@ -30,4 +30,4 @@ std::string CsvCell(std::string_view text) {
   return absl::StrCat("\"", absl::StrReplaceAll(cell, {{"\"", "\"\""}}), "\"");
 }
 
-}  // namespace understory::cli
+}  // namespace understory

@@ -1,6 +1,6 @@
 // The methods of understory.v1's three services.
 #include "models/base/status.h"
-#include "server/grpc/service.h"
+#include "server/api/admin_handler.h"
 
 namespace understory {
 namespace {
@@ -35,24 +35,19 @@ auto Changing(absl::Status (Loader::*change)(std::string_view)) {
 
 }  // namespace
 
-std::vector<std::unique_ptr<grpc::Service>> MakeServices(const AdminHandler& handler) {
-  std::vector<std::unique_ptr<grpc::Service>> services;
-  const auto add = [&](std::string_view name) -> Service& {
-    return static_cast<Service&>(*services.emplace_back(std::make_unique<Service>(name, handler)));
-  };
-  Service& inference = add("understory.v1.InferenceService");
-  inference.AddUnary("Predict", MakePredictCall);
-  inference.AddUnary("Explain", MakeExplainCall);
-  inference.AddStream("PredictStream", MakePredictCall);
-  inference.AddStream("ExplainStream", MakeExplainCall);
-  inference.AddUpload("Summarize", MakeSummarizeCall);
-
-  Service& training = add("understory.v1.PreprocessingService");
-  training.AddUpload("Fit", MakeFitCall);
-  training.AddUnary("Transform", MakeTransformCall);
-  training.AddStream("TransformStream", MakeTransformCall);
-
-  Service& models = add("understory.v1.ModelService");
+std::vector<Service> MakeServices() {
+  using enum Method::Kind;
+  const Service inference{"understory.v1.InferenceService",
+                          {{"Predict", kUnary, MakePredictCall},
+                           {"Explain", kUnary, MakeExplainCall},
+                           {"PredictStream", kStream, MakePredictCall},
+                           {"ExplainStream", kStream, MakeExplainCall},
+                           {"Summarize", kUpload, MakeSummarizeCall}}};
+  const Service training{"understory.v1.PreprocessingService",
+                         {{"Fit", kUpload, MakeFitCall},
+                          {"Transform", kUnary, MakeTransformCall},
+                          {"TransformStream", kStream, MakeTransformCall}}};
+  Service models{"understory.v1.ModelService"};
   models.AddAdmin<v1::ListModelsRequest, v1::ListModelsResponse>("ListModels", Access::kCaller,
                                                                  ListModels);
   models.AddAdmin<v1::GetModelRequest, v1::GetModelResponse>("GetModel", Access::kCaller, GetModel);
@@ -60,7 +55,7 @@ std::vector<std::unique_ptr<grpc::Service>> MakeServices(const AdminHandler& han
                                                                Changing(&Loader::Load));
   models.AddAdmin<v1::UnloadModelRequest, v1::UnloadModelResponse>("UnloadModel", Access::kAdmin,
                                                                    Changing(&Loader::Unload));
-  return services;
+  return {inference, training, models};
 }
 
 }  // namespace understory

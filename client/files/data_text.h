@@ -9,7 +9,7 @@
 #include "google/protobuf/struct.pb.h"
 #include "models/base/text.h"
 
-namespace understory::cli {
+namespace understory {
 
 // JSON has no infinity, so one is written as 1e999, which overflows to it. NaN becomes null.
 template <typename T>
@@ -36,4 +36,4 @@ std::string PlainText(const google::protobuf::Value& value);
 // Escapes text for CSV. An apostrophe goes before anything a spreadsheet would run as a formula.
 std::string CsvCell(std::string_view text);
 
-}  // namespace understory::cli
+}  // namespace understory

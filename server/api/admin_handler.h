@@ -1,21 +1,19 @@
-// Handles the RPCs that bring no rows, such as those that list, describe, load and unload models.
+// Handles the calls that bring no rows, such as those that list, describe, load and unload models.
 // It checks the caller, parses the request, has it answered, and records the outcome.
 #pragma once
 
-#include <grpcpp/support/server_callback.h>
-
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string_view>
 
-#include "server/calls/environment.h"
-#include "server/grpc/upload_meter.h"
+#include "server/api/service.h"
 #include "server/repository/loader.h"
 #include "server/security/authorizer.h"
 
 namespace understory {
 
-// What the code that answers one such RPC can use.
+// What the code that answers one such call can use.
 class AdminCall {
  public:
   AdminCall(const CallEnvironment& env, Loader* loader) : env(env), loader_(loader) {}
@@ -34,31 +32,31 @@ class AdminCall {
   std::shared_ptr<const ServedModel> pinned_;
 };
 
-enum class Access : uint8_t {
-  kProbe,   // For anyone, and not recorded.
-  kCaller,  // For those who may call.
-  kAdmin,   // For those who may manage models. It is answered on the managing thread.
+struct AdminRequest {
+  std::string_view authorization;
+  Caller caller;
+  int64_t bytes = 0;
+  std::function<absl::Status(google::protobuf::Message&, Call::MayGrow)> parse;
+  std::function<bool()> is_cancelled;
 };
 
-struct AdminMethod {
-  using Message = google::protobuf::Message;
-
-  std::string_view name;  // A literal.
-  Access access;
-  const Message& request_type;
-  const Message& reply_type;
-  std::function<absl::Status(AdminCall&, const Message& request, Message& reply)> answer;
+// Keep the tickets until the caller has taken the reply.
+struct AdminReply {
+  std::unique_ptr<google::protobuf::Message> message;
+  std::optional<Admission::Ticket> open;  // If it waited for the managing thread, or is large.
+  Admission::Ticket bytes;
 };
 
 // Safe to use concurrently.
 struct AdminHandler {
-  // The method must outlive the call.
-  grpc::ServerUnaryReactor* Handle(const AdminMethod& method, grpc::CallbackServerContext& context,
-                                   const grpc::ByteBuffer& request, grpc::ByteBuffer& reply) const;
+  using Done = absl::AnyInvocable<void(absl::StatusOr<AdminReply>) &&>;
+
+  absl::Status Allows(Access access, std::string_view authorization) const;
+  // The method must outlive the call. `done` runs at once, or on the managing thread.
+  void Handle(const Method& method, AdminRequest request, Done done) const;
 
   const CallEnvironment& env;
   const Authorizer& authorizer;
-  UploadMeter& uploads;
   Loader* loader;  // Null if the server has no folder of models.
   TaskThread& managing;
 };

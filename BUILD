@@ -31,8 +31,16 @@ config_setting(
     define_values = {"cuda_architectures": "none"},
 )
 
+# The program loads this from its own folder, and only to read or write Parquet or Arrow.
+cc_binary(
+    name = "understory_arrow.so",
+    linkshared = True,
+    deps = ["//client/arrow"],
+)
+
 cc_binary(
     name = "understory",
+    data = [":understory_arrow.so"],
     deps = [":main"] + select({
         ":without_cuda": ["//kernels/cuda:left_out"],
         "//conditions:default": ["//kernels/cuda"],

@@ -28,6 +28,8 @@ dependencies:
   - indicators=2.3
   - zlib=1.3
   - yaml-cpp=0.8
+  - libparquet=24.0.0
+  - libarrow=24.0.0=*cpu
   - gtest=1.18.0
   # Lint
   - clang-tools=22.1.0

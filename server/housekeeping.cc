@@ -17,6 +17,11 @@ void TuneAllocator() {
   rlimit data = {};
   if (getrlimit(RLIMIT_DATA, &data) == 0 && data.rlim_cur != RLIM_INFINITY) mallopt(M_ARENA_MAX, 1);
 }
+
+void KeepFreedMemory() {
+  mallopt(M_MMAP_THRESHOLD, 32 << 20);
+  mallopt(M_TRIM_THRESHOLD, 64 << 20);
+}
 // NOLINTEND(concurrency-mt-unsafe)
 
 void AllowMoreFiles() {

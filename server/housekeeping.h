@@ -11,6 +11,9 @@ namespace understory {
 // Has the process's allocator give freed memory back. Call it before starting the server's threads.
 void TuneAllocator();
 
+// The opposite, for a command, whose every batch would otherwise fault the same pages in again.
+void KeepFreedMemory();
+
 // Raises the limit on open files as far as it may, since the usual 1,024 is less than the ports can
 // use.
 void AllowMoreFiles();

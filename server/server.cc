@@ -349,6 +349,8 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(const ServerOptions& optio
     setup.log({Level::kInfo, "memory", plan.ToString()});
     TuneAllocator();
     AllowMoreFiles();
+  } else {
+    KeepFreedMemory();
   }
   const MemoryBudgets budgets{plan};
   ASSIGN_OR_RETURN(Devices::Options devices, FindDevices(options, setup, threads, budgets));

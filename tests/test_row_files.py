@@ -165,7 +165,7 @@ def test_files_that_cannot_be_read(people):
         clean(people.assign(x=1)).replace(",x\n", ",age\n"): 'column "age" appears twice',
         gzip.compress(clean(people).encode())[:-20]: "gzip data is truncated",
         b"\1\0\0\0": "it is not text",
-        people.to_parquet(): "it is a Parquet file",
+        gzip.compress(people.to_parquet()): "it is a Parquet file, which is read only by its path",
         zipped("rows.csv"): "it is a zip archive",
         zipped("[Content_Types].xml", "xl/workbook.xml"): "it is an Excel workbook",
         people.to_json(orient="records")[:-1]: "its array is never closed",

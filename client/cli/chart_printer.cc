@@ -16,14 +16,13 @@ namespace {
 
 class ChartPrinter final : public Printer {
  public:
-  ChartPrinter(const Report& report, int top, Terminal terminal)
-      : report_(report), model_(report.model), top_(top), terminal_(terminal) {}
+  ChartPrinter(const Report& report, Append append, int top, Terminal terminal)
+      : Printer(report, std::move(append)), model_(report.model), top_(top), terminal_(terminal) {}
 
   void Print(const Answer& answer, std::string& out) const override {
     if (!answer.is_first) out += '\n';
-    if (answer.rejected()) {
-      return absl::StrAppend(&out, "Row ", answer.row + 1, ": ", ProblemsText(answer.problems),
-                             "\n");
+    if (answer.rejected) {
+      return absl::StrAppend(&out, RowName(answer), ": ", ProblemsText(answer.problems), "\n");
     }
     const std::vector<int> outputs = OutputsToShow(answer);
     for (const int output : outputs) {
@@ -31,7 +30,7 @@ class ChartPrinter final : public Printer {
       absl::StrAppend(&out, terminal_.Paint("1", terminal_.Wrap(Headline(answer, output), 0)),
                       "\n");
       if (answer.reasons != nullptr) {
-        ListReasons(*answer.reasons, out);
+        ListReasons(*answer.reasons, answer.place, out);
       } else {
         DrawWaterfall(answer, output, out);
         DrawPairs(answer, output, out);
@@ -46,6 +45,10 @@ class ChartPrinter final : public Printer {
  private:
   bool in_factors() const { return report_.unit == v1::UNIT_FACTOR; }
 
+  std::string RowName(const Answer& answer) const {
+    return absl::StrCat("Row ", answer.row + 1, KeptWords(answer));
+  }
+
   // A classifier gets one chart, for its predicted class, unless --pair-outputs selects others.
   std::vector<int> OutputsToShow(const Answer& answer) const {
     const int count = answer.margin.size();
@@ -54,8 +57,8 @@ class ChartPrinter final : public Printer {
     }
     if (answer.predicted_class >= 0) return {count == 1 ? 0 : answer.predicted_class};
     if (answer.reasons != nullptr) {
-      return {static_cast<int>(
-          std::clamp<int64_t>(ParseInteger(answer.reasons->outcome()).value_or(0), 0, count - 1))};
+      return {static_cast<int>(std::clamp<int64_t>(
+          ParseInteger(answer.reasons->Outcome(answer.place)).value_or(0), 0, count - 1))};
     }
     std::vector<int> all(count);
     std::iota(all.begin(), all.end(), 0);
@@ -66,11 +69,11 @@ class ChartPrinter final : public Printer {
     const double prediction = answer.prediction[output];
     const bool several = answer.margin.size() > 1;
     if (answer.predicted_class < 0) {
-      return absl::StrFormat("Row %d%s: %.6g", answer.row + 1,
+      return absl::StrFormat("%s%s: %.6g", RowName(answer),
                              several ? absl::StrCat(", output ", output) : "", prediction);
     }
     std::string line = absl::StrCat(
-        "Row ", answer.row + 1, ": ", several && output != answer.predicted_class ? "not " : "",
+        RowName(answer), ": ", several && output != answer.predicted_class ? "not " : "",
         Printable(model_.classes(several ? output : answer.predicted_class)));
     if (model_.probabilities()) {
       absl::StrAppendFormat(&line, ", probability %.3f",
@@ -125,33 +128,34 @@ class ChartPrinter final : public Printer {
     DrawChart(bars, terminal_, out);
   }
 
-  void ListReasons(const v1::Reasons& reasons, std::string& out) const {
+  void ListReasons(const ReasonsView& reasons, int64_t row, std::string& out) const {
     std::vector<Bar> bars;
-    for (const v1::Reason& reason : reasons.reasons()) {
-      bars.push_back(
-          {reason.name(), ValuesText(reason), 0, OnAxis(report_.unit, reason.contribution())});
+    for (const ReasonsView::Reason& reason : reasons.Of(row)) {
+      std::string cells;
+      reasons.AppendCells(reason, cells);
+      bars.push_back({reason.heading->name(), cells, 0, OnAxis(report_.unit, reason.contribution)});
     }
     std::string chart;
     DrawChart(bars, terminal_, chart, in_factors());
     // The code and text that the bundle gives a reason go under its bar.
     size_t start = 0;
-    for (const v1::Reason& reason : reasons.reasons()) {
+    for (const ReasonsView::Reason& reason : reasons.Of(row)) {
       const size_t end = chart.find('\n', start) + 1;
       out += chart.substr(start, end - start);
       start = end;
-      const bool both = !reason.code().empty() && !reason.text().empty();
-      out += terminal_.Wrap(Printable(absl::StrCat(reason.code(), both ? ": " : "", reason.text())),
-                            4);
+      const bool both = !reason.heading->code().empty() && !reason.heading->text().empty();
+      out += terminal_.Wrap(
+          Printable(absl::StrCat(reason.heading->code(), both ? ": " : "", reason.heading->text())),
+          4);
     }
     out += bars.empty() ? "  no reasons\n"
            : model_.classes().empty()
                ? ""
-               : "\n" + terminal_.Wrap("+ is toward " + Printable(reasons.outcome()), 2);
-    if (reasons.withheld().empty()) return;
-    out += terminal_.Wrap("withheld: " + Printable(absl::StrJoin(reasons.withheld(), ", ")), 2);
+               : "\n" + terminal_.Wrap("+ is toward " + Printable(reasons.Outcome(row)), 2);
+    if (reasons.Withheld(row).empty()) return;
+    out += terminal_.Wrap("withheld: " + Printable(absl::StrJoin(reasons.Withheld(row), ", ")), 2);
   }
 
-  const Report& report_;
   const v1::Model& model_;
   const int top_;
   const Terminal terminal_;
@@ -159,8 +163,9 @@ class ChartPrinter final : public Printer {
 
 }  // namespace
 
-std::unique_ptr<Printer> MakeChartPrinter(const Report& report, int top, Terminal terminal) {
-  return std::make_unique<ChartPrinter>(report, top, terminal);
+std::unique_ptr<Writer> MakeChartPrinter(const Report& report, Writer::Append append, int top,
+                                         Terminal terminal) {
+  return std::make_unique<ChartPrinter>(report, std::move(append), top, terminal);
 }
 
 }  // namespace understory::cli

@@ -2,9 +2,12 @@
 
 #include <algorithm>
 #include <cmath>
+#include <filesystem>
 #include <map>
+#include <set>
 
 #include "CLI/CLI.hpp"
+#include "absl/strings/ascii.h"
 #include "client/cli/environment.h"
 #include "models/base/text.h"
 
@@ -203,7 +206,7 @@ void AddModel(CLI::App& app, Command& command) {
 
 void AddRows(CLI::App& app, Command& command) {
   app.add_option("ROWS", command.rows,
-                 "CSV, TSV, JSON, JSON Lines or LIBSVM files, gzipped or not; - is standard input")
+                 "Parquet, Arrow, CSV, JSON or LIBSVM files, or folders; - is standard input")
       ->required();
 }
 
@@ -247,6 +250,32 @@ void AddScoring(CLI::App& app, Command& command) {
   AddNumber(app, "--sample", command.sample, 1, 1e18,
             "Score only this many rows, picked at random");
   app.add_option("--seed", command.seed, "Which sample; 0 by default");
+}
+
+void AddOutput(CLI::App& app, Command& command) {
+  AddList(app, "--keep", command.files.keep,
+          "Columns to copy to the output as they are, such as ids");
+  AddText(app, "--out", command.out, "FILE",
+          "Write this .parquet, .csv or .jsonl file, whole or not at all");
+}
+
+// Takes the format from the suffix of --out, and each kept column once.
+void SettleOutput(const CLI::App& app, Command& command) {
+  std::set<std::string> seen;
+  std::erase_if(command.files.keep,
+                [&](const std::string& name) { return !seen.insert(name).second; });
+  if (command.out.empty()) return;
+  const std::map<std::string, Format> formats = {
+      {".csv", Format::kCsv}, {".jsonl", Format::kJsonl}, {".parquet", Format::kParquet}};
+  const auto found =
+      formats.find(absl::AsciiStrToLower(std::filesystem::path(command.out).extension().string()));
+  if (found == formats.end()) {
+    throw CLI::ValidationError("--out", "it must end in .parquet, .csv or .jsonl");
+  }
+  if (app.count("--format") > 0 && command.format != found->second) {
+    throw CLI::ValidationError("--format", "it differs from the suffix of --out; leave it out");
+  }
+  command.format = found->second;
 }
 
 void AddExplaining(CLI::App& app, Command& command) {
@@ -298,7 +327,7 @@ void AddReasons(CLI::App& app, ExplainFlags& flags) {
 void AddFit(CLI::App& app, Command& command) {
   FitFlags& flags = command.fit;
   AddRows(app, command);
-  AddText(app, "--out", flags.out, "FILE", "Where to write the state, such as preprocessing.json")
+  AddText(app, "--out", command.out, "FILE", "Where to write the state, such as preprocessing.json")
       ->required();
   app.add_flag("--force", flags.force, "Replace a file of another kind, or one beside a model");
   AddList(app, "--categorical", flags.categorical,
@@ -376,9 +405,11 @@ std::variant<Command, int> ParseCommand(int argc, char** argv, const std::string
   AddServe(serve, command);
   CLI::App& predict = add(Verb::kPredict, "predict", "Print each row's prediction");
   AddScoring(predict, command);
+  AddOutput(predict, command);
   CLI::App& explain =
       add(Verb::kExplain, "explain", "Print each row's prediction and each column's contribution");
   AddScoring(explain, command);
+  AddOutput(explain, command);
   AddExplaining(explain, command);
   AddReasons(explain, command.explain);
   CLI::App& summarize =
@@ -419,6 +450,7 @@ std::variant<Command, int> ParseCommand(int argc, char** argv, const std::string
     if (command.verb == Verb::kHealth && command.server.empty()) {
       command.server = command.serve.listen;
     }
+    if (predict || explain) SettleOutput(predict ? predict : explain, command);
     const CLI::Option* seed = app.get_subcommands()[0]->get_option_no_throw("--seed");
     if (seed != nullptr && seed->count() > 0 && command.sample == 0 &&
         command.explain.background_sample == 0) {

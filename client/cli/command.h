@@ -24,7 +24,7 @@ enum class Verb : uint8_t {
   kLoad,
   kHealth
 };
-enum class Format : uint8_t { kTable, kCsv, kJsonl };
+enum class Format : uint8_t { kTable, kCsv, kJsonl, kParquet };
 
 // The int fields hold values of the enumerations in explanation.proto, with 0 for unset.
 struct ExplainFlags {
@@ -58,7 +58,6 @@ struct FitFlags {
   bool pass_missing = false;
   uint64_t min_count = 0;
   std::string training;
-  std::string out;
   bool force = false;
 };
 
@@ -92,6 +91,7 @@ struct Command {
   std::string label;  // The names of the columns that hold labels and weights.
   std::string weight;
   Format format = Format::kTable;
+  std::string out;  // Empty for standard output.
   bool reproducible = false;
   int64_t sample = 0;  // 0 for all rows.
   uint64_t seed = 0;

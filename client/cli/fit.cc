@@ -70,7 +70,6 @@ absl::StatusOr<v1::FitOptions> OptionsOf(const Command& command) {
   options.set_no_normalize(flags.no_normalize);
   options.set_pass_missing(flags.pass_missing);
   options.set_min_count(flags.min_count);
-  options.set_untyped(true);
   for (const std::string& setting : flags.constants) {
     const size_t at = setting.rfind('=');
     const std::optional<double> value =
@@ -178,11 +177,11 @@ std::string ReportOf(const State& state) {
 }  // namespace
 
 absl::Status Fit(Command command, const Client& client) {
-  RETURN_IF_ERROR(CheckOutFile(command));
   Input input({command.rows, command.files}, {});
   const absl::StatusOr<std::vector<std::string>> header = input.ColumnNames();
   if (header.ok()) Respell(*header, command);
-  ASSIGN_OR_RETURN(const v1::FitOptions options, OptionsOf(command));
+  ASSIGN_OR_RETURN(v1::FitOptions options, OptionsOf(command));
+  options.set_untyped(!input.IsTyped());
   RETURN_IF_ERROR(ChooseColumns(command, options, header, input.model()));
   bool is_first = true;
   int64_t rows = 0;
@@ -209,16 +208,16 @@ absl::Status Fit(Command command, const Client& client) {
                                                                .unquote_int64_if_possible = true}));
   // Protobuf escapes < and > for web pages, which would show the class ">50K" as "\u003e50K".
   RETURN_IF_ERROR(WriteFileAtomically(
-      command.fit.out,
+      command.out,
       absl::StrReplaceAll(json, {{"\\\\", "\\\\"}, {"\\u003c", "<"}, {"\\u003e", ">"}})));
   for (const std::string& note : fitted.notes()) Say(note);
   Say(absl::StrCat(
       "fitted ", Count(fitted.preprocessing().features_size(), "feature"), " to ",
       fitted.training_rows(),
       fitted.rows() > fitted.training_rows() ? absl::StrCat(" of ", fitted.rows()) : "",
-      " rows on ", fitted.device(), ", and wrote ", command.fit.out));
+      " rows on ", fitted.device(), ", and wrote ", command.out));
   std::string out = ReportOf(fitted.preprocessing());
-  return Flush(out);
+  return Print(out);
 }
 
 }  // namespace understory::cli

@@ -9,18 +9,44 @@
 #include "client/cli/run.h"
 #include "client/cpp/sampler.h"
 #include "client/files/cell_text.h"
+#include "client/files/table_layout.h"
 #include "models/base/status.h"
 #include "models/base/text.h"
-#include "models/batch/bytes.h"
+#include "models/batch/builder.h"
 #include "models/batch/row_error.h"
 #include "models/batch/schema.h"
 #include "models/batch/select.h"
+#include "models/batch/wire.h"
 
 namespace understory::cli {
 namespace {
 
 // A background must fit in the first request, beside that request's own rows.
 constexpr int64_t kBackgroundBytes = 56 << 20;
+
+absl::StatusOr<std::vector<double>> AsFloats(const v1::Numbers& numbers, int64_t rows) {
+  ASSIGN_OR_RETURN(const Cells cells, ViewNumbers(numbers, rows));
+  std::vector<double> floats(rows);
+  for (int64_t row = 0; row < rows; ++row) floats[row] = ReadNumber(cells, row, 0).real;
+  return floats;
+}
+
+// In a folder that pandas wrote, whole numbers are floats in those files where they have a gap.
+absl::Status GiveSameTypes(v1::Batch& one, v1::Batch& other) {
+  if (one.columns_size() != other.columns_size()) return Invalid("its files differ in format");
+  for (int i = 0; i < one.columns_size(); ++i) {
+    if (one.columns(i).has_text() != other.columns(i).has_text()) {
+      return Invalid("column ", Quote(one.columns(i).name()), " is text in only some of its files");
+    }
+    if (one.columns(i).numbers().type() == other.columns(i).numbers().type()) continue;
+    for (v1::Batch* batch : {&one, &other}) {
+      v1::Numbers& numbers = *batch->mutable_columns(i)->mutable_numbers();
+      ASSIGN_OR_RETURN(const std::vector<double> floats, AsFloats(numbers, batch->rows()));
+      SetNumbers(numbers, floats).clear_validity();
+    }
+  }
+  return absl::OkStatus();
+}
 
 // Whether the file's own header names all the model's columns, and so overrides the flags.
 bool HasOwnHeader(Input::Source source, const v1::Model& model) {
@@ -49,6 +75,7 @@ absl::StatusOr<v1::Batch> ReadBackground(const Command& command, const v1::Model
   }
   Input::Source source{{path}, command.files, "", command.explain.background_weight};
   source.options.keep_going = false;
+  source.options.keep.clear();
   source.options.batch_bytes = kBackgroundBytes;
   if (path != "-" && HasOwnHeader(source, model)) {
     source.options.columns.clear();
@@ -64,11 +91,11 @@ absl::StatusOr<v1::Batch> ReadBackground(const Command& command, const v1::Model
   for (v1::Batch next;;) {
     ASSIGN_OR_RETURN(const bool more, input.Next(next));
     if (!more) break;
-    if (command.explain.background_sample == 0 ||
-        batch.ByteSizeLong() + next.ByteSizeLong() > kBackgroundBytes) {
+    if (batch.ByteSizeLong() + next.ByteSizeLong() > kBackgroundBytes) {
       return Invalid(Printable(path), ": it has more than ", batch.rows(),
                      " rows; ask for fewer with --background-sample");
     }
+    RETURN_IF_ERROR(At(GiveSameTypes(batch, next), Printable(path)));
     ASSIGN_OR_RETURN(const BatchView view, BatchView::Create(next));
     std::vector<uint32_t> all(next.rows());
     std::iota(all.begin(), all.end(), 0);
@@ -116,12 +143,18 @@ absl::Status Input::AddExtraColumns() {
     ASSIGN_OR_RETURN(std::vector<std::string> names, ColumnNames());
     std::erase_if(names,
                   [&](const std::string& name) { return std::ranges::count(extras, name) > 0; });
+    if (std::ssize(names) > model_.columns_size()) {
+      for (const std::string& name : source_.options.keep) std::erase(names, name);
+    }
     if (std::ssize(names) != model_.columns_size()) {
       return Invalid("besides ", Quote(absl::StrJoin(extras, ", ")), " the rows have ",
                      Count(names.size(), "column"), ", and the model takes ", model_.columns_size(),
                      ", which match by position");
     }
-    for (size_t i = 0; i < names.size(); ++i) model_.mutable_columns(i)->set_name(names[i]);
+    const bool has_own_names = MatchNames(names, model_).ok();  // f0, f1 and so on, in any order.
+    for (size_t i = 0; i < names.size() && !has_own_names; ++i) {
+      model_.mutable_columns(i)->set_name(names[i]);
+    }
     model_.set_positional(false);
   }
   if (!source_.label.empty()) {
@@ -145,35 +178,66 @@ absl::StatusOr<bool> Input::Read(v1::Batch& batch) {
   if (batch.columns().empty()) {
     return Invalid("LIBSVM has no named columns for a label or a weight; use CSV");
   }
-  if (!source_.weight.empty()) {
-    const v1::Column& weights = batch.columns(shared_weight_.value_or(batch.columns_size() - 1));
-    if (!weights.has_numbers()) {
-      return Invalid("column ", Quote(source_.weight), ": every weight must be a number");
-    }
-    const std::span values = View<double>(weights.numbers().values());
-    const auto gap = std::ranges::find_if(values, [](double each) { return std::isnan(each); });
-    if (gap != values.end()) {
-      return AtCell(Invalid("the weight is missing"), rows_ - (values.end() - gap), source_.weight);
-    }
-    *batch.mutable_weights() = weights.numbers();
-    if (!shared_weight_) batch.mutable_columns()->RemoveLast();
-  }
+  if (!source_.weight.empty()) RETURN_IF_ERROR(TakeWeights(batch));
   if (!source_.label.empty()) batch.set_allocated_labels(batch.mutable_columns()->ReleaseLast());
   return true;
+}
+
+absl::Status Input::TakeWeights(v1::Batch& batch) {
+  const v1::Column& column = batch.columns(shared_weight_.value_or(batch.columns_size() - 1));
+  if (!column.has_numbers()) {
+    return Invalid("column ", Quote(source_.weight), ": every weight must be a number");
+  }
+  ASSIGN_OR_RETURN(const std::vector<double> weights, AsFloats(column.numbers(), batch.rows()));
+  const auto gap = std::ranges::find_if(weights, [](double each) { return std::isnan(each); });
+  if (gap != weights.end()) {
+    return AtCell(Invalid("the weight is missing"), rows_ - (weights.end() - gap), source_.weight);
+  }
+  SetNumbers(*batch.mutable_weights(), weights);
+  if (!shared_weight_) batch.mutable_columns()->RemoveLast();
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::deque<FileRows>> Input::ReadSample() {
+  Sampler sampler(source_.sample, source_.seed);
+  // For each batch, by its last position: the rows that could be taken, and their kept cells.
+  std::map<int64_t, std::pair<std::vector<int64_t>, Kept>> candidates;
+  for (v1::Batch batch;;) {
+    const int64_t first = rows_;
+    ASSIGN_OR_RETURN(const bool more, Read(batch));
+    if (!more) break;
+    RETURN_IF_ERROR(sampler.Add(std::exchange(batch, {})));
+    std::vector<uint32_t> rows;
+    for (int64_t at = first; at < rows_ && !files_.kept().empty(); ++at) {
+      if (!sampler.MayTake(at)) continue;
+      rows.push_back(at - first);
+      candidates[rows_ - 1].first.push_back(at);
+    }
+    if (!rows.empty()) candidates[rows_ - 1].second = SelectKept(files_.kept(), rows);
+  }
+  std::deque<FileRows> sample;
+  for (v1::Batch& batch : std::move(sampler).Take()) {
+    FileRows& taken = sample.emplace_back(std::move(batch));
+    if (candidates.empty()) continue;
+    const std::span positions = View<int64_t>(taken.batch.ids().numbers().values());
+    const auto& [held, kept] = candidates.lower_bound(positions[0])->second;
+    std::vector<uint32_t> rows;
+    for (const int64_t at : positions) {
+      rows.push_back(std::ranges::lower_bound(held, at) - held.begin());
+    }
+    taken.kept = SelectKept(kept, rows);
+  }
+  return sample;
 }
 
 absl::StatusOr<bool> Input::Next(v1::Batch& batch) {
   if (source_.sample == 0) return Read(batch);
   if (!sample_) {
-    Sampler sampler(source_.sample, source_.seed);
-    for (bool more = true; more;) {
-      ASSIGN_OR_RETURN(more, Read(batch));
-      if (more) RETURN_IF_ERROR(sampler.Add(std::move(batch)));
-    }
-    sample_ = std::move(sampler).Take();
+    ASSIGN_OR_RETURN(sample_, ReadSample());
   }
   if (sample_->empty()) return false;
-  batch = std::move(sample_->front());
+  batch = std::move(sample_->front().batch);
+  sampled_kept_ = std::move(sample_->front().kept);
   sample_->pop_front();
   return true;
 }
@@ -198,8 +262,11 @@ void Input::NoteUnseenExamples(std::string_view whose) const {
 }
 
 absl::Status Input::Locate(const absl::Status& status) const {
-  const bool counts_rows = RowError::Of(status).row.has_value();
-  return counts_rows && source_.sample > 0 ? At(status, "in the sample") : status;
+  const std::optional<int64_t> row = RowError::Of(status).row;
+  if (!row) return status;
+  if (source_.sample > 0) return At(status, "in the sample");
+  const std::string place = files_.Locate(*row);
+  return place.empty() ? status : At(status, place, ", and among all the files");
 }
 
 absl::StatusOr<v1::ExplainOptions> ExplainOptionsOf(const Command& command,

@@ -37,7 +37,11 @@ class Input {
   absl::StatusOr<std::vector<std::string>> ColumnNames() { return files_.ColumnNames(); }
   v1::Model& model() { return model_; }
 
+  bool IsTyped() const { return files_.IsTyped(); }
+
   absl::StatusOr<bool> Next(v1::Batch& batch);
+  // See RowFiles::kept.
+  const Kept& kept() const { return sample_ && rows_ > 0 ? sampled_kept_ : files_.kept(); }
 
   // Reports which columns held categories that training never saw, given their counts by name.
   void NoteUnseen(const std::map<std::string, uint64_t>& unseen) const;
@@ -45,12 +49,14 @@ class Input {
   // Reports the unseen categories that the file reader noticed. `whose` starts each message.
   void NoteUnseenExamples(std::string_view whose) const;
 
-  // Adds "in the sample" to an error whose row number counts sampled rows and not the file's.
+  // An error counts rows through all the files, or the sample. This adds where its row is.
   absl::Status Locate(const absl::Status& status) const;
 
  private:
   absl::Status AddExtraColumns();
   absl::StatusOr<bool> Read(v1::Batch& batch);
+  absl::Status TakeWeights(v1::Batch& batch);
+  absl::StatusOr<std::deque<FileRows>> ReadSample();
 
   const Source source_;
   v1::Model model_;
@@ -59,7 +65,8 @@ class Input {
   bool started_ = false;
   std::optional<int> shared_weight_;  // The weight's column, if the model takes that too.
   int64_t rows_ = 0;
-  std::optional<std::deque<v1::Batch>> sample_;
+  std::optional<std::deque<FileRows>> sample_;
+  Kept sampled_kept_;
 };
 
 // Returns the options that the flags ask for, with the background's rows if they name a file.

@@ -1,6 +1,5 @@
 // Prints one JSON object for each row.
 #include <algorithm>
-#include <map>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
@@ -16,31 +15,55 @@ void EndJson(char bracket, std::string& out) {
   out += bracket;
 }
 
-void AppendReasons(const v1::Reasons& reasons, std::string& out) {
-  absl::StrAppend(&out, ",\"outcome\":", JsonString(reasons.outcome()), ",\"reasons\":[");
-  for (const v1::Reason& reason : reasons.reasons()) {
-    absl::StrAppend(&out, "{\"name\":", JsonString(reason.name()), ",\"values\":{");
-    const auto& fields = reason.values().fields();
-    for (const auto& [column, value] :
-         std::map<std::string, google::protobuf::Value>(fields.begin(), fields.end())) {
-      AppendJsonValue(value, out += JsonString(column) + ":");
+void AppendReasons(const ReasonsView& reasons, int64_t row, std::string& out) {
+  absl::StrAppend(&out, ",\"outcome\":", JsonString(reasons.Outcome(row)), ",\"reasons\":[");
+  for (const ReasonsView::Reason& reason : reasons.Of(row)) {
+    const v1::ReasonTable::Heading& heading = *reason.heading;
+    absl::StrAppend(&out, "{\"name\":", JsonString(heading.name()), ",\"values\":{");
+    for (int i = 0; i < heading.columns_size(); ++i) {
+      reasons.Cell(reason, i).AppendAsJson(out += JsonString(heading.columns(i)) + ":");
       out += ',';
     }
     EndJson('}', out);
-    AppendJsonNumber(static_cast<float>(reason.contribution()), out += ",\"contribution\":");
-    if (!reason.code().empty()) out += ",\"code\":" + JsonString(reason.code());
-    if (!reason.text().empty()) out += ",\"text\":" + JsonString(reason.text());
+    AppendJsonNumber(static_cast<float>(reason.contribution), out += ",\"contribution\":");
+    if (!heading.code().empty()) out += ",\"code\":" + JsonString(heading.code());
+    if (!heading.text().empty()) out += ",\"text\":" + JsonString(heading.text());
     out += "},";
   }
   EndJson(']', out);
   out += ",\"withheld\":[";
-  for (const std::string& name : reasons.withheld()) out += JsonString(name) + ",";
+  for (const std::string_view name : reasons.Withheld(row)) out += JsonString(name) + ",";
   EndJson(']', out);
+}
+
+// The keys that a row may have.
+std::vector<std::string> KeysOf(const Report& report) {
+  std::vector<std::string> keys = {"margin", "prediction"};
+  const auto add = [&](bool has, std::initializer_list<const char*> more) {
+    if (has) keys.insert(keys.end(), more.begin(), more.end());
+  };
+  add(report.numbered, {"row"});
+  add(report.has_problems, {"error", "problems"});
+  add(!report.model.classes().empty(), {"predicted_class"});
+  add(report.model.has_points(), {"score"});
+  add(report.unit != v1::UNIT_MARGIN, {"unit"});
+  add(report.explains, {"rescaled", "baseline", "contributions", "pairs", "interactions"});
+  add(report.reasons > 0, {"outcome", "reasons", "withheld"});
+  add(report.recorded.has_value(), {"model_name", "model_version", "model_sha256"});
+  return keys;
 }
 
 class JsonLinesPrinter final : public Printer {
  public:
-  explicit JsonLinesPrinter(const Report& report) : report_(report) {
+  JsonLinesPrinter(const Report& report, Append append) : Printer(report, std::move(append)) {
+    for (const std::string& name : KeptNames(report, KeysOf(report))) {
+      kept_.push_back(JsonString(name) + ":");
+    }
+    if (const std::optional<v1::ModelVersion>& id = report.recorded) {
+      end_ = absl::StrCat(",\"model_name\":", JsonString(id->name()),
+                          ",\"model_version\":", id->version(),
+                          ",\"model_sha256\":", JsonString(id->sha256()), end_);
+    }
     for (const std::string& name : report.names) names_.push_back(JsonString(name));
     for (const std::string& name : report.model.classes()) {
       classes_.push_back(",\"predicted_class\":" + JsonString(name));
@@ -49,20 +72,24 @@ class JsonLinesPrinter final : public Printer {
 
   void Print(const Answer& answer, std::string& out) const override {
     out += '{';
+    for (size_t i = 0; i < kept_.size(); ++i) {
+      answer.kept[i].AppendAsJson(out += kept_[i]);
+      out += ',';
+    }
     if (report_.numbered) absl::StrAppend(&out, "\"row\":", answer.row + 1, ",");
-    if (answer.rejected()) {
-      return absl::StrAppend(&out, "\"error\":", JsonString(ProblemsText(answer.problems)), "}\n");
+    if (answer.rejected) {
+      return absl::StrAppend(&out, "\"error\":", JsonString(ProblemsText(answer.problems)), end_);
     }
     AppendJsonList(answer.margin, 1, out += "\"margin\":");
     AppendJsonList(answer.prediction, 1, out += ",\"prediction\":");
     if (answer.predicted_class >= 0) out += classes_[answer.predicted_class];
     for (const double score : answer.score) AppendJsonNumber(score, out += ",\"score\":");
     if (report_.explains) AppendExplanation(answer, out);
-    for (const v1::RowProblem* flag : answer.problems) {
-      absl::StrAppend(&out, flag == answer.problems[0] ? ",\"problems\":{" : ",",
-                      JsonString(flag->column()), ":\"", NameOf(flag->kind()), "\"");
+    for (const v1::RowProblem& flag : answer.problems) {
+      absl::StrAppend(&out, &flag == answer.problems.data() ? ",\"problems\":{" : ",",
+                      JsonString(flag.column()), ":\"", NameOf(flag.kind()), "\"");
     }
-    out += answer.problems.empty() ? "}\n" : "}}\n";
+    absl::StrAppend(&out, answer.problems.empty() ? "" : "}", end_);
   }
 
  private:
@@ -72,7 +99,7 @@ class JsonLinesPrinter final : public Printer {
     }
     if (report_.rescaled) out += ",\"rescaled\":true";
     AppendJsonList(answer.baseline, 1, out += ",\"baseline\":");
-    if (answer.reasons != nullptr) return AppendReasons(*answer.reasons, out);
+    if (answer.reasons != nullptr) return AppendReasons(*answer.reasons, answer.place, out);
     out += ",\"contributions\":{";
     for (size_t i = 0; i < names_.size(); ++i) {
       AppendJsonList(answer.contributions.subspan(i), names_.size(), (out += names_[i]) += ':');
@@ -113,15 +140,16 @@ class JsonLinesPrinter final : public Printer {
     EndJson(']', out);
   }
 
-  const Report& report_;
+  std::vector<std::string> kept_;
+  std::string end_ = "}\n";
   std::vector<std::string> names_;
   std::vector<std::string> classes_;
 };
 
 }  // namespace
 
-std::unique_ptr<Printer> MakeJsonLinesPrinter(const Report& report) {
-  return std::make_unique<JsonLinesPrinter>(report);
+std::unique_ptr<Writer> MakeJsonLinesPrinter(const Report& report, Writer::Append append) {
+  return std::make_unique<JsonLinesPrinter>(report, std::move(append));
 }
 
 }  // namespace understory::cli

@@ -110,7 +110,7 @@ absl::Status Load(const Command& command, const Client& client, const v1::Model&
       : command.format == Format::kCsv
           ? absl::StrCat(absl::StrJoin(names, ","), "\n", absl::StrJoin(values, ","), "\n")
           : absl::StrCat("{", absl::StrJoin(members, ","), "}\n");
-  return Flush(out);
+  return Print(out);
 }
 
 }  // namespace understory::cli

@@ -1,9 +1,10 @@
-// Decides whether `fit` may write where --out says.
+// Decides whether a command may write where --out says.
 #include <algorithm>
 #include <filesystem>
 
 #include "absl/strings/ascii.h"
 #include "client/cli/verbs.h"
+#include "client/files/row_files.h"
 #include "google/protobuf/util/json_util.h"
 #include "models/base/files.h"
 #include "models/base/status.h"
@@ -22,10 +23,22 @@ bool IsPreprocessing(const fs::path& path) {
          !state.features().empty();
 }
 
-bool IsRows(const fs::path& path, const Command& command) {
+// Whether the file is one of these, under any name, or lies in one that is a folder.
+bool IsAmong(const fs::path& file, const std::vector<std::string>& paths) {
   std::error_code error;
-  return std::ranges::any_of(
-      command.rows, [&](const std::string& rows) { return fs::equivalent(rows, path, error); });
+  const fs::path whole = fs::weakly_canonical(fs::absolute(file, error), error);
+  return std::ranges::any_of(paths, [&](const std::string& path) {
+    for (fs::path each = whole; each.has_relative_path(); each = each.parent_path()) {
+      if (fs::equivalent(path == "-" ? "/dev/stdin" : path, each, error)) return true;
+    }
+    return false;
+  });
+}
+
+bool IsRows(const fs::path& path, const Command& command) {
+  // A folder's files may be links to others elsewhere.
+  return IsAmong(path, command.rows) ||
+         IsAmong(path, ListRowFiles(command.rows).value_or(command.rows));
 }
 
 // A model file may have any name, so in a version's folder any other file counts as one.
@@ -53,14 +66,21 @@ std::optional<std::string> FindModelBeside(const fs::path& out, const Command& c
 }  // namespace
 
 absl::Status CheckOutFile(const Command& command) {
-  const fs::path out = command.fit.out;
+  const fs::path out = command.out;
   const std::string name = Printable(out.string());
   std::error_code error;
   if (out.has_parent_path() && !fs::is_directory(out.parent_path(), error)) {
     return Invalid(Printable(out.parent_path().string()), ": there is no such folder");
   }
-  if (IsRows(out, command)) return Invalid("--out would overwrite the rows");
-  if (command.fit.force || !fs::is_regular_file(out, error) || fs::is_empty(out, error)) {
+  if (IsRows(out, command)) {
+    return Invalid("--out would overwrite the rows, or be read as rows by the next run");
+  }
+  if (IsAmong(out, {command.explain.background, command.token_file,
+                    command.server.empty() ? command.model : ""})) {
+    return Invalid("--out would change the model, the background or the token; write it elsewhere");
+  }
+  if (command.verb != Verb::kFit || command.fit.force || !fs::is_regular_file(out, error) ||
+      fs::is_empty(out, error)) {
     return absl::OkStatus();
   }
   if (!IsPreprocessing(out)) {

@@ -14,7 +14,9 @@ constexpr int kNumberWidth = 11;
 
 class PredictionTablePrinter final : public Printer {
  public:
-  explicit PredictionTablePrinter(const v1::Model& model) : model_(model) {
+  PredictionTablePrinter(const Report& report, Append append)
+      : Printer(report, std::move(append)), model_(report.model) {
+    const v1::Model& model = report.model;
     for (const std::string& name : model.classes()) {
       class_width_ = std::max({class_width_, WidthOf(name), 5});
     }
@@ -32,8 +34,9 @@ class PredictionTablePrinter final : public Printer {
   }
 
   void Print(const Answer& answer, std::string& out) const override {
-    if (answer.rejected()) {
-      absl::StrAppendFormat(&out, "%6d  %s\n", answer.row + 1, ProblemsText(answer.problems));
+    if (answer.rejected) {
+      absl::StrAppendFormat(&out, "%6d  %s%s\n", answer.row + 1, ProblemsText(answer.problems),
+                            KeptWords(answer));
       return;
     }
     PrintLine(
@@ -46,6 +49,7 @@ class PredictionTablePrinter final : public Printer {
         },
         out);
     if (!answer.problems.empty()) out.insert(out.size() - 1, "  " + ProblemsText(answer.problems));
+    out.insert(out.size() - 1, KeptWords(answer));
   }
 
  private:
@@ -69,8 +73,8 @@ class PredictionTablePrinter final : public Printer {
 
 }  // namespace
 
-std::unique_ptr<Printer> MakePredictionTablePrinter(const Report& report) {
-  return std::make_unique<PredictionTablePrinter>(report.model);
+std::unique_ptr<Writer> MakePredictionTablePrinter(const Report& report, Writer::Append append) {
+  return std::make_unique<PredictionTablePrinter>(report, std::move(append));
 }
 
 }  // namespace understory::cli

@@ -1,4 +1,4 @@
-// Printers turn the results for one row (an Answer) into a table, a chart, CSV or JSON Lines.
+// Printers are the writers that go row by row: JSON Lines, and the table and chart for people.
 #pragma once
 
 #include <cstdint>
@@ -9,30 +9,14 @@
 #include <vector>
 
 #include "client/cli/terminal_text.h"
-#include "understory/v1/models.pb.h"
+#include "client/cli/writer.h"
 
 namespace understory::cli {
 
 // How many columns a chart shows, unless --top says.
 inline constexpr int kUsualTop = 20;
 
-// Describes what is printed, in so far as that is the same for all rows.
-struct Report {
-  const v1::Model& model;
-  bool explains = false;
-  bool numbered = false;      // The rows are a sample, so each must say which it is.
-  bool has_problems = false;  // Rows can be flagged or rejected.
-  int64_t top_pairs = 0;      // 0 for whole matrices.
-  std::vector<uint32_t> pair_outputs;
-  int64_t reasons = 0;  // The most that a row has; 0 unless they stand in place of contributions.
-
-  // These are filled in from the first reply.
-  v1::Unit unit = v1::UNIT_MARGIN;
-  bool rescaled = false;
-  std::vector<std::string> names;  // The contributors' names.
-  std::vector<int> columns;        // Each contributor's column in the model, or -1.
-};
-
+// One row of Answers.
 struct Answer {
   struct Pair {
     uint32_t output = 0;
@@ -41,12 +25,12 @@ struct Answer {
     float value = 0;
   };
 
-  // A rejected row has one problem, and no answers.
-  bool rejected() const { return !problems.empty() && !problems[0]->error().empty(); }
-
   int64_t row = 0;  // In the files, from 0.
   bool is_first = false;
-  std::vector<const v1::RowProblem*> problems;
+  int64_t place = 0;  // In its run.
+  std::vector<TextCell> kept;
+  bool rejected = false;  // It then has one problem, and no answers.
+  std::span<const v1::RowProblem> problems;
   std::span<const double> margin;
   std::span<const double> prediction;
   int predicted_class = -1;       // -1 unless the model is a classifier.
@@ -56,14 +40,10 @@ struct Answer {
   std::span<const float> contributions;  // [output][name]
   std::span<const float> interactions;   // [pair output][name][name]
   std::vector<Pair> pairs;
-  const v1::Reasons* reasons = nullptr;
+  const ReasonsView* reasons = nullptr;       // For its whole run.
   std::function<std::string(int)> cell_text;  // What was sent in a column; for charts alone.
 };
 
-// Returns text such as "age: out_of_range; race: unseen", or a rejected row's column and error.
-std::string ProblemsText(std::span<const v1::RowProblem* const> problems);
-const char* NameOf(v1::RowProblem::Kind kind);
-const char* NameOf(v1::Unit unit);
 std::string RescaledNote(v1::Unit unit);
 // Where a chart puts a value. Factors go by their logarithms, which add up.
 double OnAxis(v1::Unit unit, double value);
@@ -71,22 +51,31 @@ double OnAxis(v1::Unit unit, double value);
 // Returns the output's class or number. A binary classifier's output is named by its second class.
 std::string OutputName(const v1::Model& model, int output);
 
-// Returns the cells behind a reason, such as "47" or "debt=900, income=3000".
-std::string ValuesText(const v1::Reason& reason);
-
-// Printers keep a reference to their report.
-class Printer {
+class Printer : public Writer {
  public:
-  virtual ~Printer() = default;
+  Printer(const Report& report, Append append) : report_(report), append_(std::move(append)) {}
+
+  absl::Status Write(const Answers& answers) final;
+
+ protected:
   virtual void PrintHeader(std::string& /*out*/) const {}
   virtual void Print(const Answer& answer, std::string& out) const = 0;
+
+  // Returns words such as " (id=7, branch=Leeds)", or none if no column is kept.
+  std::string KeptWords(const Answer& answer) const;
+
+  const Report& report_;
+
+ private:
+  const Append append_;
+  bool started_ = false;
 };
 
-std::unique_ptr<Printer> MakeJsonLinesPrinter(const Report& report);
-std::unique_ptr<Printer> MakeCsvPrinter(const Report& report);
-std::unique_ptr<Printer> MakePredictionTablePrinter(const Report& report);
+std::unique_ptr<Writer> MakeJsonLinesPrinter(const Report& report, Writer::Append append);
+std::unique_ptr<Writer> MakePredictionTablePrinter(const Report& report, Writer::Append append);
 // Draws each row's `top` largest contributions as a waterfall, or lists its reasons.
-std::unique_ptr<Printer> MakeChartPrinter(const Report& report, int top, Terminal terminal);
+std::unique_ptr<Writer> MakeChartPrinter(const Report& report, Writer::Append append, int top,
+                                         Terminal terminal);
 
 // `embedded` means that the server is in this process, so that names and versions are left out.
 std::string DescribeModel(const v1::GetModelResponse& described, bool embedded);

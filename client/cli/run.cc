@@ -27,8 +27,7 @@ absl::Status CheckHealth(const Command& command, const Client& client) {
   RETURN_IF_ERROR(NoteUnreachable(serving.status(), command));
   const std::string state = check == "liveness" ? "live" : "ready";
   if (!*serving) return absl::UnavailableError(absl::StrCat(command.server, " is not ", state));
-  std::string out = state + "\n";
-  return Flush(out);
+  return Print(state + "\n");
 }
 
 }  // namespace
@@ -38,10 +37,9 @@ void Say(const std::string& message) {
   std::fputs(absl::StrCat(erase, "understory: ", Printable(message), "\n").c_str(), stderr);
 }
 
-absl::Status Flush(std::string& out) {
+absl::Status Print(std::string_view out) {
   const bool written =
       std::fwrite(out.data(), 1, out.size(), stdout) == out.size() && std::fflush(stdout) == 0;
-  out.clear();
   return written ? absl::OkStatus() : absl::ErrnoToStatus(errno, "cannot write the results");
 }
 
@@ -62,6 +60,7 @@ absl::StatusOr<Client> Connect(const Command& command) {
 
 absl::Status Run(const Command& command, const Client& client, const std::string& model) {
   if (command.verb == Verb::kHealth) return CheckHealth(command, client);
+  if (!command.out.empty()) RETURN_IF_ERROR(CheckOutFile(command));
   if (command.verb == Verb::kFit) {
     RETURN_IF_ERROR(
         NoteUnreachable(client.WithTimeout(kSetupTimeout).ListModels().status(), command));
@@ -74,8 +73,7 @@ absl::Status Run(const Command& command, const Client& client, const std::string
   if (command.verb == Verb::kTransform) return Transform(command, client, described->model());
   if (command.verb == Verb::kLoad) return Load(command, client, described->model());
   if (command.verb != Verb::kDescribe) return Score(command, client, described->model());
-  std::string out = DescribeModel(*described, command.server.empty());
-  return Flush(out);
+  return Print(DescribeModel(*described, command.server.empty()));
 }
 
 }  // namespace understory::cli

@@ -1,25 +1,45 @@
-// Implements `understory predict` and `understory explain`, which stream rows and print answers.
+// Implements `understory predict` and `understory explain`, which stream rows and write answers.
 #include <algorithm>
 #include <array>
+#include <filesystem>
 
 #include "client/cli/answers.h"
 #include "client/cli/input.h"
+#include "client/cli/printer.h"
 #include "client/cli/resumable_stream.h"
 #include "client/cli/run.h"
 #include "client/cli/verbs.h"
+#include "models/base/files.h"
 #include "models/base/status.h"
+#include "models/base/text.h"
 
 namespace understory::cli {
 namespace {
 
 constexpr uint32_t kPairsInTable = 5;
 
-std::unique_ptr<Printer> PrinterFor(const Command& command, const Report& report) {
-  if (command.format == Format::kJsonl) return MakeJsonLinesPrinter(report);
-  if (command.format == Format::kCsv) return MakeCsvPrinter(report);
-  if (!report.explains) return MakePredictionTablePrinter(report);
-  return MakeChartPrinter(report, command.explain.top.value_or(kUsualTop),
+absl::StatusOr<std::unique_ptr<Writer>> WriterFor(const Command& command, const Report& report,
+                                                  const Writer::Append& append) {
+  if (command.format == Format::kParquet) return MakeParquetWriter(report, append);
+  if (command.format == Format::kJsonl) return MakeJsonLinesPrinter(report, append);
+  if (command.format == Format::kCsv) return MakeCsvWriter(report, append);
+  if (!report.explains) return MakePredictionTablePrinter(report, append);
+  return MakeChartPrinter(report, append, command.explain.top.value_or(kUsualTop),
                           Terminal::OfStandardOutput());
+}
+
+// Without a server, a model in a folder NAME/VERSION goes by those, as it would on one.
+v1::ModelVersion RecordedId(const Command& command, v1::ModelVersion id) {
+  if (!command.server.empty()) return id;
+  std::error_code error;
+  std::filesystem::path folder = std::filesystem::absolute(command.model, error);
+  if (std::filesystem::is_directory(folder, error)) folder /= "";
+  folder = folder.lexically_normal().parent_path();
+  if (uint32_t version = 0; absl::SimpleAtoi(folder.filename().string(), &version) && version > 0) {
+    id.set_name(Printable(folder.parent_path().filename().string()));
+    id.set_version(version);
+  }
+  return id;
 }
 
 v1::ReasonOptions ReasonOptionsOf(const ExplainFlags& flags) {
@@ -58,7 +78,9 @@ Report ReportFor(const Command& command, const v1::Model& model, const v1::Expla
                 .explains = command.verb == Verb::kExplain,
                 .numbered = command.sample > 0,
                 .has_problems = flags || command.files.keep_going,
-                .top_pairs = first.pairs().top()};
+                .top_pairs = first.pairs().top(),
+                .kept = command.files.keep};
+  if (!command.out.empty()) report.recorded = RecordedId(command, model.id());
   report.pair_outputs.assign(first.pairs().outputs().begin(), first.pairs().outputs().end());
   for (uint32_t i = 0; first.has_pairs() && first.pairs().outputs().empty() && i < model.outputs();
        ++i) {
@@ -70,6 +92,15 @@ Report ReportFor(const Command& command, const v1::Model& model, const v1::Expla
   return report;
 }
 
+void SayTally(const Command& command, const AnswerReader::Tally& tally) {
+  if (!command.out.empty()) {
+    Say(absl::StrCat("wrote ", command.out, ": ", Count(tally.rows - tally.rejected, "row"),
+                     " scored, ", tally.flagged, " flagged, ", tally.rejected, " rejected"));
+  } else if (tally.rejected > 0) {
+    Say(absl::StrCat(tally.rejected, " of ", tally.rows, " rows were rejected"));
+  }
+}
+
 }  // namespace
 
 absl::Status Score(const Command& command, const Client& client, const v1::Model& model) {
@@ -77,42 +108,53 @@ absl::Status Score(const Command& command, const Client& client, const v1::Model
                       !command.explain.reasons;
   ASSIGN_OR_RETURN(v1::ExplainRequest first, FirstRequestOf(command, model));
   Input input(Input::SourceOf(command), model);
-  SentBatches sent;
+  std::unique_ptr<DraftFile> file;
+  if (!command.out.empty()) {
+    ASSIGN_OR_RETURN(file, DraftFile::Create(command.out));
+  }
+  const auto append = [&](std::string_view bytes) {
+    return file != nullptr ? file->Append(bytes) : Print(bytes);
+  };
+  SentRows sent;
   AnswerReader answers(
       ReportFor(command, model, first),
-      [&](const Report& report) { return PrinterFor(command, report); }, sent);
-  std::string out;
+      [&](const Report& report) { return WriterFor(command, report, append); }, sent);
 
+  int64_t rows = 0;
   bool is_first = true;
   const auto source = [&](auto& request) -> absl::StatusOr<bool> {
     if constexpr (requires { request.options(); }) {
       if (is_first) request = std::move(first);
+      request.set_reason_table(command.explain.reasons);
     }
     request.set_model(PinnedName(model));
     request.set_reproducible(command.reproducible);
     request.set_keep_going(command.files.keep_going);
     ASSIGN_OR_RETURN(const bool more, input.Next(*request.mutable_batch()));
-    if (more && charts) sent.Add(request.batch());
     if (!more) request.clear_batch();
-    // Even with no rows, the options are checked and the header is printed.
-    return std::exchange(is_first, false) || more;
+    // Even with no rows, the options are checked and the header is written.
+    if (!std::exchange(is_first, false) && !more) return false;
+    rows += request.batch().rows();
+    sent.Add(request.batch().rows(), input.kept(), charts ? request.batch() : v1::Batch());
+    return true;
   };
-  const auto sink = [&](const auto& reply) {
-    RETURN_IF_ERROR(answers.Read(reply, out));
-    return Flush(out);
-  };
-  const absl::Status status =
-      command.verb == Verb::kExplain
-          ? ResumableStream<v1::ExplainRequest, v1::ExplainResponse>::Run(
-                command, client, &Client::ExplainStream, model, source, sink)
-          : ResumableStream<v1::PredictRequest, v1::PredictResponse>::Run(
-                command, client, &Client::PredictStream, model, source, sink);
-  input.NoteUnseen(answers.unseen());
-  if (command.format == Format::kCsv && answers.report().rescaled) {
+  const auto sink = [&](const auto& reply) { return answers.Read(reply); };
+  absl::Status status = command.verb == Verb::kExplain
+                            ? ResumableStream<v1::ExplainRequest, v1::ExplainResponse>::Run(
+                                  command, client, &Client::ExplainStream, model, source, sink)
+                            : ResumableStream<v1::PredictRequest, v1::PredictResponse>::Run(
+                                  command, client, &Client::PredictStream, model, source, sink);
+  if (status.ok()) status = answers.Finish(rows);
+  if (status.ok() && file != nullptr) status = file->Commit();
+  input.NoteUnseen(answers.tally().unseen);
+  if (answers.report().rescaled &&
+      (command.format == Format::kCsv || command.format == Format::kParquet)) {
     Say(RescaledNote(answers.report().unit));
   }
-  if (answers.rejected() > 0) {
-    Say(absl::StrCat(answers.rejected(), " of ", answers.rows(), " rows were rejected"));
+  if (status.ok() || file == nullptr) {
+    SayTally(command, answers.tally());
+  } else if (!command.files.keep_going && RowError::Of(status).row) {
+    Say("nothing was written; with --keep-going, a rejected row gets a line that says why");
   }
   return input.Locate(status);
 }

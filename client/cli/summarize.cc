@@ -190,7 +190,7 @@ absl::Status Summarize(const Command& command, const Client& client, const v1::M
                     : command.format == Format::kCsv
                         ? AsCsv(*summary)
                         : AsChart(*summary, answering, command.explain.top.value_or(kUsualTop));
-  return Flush(out);
+  return Print(out);
 }
 
 }  // namespace understory::cli

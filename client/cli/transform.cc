@@ -88,7 +88,7 @@ class FeaturePrinter {
     }
     rejected_ += std::ssize(errors);
     for (int64_t row = 0; row < rows; ++row) {
-      errors.contains(row) ? PrintError(ProblemsText({&errors[row], 1}), out) : PrintRow(row, out);
+      errors.contains(row) ? PrintError(ProblemsText({errors[row], 1}), out) : PrintRow(row, out);
     }
     return absl::OkStatus();
   }
@@ -203,12 +203,12 @@ absl::Status Transform(const Command& command, const Client& client, const v1::M
           if (counts.unseen() > 0) unseen[counts.column()] += counts.unseen();
         }
         RETURN_IF_ERROR(printer.Print(reply, out));
-        return Flush(out);
+        return Print(std::exchange(out, ""));
       });
   input.NoteUnseen(unseen);
   if (printer.rejected() > 0) Say(absl::StrCat("rejected ", Count(printer.rejected(), "row")));
   RETURN_IF_ERROR(status);
-  return Flush(out);
+  return Print(out);
 }
 
 }  // namespace understory::cli

@@ -18,10 +18,10 @@ absl::Status Fit(Command command, const Client& client);
 // Returns "name:version", so that requests keep to this version even if a newer one is loaded.
 std::string PinnedName(const v1::Model& model);
 
-// Writes to standard output, and empties `out`.
-absl::Status Flush(std::string& out);
+// Writes to standard output.
+absl::Status Print(std::string_view out);
 
-// The rows are never replaced. Without --force, neither is a file of another kind, nor the
+// No input is ever replaced. Nor does `fit` without --force replace a file of another kind, or the
 // preprocessing.json that a model was trained on.
 absl::Status CheckOutFile(const Command& command);
 

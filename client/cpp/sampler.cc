@@ -21,12 +21,14 @@ absl::Status Sampler::Add(v1::Batch batch) {
   return absl::OkStatus();
 }
 
+bool Sampler::MayTake(int64_t position) const { return RandomAt(seed_, position) <= limit_; }
+
 absl::Status Sampler::Keep(const v1::Batch& batch) {
   ASSIGN_OR_RETURN(const BatchView view, BatchView::Create(batch));
   const std::span<const int64_t> positions = View<int64_t>(batch.ids().numbers().values());
   std::vector<uint32_t> rows;
   for (uint32_t row = 0; row < batch.rows() && size_ > 0; ++row) {
-    if (RandomAt(seed_, positions[row]) <= limit_) rows.push_back(row);
+    if (MayTake(positions[row])) rows.push_back(row);
   }
   if (!rows.empty()) kept_.push_back(view.Select(rows));
   held_ += std::ssize(rows);

@@ -18,6 +18,9 @@ class Sampler {
   // The batch's ids are replaced by its rows' int64 positions in the stream.
   absl::Status Add(v1::Batch batch);
 
+  // Whether the row at this position could still be among the sample.
+  bool MayTake(int64_t position) const;
+
   // Returns the sampled rows in the stream's order, or all rows if there were no more than `size`.
   std::deque<v1::Batch> Take() &&;
 

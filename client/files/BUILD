@@ -5,6 +5,7 @@ package(default_visibility = ["//tools/bazel:may_use_client"])
 library(
     name = "files",
     deps = [
+        "//client/columns",
         "//models/batch",
         "//proto:api",
         "@env//:rapidjson",

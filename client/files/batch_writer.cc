@@ -30,7 +30,8 @@ BatchWriter::BatchWriter(const v1::Model& model, const FileOptions& options, Not
       keep_going_(options.keep_going),
       spaces_(options.spaces),
       batch_bytes_(options.batch_bytes),
-      note_(std::move(note)) {}
+      note_(std::move(note)),
+      kept_(options.keep.size()) {}
 
 void BatchWriter::Prepare() {
   columns_.resize(model_.columns_size());
@@ -187,17 +188,39 @@ absl::StatusOr<int32_t> BatchWriter::AddToDictionary(int column, std::string_vie
       text = value = std::move(with_point);
     }
   }
-  if (!state.known.empty() && !state.known.contains(text) && !state.near_match_found) {
-    const auto near = state.known_loosely.find(LooseName(text));
-    state.near_match_found = near != state.known_loosely.end();
-    if (state.near_match_found) {
-      state.unseen_example =
-          absl::StrCat(Quote(text), " (the model has ", Quote(near->second), ")");
-    }
-    if (state.unseen_example.empty()) state.unseen_example = Quote(text);
-  }
+  NoteIfUnseen(text, state);
   AppendText(value, state.dictionary);
   return state.dictionary.offsets().size() / 4 - 2;
+}
+
+void BatchWriter::NoteIfUnseen(std::string_view text, ColumnState& state) {
+  if (state.known.empty() || state.known.contains(text) || state.near_match_found) return;
+  const auto near = state.known_loosely.find(LooseName(text));
+  state.near_match_found = near != state.known_loosely.end();
+  if (state.near_match_found) {
+    state.unseen_example = absl::StrCat(Quote(text), " (the model has ", Quote(near->second), ")");
+  }
+  if (state.unseen_example.empty()) state.unseen_example = Quote(text);
+}
+
+void BatchWriter::LookForUnseen(int column, const TextCells& texts) {
+  if (columns_.empty()) Prepare();
+  for (size_t i = 0; i < texts.kinds.size(); ++i) {
+    if (!texts.Entry(i).text.empty()) NoteIfUnseen(texts.Entry(i).text, columns_[column]);
+  }
+}
+
+void BatchWriter::Keep(size_t column, TextCell cell) {
+  kept_[column].Add(cell);
+  text_bytes_ += std::ssize(cell.text);
+}
+
+Kept BatchWriter::TakeKept() {
+  Kept kept;
+  for (TextCells& cells : kept_) {
+    kept.push_back(std::make_shared<KeptText>(std::exchange(cells, {})));
+  }
+  return kept;
 }
 
 bool BatchWriter::full() const {

@@ -9,6 +9,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "absl/status/statusor.h"
+#include "client/columns/columns.h"
 #include "client/files/options.h"
 #include "understory/v1/models.pb.h"
 
@@ -27,12 +28,18 @@ class BatchWriter {
   // These are for JSON, where a string is exact and a boolean is distinct from the text "true".
   absl::Status AddText(int column, std::string_view text);
   absl::Status AddBool(int column, bool value);
+  // Adds a cell to one of FileOptions::keep. Call it once nothing else in the row can fail.
+  void Keep(size_t column, TextCell cell);
   void EndRow() { ++rows_; }
 
   bool full() const;
 
   // Moves out the rows that were ended, and starts afresh.
   v1::Batch Take();
+  Kept TakeKept();
+
+  // Looks among texts that do not pass through here for an UnseenExample.
+  void LookForUnseen(int column, const TextCells& texts);
 
   // Returns a cell of this column that its vocabulary lacks, with the near match if there is one.
   std::string UnseenExample(int column) const;
@@ -53,6 +60,7 @@ class BatchWriter {
   };
 
   void Prepare();
+  static void NoteIfUnseen(std::string_view text, ColumnState& state);
   absl::Status AddCell(int column, std::string_view text, char decimal, bool typed);
   absl::StatusOr<std::string_view> SpellForCatboost(const v1::ColumnInfo& info,
                                                     std::string_view text) const;
@@ -66,6 +74,7 @@ class BatchWriter {
   const int64_t batch_bytes_;
   const Note note_;
   std::vector<ColumnState> columns_;  // Made at the first cell: LIBSVM rows have no use for them.
+  std::vector<TextCells> kept_;
   int64_t rows_ = 0;
   int64_t text_bytes_ = 0;
 };

@@ -30,10 +30,10 @@ void AppendJsonList(std::span<const T> values, size_t stride, std::string& out) 
 
 void AppendJsonValue(const google::protobuf::Value& value, std::string& out);
 
-// Returns the value as text without quotes, or empty text for null.
-std::string PlainText(const google::protobuf::Value& value);
+// Whether line ends and tabs are spelt out, as other control characters are, or stay, in quotes.
+enum class LineEnds : bool { kEscape, kKeep };
 
 // Escapes text for CSV. An apostrophe goes before anything a spreadsheet would run as a formula.
-std::string CsvCell(std::string_view text);
+std::string CsvCell(std::string_view text, LineEnds line_ends = LineEnds::kEscape);
 
 }  // namespace understory

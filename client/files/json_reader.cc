@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
 #include "client/files/row_readers.h"
 #include "client/files/table_layout.h"
@@ -17,12 +18,15 @@
 namespace understory {
 namespace {
 
-// The members of one object, as text. What is nested is passed over, and leaves no value.
+// The members of one object, as text. What is nested leaves no value, and has only its source.
 struct Members : rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Members> {
   using Value = std::variant<std::monostate, std::nullptr_t, bool, std::string>;
 
   bool Set(Value value) {
-    if (depth == 1) values.back() = std::move(value);
+    if (depth == 1) {
+      values.back() = std::move(value);
+      sources.back().second = stream->Tell();
+    }
     return depth > 0;
   }
   bool Null() { return Set(nullptr); }
@@ -32,16 +36,30 @@ struct Members : rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Members> {
     if (depth != 1) return true;
     keys.emplace_back(text, size);
     values.emplace_back();
+    sources.emplace_back(stream->Tell(), 0);
     return true;
   }
   bool StartObject() { return ++depth > 0; }
-  bool EndObject(size_t /*size*/) { return --depth >= 0; }
+  bool EndObject(size_t /*size*/) {
+    if (depth == 2 && !sources.empty()) sources.back().second = stream->Tell() + 1;
+    return --depth >= 0;
+  }
   bool StartArray() { return ++depth > 0; }
-  bool EndArray(size_t /*size*/) { return --depth >= 0; }
+  bool EndArray(size_t size) { return EndObject(size); }
 
+  // Returns a member's value as the file spells it.
+  std::string_view Source(size_t member) const {
+    const auto [after_key, end] = sources[member];
+    const std::string_view rest = object.substr(after_key, end - after_key);
+    return absl::StripAsciiWhitespace(rest.substr(rest.find(':') + 1));
+  }
+
+  const rapidjson::MemoryStream* stream = nullptr;  // While it is parsed.
+  std::string_view object;
   int depth = 0;
   std::vector<std::string> keys;
   std::vector<Value> values;
+  std::vector<std::pair<size_t, size_t>> sources;
 };
 
 // Reads the object that `text` starts with, and returns its length. OUT_OF_RANGE if the text may
@@ -55,7 +73,10 @@ absl::StatusOr<size_t> ParseObject(std::string_view text, Members& members) {
   }
   members = {};
   rapidjson::MemoryStream stream(text.data(), text.size());
+  members.stream = &stream;
+  members.object = text;
   const rapidjson::ParseResult result = rapidjson::Reader().Parse<kFlags>(stream, members);
+  members.stream = nullptr;
   if (!result.IsError()) return stream.Tell();
   const bool at_last_line = text.find('\n', result.Offset()) == std::string_view::npos;
   return absl::Status(
@@ -66,8 +87,9 @@ absl::StatusOr<size_t> ParseObject(std::string_view text, Members& members) {
 
 class JsonReader final : public RowReader {
  public:
-  JsonReader(TextInput& input, const v1::Model& model, BatchWriter& writer)
-      : input_(input), model_(model), writer_(writer) {}
+  JsonReader(TextInput& input, const v1::Model& model, BatchWriter& writer,
+             std::span<const std::string> keep)
+      : input_(input), model_(model), writer_(writer), keep_(keep) {}
 
   absl::StatusOr<bool> Fill() override {
     while (!writer_.full()) {
@@ -82,7 +104,7 @@ class JsonReader final : public RowReader {
     return true;
   }
 
-  v1::Batch Take() override { return writer_.Take(); }
+  FileRows Take() override { return {writer_.Take(), writer_.TakeKept()}; }
 
  private:
   // Passes over spaces, and an array's brackets and commas. False at the end of the file.
@@ -126,16 +148,30 @@ class JsonReader final : public RowReader {
                    ": a cell cannot be a list or an object");
   }
 
+  void Keep(size_t column, const Members& members) {
+    const std::string_view source = members.Source(kept_members_[column]);
+    const Members::Value& value = members.values[kept_members_[column]];
+    if (source == "null" || source == "NaN") return writer_.Keep(column, {});
+    const std::string* text = std::get_if<std::string>(&value);
+    if (text != nullptr && (source.starts_with('"') || !absl::ascii_isdigit(source.back()))) {
+      // An escape can spell half of a character.
+      return writer_.Keep(column, {TextCell::kText, IsUtf8(*text) ? *text : Printable(*text)});
+    }
+    writer_.Keep(column, {TextCell::kJson, absl::StrReplaceAll(source, {{"\n", ""}, {"\r", ""}})});
+  }
+
   absl::Status AddRow() {
     Members members;
     RETURN_IF_ERROR(ReadObject(members));
     if (members.keys != keys_ || member_of_.empty()) {
       ASSIGN_OR_RETURN(member_of_, MatchNames(members.keys, model_));
+      ASSIGN_OR_RETURN(kept_members_, MatchKept(members.keys, keep_));
       keys_ = members.keys;
     }
     for (size_t i = 0; i < member_of_.size(); ++i) {
       RETURN_IF_ERROR(AddCell(i, members.values[member_of_[i]]));
     }
+    for (size_t i = 0; i < keep_.size(); ++i) Keep(i, members);
     writer_.EndRow();
     return absl::OkStatus();
   }
@@ -143,16 +179,19 @@ class JsonReader final : public RowReader {
   TextInput& input_;
   const v1::Model& model_;
   BatchWriter& writer_;
+  const std::span<const std::string> keep_;
   bool in_array_ = false;
   int64_t records_ = 0;
   std::vector<std::string> keys_;  // Those of the last object, which the next probably repeats.
   std::vector<size_t> member_of_;
+  std::vector<size_t> kept_members_;
 };
 
 }  // namespace
 
-std::unique_ptr<RowReader> OpenJson(TextInput& input, const v1::Model& model, BatchWriter& writer) {
-  return std::make_unique<JsonReader>(input, model, writer);
+std::unique_ptr<RowReader> OpenJson(TextInput& input, const v1::Model& model, BatchWriter& writer,
+                                    const FileOptions& options) {
+  return std::make_unique<JsonReader>(input, model, writer, options.keep);
 }
 
 absl::StatusOr<std::vector<std::string>> FirstKeys(std::string_view sample) {

@@ -27,7 +27,7 @@ class LibsvmReader final : public RowReader {
     return true;
   }
 
-  v1::Batch Take() override {
+  FileRows Take() override {
     v1::Batch batch;
     batch.set_rows(offsets_.size() - 1);
     v1::Block& block = *batch.add_blocks();
@@ -38,7 +38,7 @@ class LibsvmReader final : public RowReader {
     offsets_ = {0};
     indices_.clear();
     values_.clear();
-    return batch;
+    return {std::move(batch)};
   }
 
  private:

@@ -24,6 +24,7 @@ struct FileOptions {
   bool keep_empty_rows = false;  // A line of delimiters alone is a row of missing values.
   bool keep_going = false;       // A cell that is not a number is left for the server to report.
   std::vector<std::string> columns;  // Names for a table's columns, in place of its header's.
+  std::vector<std::string> keep;     // Columns to hand over as they are, beside the batches.
   int64_t batch_bytes = 1 << 20;     // About how large a batch grows before it is handed over.
 };
 

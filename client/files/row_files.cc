@@ -1,6 +1,7 @@
 #include "client/files/row_files.h"
 
 #include <algorithm>
+#include <cmath>
 #include <filesystem>
 #include <utility>
 
@@ -13,6 +14,8 @@
 
 namespace understory {
 namespace {
+
+namespace fs = std::filesystem;
 
 constexpr size_t kSampleBytes = 1 << 18;
 
@@ -54,32 +57,82 @@ RowsFormat Recognise(std::string_view path, std::string_view sample) {
   return path.ends_with(".libsvm") || IsLibsvm(sample) ? RowsFormat::kLibsvm : RowsFormat::kCsv;
 }
 
+absl::Status AddFilesIn(const fs::path& folder, std::vector<std::string>& files) {
+  std::error_code error;
+  std::vector<fs::path> entries;
+  for (fs::directory_iterator it(folder, error), end; !error && it != end; it.increment(error)) {
+    entries.push_back(it->path());
+  }
+  if (error) return Invalid(Printable(folder.string()), ": ", error.message());
+  std::ranges::sort(entries);
+  for (const fs::path& entry : entries) {
+    const std::string name = entry.filename();
+    if (name == "_delta_log" || name == ".hoodie") {
+      return Invalid(Printable(folder.string()), ": it is a Delta or Hudi table, whose files also ",
+                     "hold deleted rows; read it with Spark, or save it as plain Parquet");
+    }
+    if (name.starts_with('.') || (name.starts_with('_') && !absl::StrContains(name, '='))) continue;
+    if (fs::is_directory(entry, error)) {
+      RETURN_IF_ERROR(AddFilesIn(entry, files));
+    } else {
+      files.push_back(entry);
+    }
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
-RowFiles::RowFiles(std::vector<std::string> paths, const v1::Model& model, FileOptions options,
-                   Note note)
-    : paths_(std::move(paths)),
-      model_(model),
+absl::StatusOr<std::vector<std::string>> ListRowFiles(const std::vector<std::string>& paths) {
+  std::vector<std::string> files;
+  for (const std::string& path : paths) {
+    const size_t before = files.size();
+    if (std::error_code error; path != "-" && fs::is_directory(path, error)) {
+      RETURN_IF_ERROR(AddFilesIn(path, files));
+    } else {
+      files.push_back(path);
+    }
+    if (files.size() == before) {
+      return Invalid(Printable(path), ": the folder has no files of rows");
+    }
+  }
+  return files;
+}
+
+RowFiles::RowFiles(const std::vector<std::string>& paths, const v1::Model& model,
+                   FileOptions options, Note note)
+    : model_(model),
       options_(std::move(options)),
       note_(std::move(note)),
-      writer_(model, options_, note_) {}
+      writer_(model, options_, note_) {
+  const absl::StatusOr<std::vector<std::string>> files = ListRowFiles(paths);
+  status_ = files.status();
+  if (files.ok()) paths_ = *files;
+  for (const std::string& path : paths_) {
+    std::error_code error;
+    const double size = fs::file_size(path == "-" ? "/dev/stdin" : path, error);
+    offsets_.push_back(error ? NAN : offsets_.back() + size);
+  }
+}
 
 std::string RowFiles::Name() const {
   return paths_[current_] == "-" ? "standard input" : Printable(paths_[current_]);
 }
 
 std::optional<double> RowFiles::ShareRead() const {
-  double read = reader_ == nullptr ? 0 : input_->bytes_read();
-  double total = 0;
-  for (size_t i = 0; i < paths_.size(); ++i) {
-    std::error_code error;
-    const uint64_t size =
-        std::filesystem::file_size(paths_[i] == "-" ? "/dev/stdin" : paths_[i], error);
-    if (error) return std::nullopt;
-    total += size;
-    if (i < current_) read += size;
+  if (std::isnan(offsets_.back())) return std::nullopt;
+  double read = offsets_[current_];
+  if (reader_ != nullptr) {
+    read += input_ != nullptr ? input_->bytes_read()
+                              : reader_->ShareRead().value_or(0) * (offsets_[current_ + 1] - read);
   }
-  return total > 0 ? read / total : 1;
+  return offsets_.back() > 0 ? read / offsets_.back() : 1;
+}
+
+std::string RowFiles::Locate(int64_t row) const {
+  if (paths_.size() < 2 || row >= rows_) return "";
+  const size_t file = std::ranges::upper_bound(first_rows_, row) - first_rows_.begin() - 1;
+  return absl::StrCat("row ", row - first_rows_[file] + 1, " of ", Printable(paths_[file]));
 }
 
 void RowFiles::Remark(const std::string& remark) const {
@@ -98,6 +151,8 @@ absl::StatusOr<std::pair<std::string_view, RowsFormat>> RowFiles::Peek() {
 }
 
 absl::StatusOr<std::vector<std::string>> RowFiles::ColumnNames() {
+  RETURN_IF_ERROR(status_);
+  if (input_ == nullptr && IsTyped()) return At(ColumnarNames(paths_[0]), Name());
   ASSIGN_OR_RETURN(const auto start, At(Peek(), Name()));
   const auto [sample, format] = start;
   if (absl::StripAsciiWhitespace(sample).empty()) return Invalid(Name(), ": it is empty");
@@ -110,6 +165,11 @@ absl::StatusOr<std::vector<std::string>> RowFiles::ColumnNames() {
 }
 
 absl::Status RowFiles::Open() {
+  first_rows_.push_back(rows_);
+  if (input_ == nullptr && IsColumnar(paths_[current_])) {
+    ASSIGN_OR_RETURN(reader_, OpenColumnar(paths_[current_], model_, writer_, options_));
+    return absl::OkStatus();
+  }
   ASSIGN_OR_RETURN(const auto start, Peek());
   auto [sample, format] = start;
   const Note note = [this](const std::string& remark) { Remark(remark); };
@@ -117,7 +177,10 @@ absl::Status RowFiles::Open() {
     note("it is empty");
     format = RowsFormat::kJsonl;  // The reader that needs nothing from a first line.
   }
-  if (format == RowsFormat::kJsonl) reader_ = OpenJson(*input_, model_, writer_);
+  if (format == RowsFormat::kLibsvm && !options_.keep.empty()) {
+    return Invalid("LIBSVM has no named columns to keep; use CSV");
+  }
+  if (format == RowsFormat::kJsonl) reader_ = OpenJson(*input_, model_, writer_, options_);
   if (format == RowsFormat::kLibsvm) reader_ = OpenLibsvm(*input_, model_, options_.batch_bytes);
   if (format == RowsFormat::kCsv) {
     ASSIGN_OR_RETURN(reader_, OpenTable(*input_, sample, model_, writer_, options_, note));
@@ -131,7 +194,10 @@ absl::StatusOr<bool> RowFiles::Next(v1::Batch& batch) {
     if (!status_.ok()) break;
     const absl::StatusOr<bool> more = reader_->Fill();
     status_ = At(more.status(), Name());
-    batch = reader_->Take();
+    FileRows rows = reader_->Take();
+    batch = std::move(rows.batch);
+    rows_ += batch.rows();
+    kept_ = std::move(rows.kept);
     if (!more.value_or(true)) {
       reader_ = nullptr;
       input_ = nullptr;

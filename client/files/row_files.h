@@ -1,4 +1,5 @@
-// Reads CSV, JSON or LIBSVM files, one after another, as batches for a model, in constant memory.
+// Reads CSV, JSON, LIBSVM, Parquet or Arrow files, one after another, as batches for a model, in
+// constant memory.
 #pragma once
 
 #include <memory>
@@ -14,14 +15,20 @@
 
 namespace understory {
 
+// Replaces each folder by the files in and below it, in order of their paths. As in Spark, those
+// whose names start with a dot or an underscore are left out.
+absl::StatusOr<std::vector<std::string>> ListRowFiles(const std::vector<std::string>& paths);
+
 // A file's format is recognised by its content. Keeps a reference to the model.
 class RowFiles {
  public:
-  // "-" is standard input.
-  RowFiles(std::vector<std::string> paths, const v1::Model& model, FileOptions options, Note note);
+  // "-" is standard input, and a folder stands for its files.
+  RowFiles(const std::vector<std::string>& paths, const v1::Model& model, FileOptions options,
+           Note note);
   // Text that is open already, which errors call `name`.
   RowFiles(std::string name, TextInput input, const v1::Model& model, FileOptions options)
-      : RowFiles({std::move(name)}, model, std::move(options), [](const std::string&) {}) {
+      : RowFiles({}, model, std::move(options), [](const std::string&) {}) {
+    paths_ = {std::move(name)};
     input_ = std::make_unique<TextInput>(std::move(input));
   }
 
@@ -32,6 +39,16 @@ class RowFiles {
   // Returns false after the last row. An error names the file and the line, and comes only after
   // all the rows before that line have been returned.
   absl::StatusOr<bool> Next(v1::Batch& batch);
+
+  // The kept columns of the latest batch. If there were no rows at all, they still have their
+  // types.
+  const Kept& kept() const { return kept_; }
+
+  // Whether the first file has types of its own, so that its text is text, whatever it spells.
+  bool IsTyped() const { return !paths_.empty() && IsColumnar(paths_[0]); }
+
+  // Returns words such as "row 5 of b.csv" for one that was read, or none if there is one file.
+  std::string Locate(int64_t row) const;
 
   // How much of the files has been read, from 0 to 1, if their sizes are known.
   std::optional<double> ShareRead() const;
@@ -45,7 +62,10 @@ class RowFiles {
   void Remark(const std::string& remark) const;
   std::string Name() const;
 
-  const std::vector<std::string> paths_;
+  std::vector<std::string> paths_;
+  std::vector<double> offsets_ = {0};  // The files' sizes, added up. NaN after one of unknown size.
+  std::vector<int64_t> first_rows_;    // Of the files that have been opened.
+  int64_t rows_ = 0;
   const v1::Model& model_;
   const FileOptions options_;
   const Note note_;
@@ -53,6 +73,7 @@ class RowFiles {
   size_t current_ = 0;
   std::unique_ptr<TextInput> input_;
   std::unique_ptr<RowReader> reader_;
+  Kept kept_;
   absl::Status status_;
 };
 

@@ -177,6 +177,9 @@ absl::Status PlaceWithoutNames(const Candidate& file, const v1::Model& model,
   for (size_t i = 0; i < layout.width; ++i) {
     if (columns.empty() || columns[i] != "-") layout.cell_of.push_back(i);
   }
+  if (model.positional() && std::ssize(layout.cell_of) > model.columns_size()) {
+    for (const size_t cell : layout.kept_cells) std::erase(layout.cell_of, cell);
+  }
   if (std::ssize(layout.cell_of) == model.columns_size()) return absl::OkStatus();
   return Invalid("its rows have ", Count(layout.cell_of.size(), "cell"), " and the model takes ",
                  model.columns_size(),
@@ -275,6 +278,53 @@ std::vector<std::string> ExpandEllipsis(const std::vector<std::string>& columns,
   return names;
 }
 
+absl::StatusOr<std::vector<size_t>> Match(std::span<const std::string> names,
+                                          const std::vector<std::string_view>& wanted,
+                                          std::string_view purpose) {
+  absl::flat_hash_map<std::string_view, std::vector<size_t>> exact;
+  absl::flat_hash_map<std::string, std::vector<size_t>> loose;
+  for (size_t i = 0; i < names.size(); ++i) exact[names[i]].push_back(i);
+  const absl::flat_hash_set<std::string_view> own(wanted.begin(), wanted.end());
+  for (size_t i = 0; i < names.size(); ++i) {
+    if (!own.contains(names[i])) loose[LooseName(names[i])].push_back(i);
+  }
+  std::vector<size_t> cells;
+  std::vector<std::string> absent;
+  for (const std::string_view name : wanted) {
+    // The match is removed, so that no two columns get the same cell.
+    const std::vector<size_t> found =
+        std::exchange(exact.contains(name) ? exact[name] : loose[LooseName(name)], {});
+    if (found.size() > 1) return Invalid("column ", Quote(name), " appears twice");
+    if (found.empty()) absent.push_back(Quote(name));
+    cells.insert(cells.end(), found.begin(), found.end());
+  }
+  if (absent.empty()) return cells;
+  return Invalid("it lacks ", Count(absent.size(), "column"), " ", purpose, ": ",
+                 absl::StrJoin(std::span(absent).first(std::min<size_t>(absent.size(), 5)), ", "),
+                 absent.size() > 5 ? ", ..." : "");
+}
+
+// Sets the kept cells. Returns the index of the record that names them, unless --columns does.
+absl::StatusOr<std::optional<size_t>> PlaceKept(const Candidate& file, const FileOptions& options,
+                                                TableLayout& layout) {
+  if (options.keep.empty()) return std::nullopt;
+  if (!options.columns.empty()) {
+    ASSIGN_OR_RETURN(layout.kept_cells, At(MatchKept(options.columns, options.keep), "--columns"));
+    return std::nullopt;
+  }
+  const auto names_all = [&](const Record& record) {
+    return MatchKept(record.cells, options.keep).ok();
+  };
+  const size_t header =
+      file.names > 0 ? file.header : std::ranges::find_if(file.top, names_all) - file.top.begin();
+  if (header == file.top.size() || options.header == false) {
+    return Invalid("no header has ", Quote(absl::StrJoin(options.keep, ", ")),
+                   " to keep; if there is no header, list the file's columns with --columns");
+  }
+  ASSIGN_OR_RETURN(layout.kept_cells, MatchKept(file.top[header].cells, options.keep));
+  return header;
+}
+
 }  // namespace
 
 absl::Status LearnDecimal(std::span<const std::string_view> cells, TableLayout& layout) {
@@ -296,28 +346,15 @@ absl::Status LearnDecimal(std::span<const std::string_view> cells, TableLayout& 
 
 absl::StatusOr<std::vector<size_t>> MatchNames(std::span<const std::string> names,
                                                const v1::Model& model) {
-  absl::flat_hash_map<std::string_view, std::vector<size_t>> exact;
-  absl::flat_hash_map<std::string, std::vector<size_t>> loose;
-  for (size_t i = 0; i < names.size(); ++i) exact[names[i]].push_back(i);
-  absl::flat_hash_set<std::string_view> own;
-  for (const v1::ColumnInfo& column : model.columns()) own.insert(column.name());
-  for (size_t i = 0; i < names.size(); ++i) {
-    if (!own.contains(names[i])) loose[LooseName(names[i])].push_back(i);
-  }
-  std::vector<size_t> cells;
-  std::vector<std::string> absent;
-  for (const v1::ColumnInfo& column : model.columns()) {
-    // The match is removed, so that no two of the model's columns get the same cell.
-    const std::vector<size_t> found = std::exchange(
-        exact.contains(column.name()) ? exact[column.name()] : loose[LooseName(column.name())], {});
-    if (found.size() > 1) return Invalid("column ", Quote(column.name()), " appears twice");
-    if (found.empty()) absent.push_back(Quote(column.name()));
-    cells.insert(cells.end(), found.begin(), found.end());
-  }
-  if (absent.empty()) return cells;
-  return Invalid("it lacks ", Count(absent.size(), "column"), " that the model needs: ",
-                 absl::StrJoin(std::span(absent).first(std::min<size_t>(absent.size(), 5)), ", "),
-                 absent.size() > 5 ? ", ..." : "");
+  std::vector<std::string_view> wanted;
+  wanted.reserve(model.columns_size());
+  for (const v1::ColumnInfo& column : model.columns()) wanted.push_back(column.name());
+  return Match(names, wanted, "that the model needs");
+}
+
+absl::StatusOr<std::vector<size_t>> MatchKept(std::span<const std::string> names,
+                                              std::span<const std::string> keep) {
+  return Match(names, {keep.begin(), keep.end()}, "to keep");
 }
 
 absl::StatusOr<std::vector<std::string>> FindHeader(std::string_view sample,
@@ -365,18 +402,21 @@ absl::StatusOr<TableLayout> FindLayout(std::string_view sample, const v1::Model&
   const bool named =
       options.columns.empty() &&
       (model.positional() ? std::cmp_equal(file.names, model.columns_size()) : file.names > 0);
-  if (named) {
-    const Record& names = file.top[file.header];
+  ASSIGN_OR_RETURN(const std::optional<size_t> header_of_kept, PlaceKept(file, options, layout));
+  if (named || (header_of_kept && !model.positional())) {
+    header = header_of_kept.value_or(file.header);
+    const Record& names = file.top[*header];
     layout.width = names.cells.size();
     ASSIGN_OR_RETURN(layout.cell_of, At(MatchNames(names.cells, model), "line ", names.last_line));
   } else {
     RETURN_IF_ERROR(PlaceWithoutNames(file, model, options.columns, layout));
-    ASSIGN_OR_RETURN(header, GuessHeader(file, model, options, layout));
+    ASSIGN_OR_RETURN(header,
+                     header_of_kept ? header_of_kept : GuessHeader(file, model, options, layout));
   }
   if (header) layout.lines_before_rows = file.top[*header].last_line;
   if (!header && !model.positional() && options.columns.empty()) {
     note("it has no header, so its cells are taken in the model's order");
-  } else if (header && !named && !options.header) {
+  } else if (header && !named && !options.header && !header_of_kept) {
     note(absl::StrCat("line ", layout.lines_before_rows,
                       " is taken as a header, and its names are not used"));
   } else if (!header && !options.header && layout.width < 3 && CountsUp(file.top[0], 0)) {

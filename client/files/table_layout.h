@@ -20,6 +20,7 @@ struct TableLayout {
   int64_t lines_before_rows = 0;      // A title and a header, if it has them.
   size_t width = 0;                   // Cells in a row.
   std::vector<size_t> cell_of;        // The cell that holds each of the model's columns.
+  std::vector<size_t> kept_cells;     // The same for FileOptions::keep.
   std::vector<size_t> numeric_cells;  // Those cells that may hold numbers.
 };
 
@@ -39,5 +40,8 @@ absl::StatusOr<std::vector<std::string>> FindHeader(std::string_view sample,
 // spaces, dashes and underscores are ignored.
 absl::StatusOr<std::vector<size_t>> MatchNames(std::span<const std::string> names,
                                                const v1::Model& model);
+// The same for FileOptions::keep.
+absl::StatusOr<std::vector<size_t>> MatchKept(std::span<const std::string> names,
+                                              std::span<const std::string> keep);
 
 }  // namespace understory

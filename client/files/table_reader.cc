@@ -32,7 +32,7 @@ class TableReader final : public RowReader {
     return true;
   }
 
-  v1::Batch Take() override { return writer_.Take(); }
+  FileRows Take() override { return {writer_.Take(), writer_.TakeKept()}; }
 
  private:
   absl::StatusOr<bool> ReadRecord() {
@@ -84,6 +84,10 @@ class TableReader final : public RowReader {
     if (!layout_.decimal) RETURN_IF_ERROR(LearnDecimal(cells, layout_));
     for (size_t i = 0; i < layout_.cell_of.size(); ++i) {
       RETURN_IF_ERROR(writer_.Add(i, cells[layout_.cell_of[i]], layout_.decimal.value_or('.')));
+    }
+    for (size_t i = 0; i < layout_.kept_cells.size(); ++i) {
+      const std::string_view text = cells[layout_.kept_cells[i]];
+      writer_.Keep(i, {text.empty() ? TextCell::kMissing : TextCell::kText, text});
     }
     writer_.EndRow();
     return absl::OkStatus();

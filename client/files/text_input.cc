@@ -113,6 +113,9 @@ absl::Status TextInput::Fill() {
 
   if (std::exchange(started_, true)) return Decode();
   if (const std::string_view kind = BinaryKindOf(raw_); !kind.empty()) {
+    if (kind.ends_with("file")) {
+      return Invalid("it is ", kind, ", which is read only by its path, and not piped or gzipped");
+    }
     return Invalid("it is ", kind, ", which is not read; ",
                    kind.ends_with("archive") ? "unpack it" : "save its rows as CSV");
   }

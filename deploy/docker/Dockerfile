@@ -18,7 +18,8 @@ ARG ARCHIVE=source
 ARG UNDERSTORY_COMMIT=unknown
 RUN --mount=type=cache,target=/root/.cache/understory \
     if [ "$ARCHIVE" != prebuilt ]; then ./dev package archive && ./dev bazel shutdown; fi
-RUN tar --extract --file dist/understory.tar.gz --directory /opt
+RUN mkdir /opt/understory \
+    && tar --extract --file dist/understory-server.tar.gz --strip-components 1 --directory /opt/understory
 
 FROM certified
 LABEL org.opencontainers.image.title="Understory" \

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <charconv>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
@@ -86,6 +87,7 @@ std::string FormatNumber(double value) {
 bool IsUtf8(std::string_view text) { return utf8_range::IsStructurallyValid(text); }
 
 std::string Printable(std::string_view text) {
+  if (std::ranges::all_of(text, absl::ascii_isprint)) return std::string(text);
   std::string out;
   while (!text.empty()) {
     const std::string_view character = FirstCharacter(text);

@@ -21,11 +21,15 @@ class NumberCopier {
   void Copy(int64_t begin, int64_t end) {
     const int size = SizeOf(cells_.type);
     numbers_.mutable_values()->append(cells_.values + begin * size, (end - begin) * size);
-    if (cells_.validity == nullptr && !cells_.has_sentinel) return;
+    if (cells_.validity == nullptr && !cells_.has_sentinel && numbers_.validity().empty()) return;
     Cells flat = cells_;
     flat.layout = Layout::kDense;
     flat.width = 1;
     std::string& validity = *numbers_.mutable_validity();
+    if (validity.empty()) {  // Earlier values, from another batch, were all present.
+      validity.assign(copied_ / 8, '\xff');
+      if (copied_ % 8 > 0) validity += static_cast<char>((1 << copied_ % 8) - 1);
+    }
     for (int64_t i = begin; i < end; ++i, ++copied_) {
       if (copied_ % 8 == 0) validity += '\0';
       if (!std::isnan(ReadNumber(flat, i, 0).real)) {
@@ -79,8 +83,9 @@ void SelectRows(const Cells& cells, std::span<const uint32_t> rows, v1::Column& 
   for (const uint32_t row : rows) {
     const Bytes text = ReadText(cells, row);
     if (cells.indices != nullptr) {
-      std::string& indices = *selected.mutable_text()->mutable_indices();
-      AppendBytes<int32_t>(text.data == nullptr ? -1 : indices.size() / 4, indices);
+      const int32_t next = selected.text().offsets().size() / 4 - 1;
+      AppendBytes<int32_t>(text.data == nullptr ? -1 : next,
+                           *selected.mutable_text()->mutable_indices());
     }
     AppendText({text.data, text.size}, *selected.mutable_text());
   }

@@ -75,28 +75,6 @@ absl::Status CheckStrings(const v1::Text& text, int64_t count, std::optional<int
   return absl::OkStatus();
 }
 
-absl::StatusOr<Cells> ViewText(const v1::Text& text, int64_t rows, int64_t first_row) {
-  Cells cells{
-      .layout = Layout::kText, .values = text.values().data(), .offsets = text.offsets().data()};
-  if (text.indices().empty()) {
-    RETURN_IF_ERROR(CheckStrings(text, rows, first_row));
-    return cells;
-  }
-  const int64_t strings = std::max<int64_t>(std::ssize(text.offsets()) / 4 - 1, 0);
-  RETURN_IF_ERROR(CheckStrings(text, strings, std::nullopt));
-  RETURN_IF_ERROR(CheckSize("indices", text.indices(), rows, 4));
-  cells.indices = text.indices().data();
-  cells.dictionary_size = strings;
-  for (int64_t row = 0; row < rows; ++row) {
-    if (const auto index = LoadAt<int32_t>(cells.indices, row); index < -1 || index >= strings) {
-      return AtRow(Invalid("index ", index, " is outside the dictionary of ",
-                           Count(strings, "string"), "; use -1 for missing"),
-                   first_row + row);
-    }
-  }
-  return cells;
-}
-
 absl::StatusOr<Cells> ViewSparse(const v1::Sparse& sparse, int64_t rows, int64_t first_row,
                                  uint32_t width, bool absent_is_zero) {
   const int64_t entries = std::ssize(sparse.indices()) / 4;
@@ -159,6 +137,28 @@ absl::StatusOr<Cells> ViewNumbers(const v1::Numbers& numbers, int64_t count) {
 absl::Status CheckTextSize(size_t bytes) {
   if (bytes <= kMaxTextBytes) return absl::OkStatus();
   return Invalid("the text is ", bytes, " bytes long, and the limit is ", kMaxTextBytes);
+}
+
+absl::StatusOr<Cells> ViewText(const v1::Text& text, int64_t rows, int64_t first_row) {
+  Cells cells{
+      .layout = Layout::kText, .values = text.values().data(), .offsets = text.offsets().data()};
+  if (text.indices().empty()) {
+    RETURN_IF_ERROR(CheckStrings(text, rows, first_row));
+    return cells;
+  }
+  const int64_t strings = std::max<int64_t>(std::ssize(text.offsets()) / 4 - 1, 0);
+  RETURN_IF_ERROR(CheckStrings(text, strings, std::nullopt));
+  RETURN_IF_ERROR(CheckSize("indices", text.indices(), rows, 4));
+  cells.indices = text.indices().data();
+  cells.dictionary_size = strings;
+  for (int64_t row = 0; row < rows; ++row) {
+    if (const auto index = LoadAt<int32_t>(cells.indices, row); index < -1 || index >= strings) {
+      return AtRow(Invalid("index ", index, " is outside the dictionary of ",
+                           Count(strings, "string"), "; use -1 for missing"),
+                   first_row + row);
+    }
+  }
+  return cells;
 }
 
 absl::StatusOr<Cells> ViewColumn(const v1::Column& column, int64_t rows, int64_t first_row) {

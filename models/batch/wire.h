@@ -16,6 +16,7 @@ inline constexpr uint32_t kMaxTextBytes = 1 << 16;
 
 // The views point into the message. `first_row` numbers the rows in errors.
 absl::StatusOr<Cells> ViewNumbers(const v1::Numbers& numbers, int64_t count);
+absl::StatusOr<Cells> ViewText(const v1::Text& text, int64_t rows, int64_t first_row);
 absl::StatusOr<Cells> ViewColumn(const v1::Column& column, int64_t rows, int64_t first_row);
 absl::StatusOr<Cells> ViewBlock(const v1::Block& block, int64_t rows, int64_t first_row,
                                 bool absent_is_zero);

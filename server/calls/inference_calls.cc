@@ -181,6 +181,7 @@ class ExplainCall final : public ExplainingCall<v1::ExplainRequest> {
 
   absl::Status Complete(const v1::ExplainRequest& message, HeldQuery& query) override {
     query.feature_values = message.feature_values() && query.records == nullptr;
+    query.reason_table = message.reason_table() && query.records == nullptr;
     RETURN_IF_ERROR(AddExtras(message.labels(), {}, query));
     ASSIGN_OR_RETURN(query.groups, GroupOptionsOf(message.sequences()));
     RETURN_IF_ERROR(model_->scorer().Accept(query));

@@ -4,6 +4,7 @@ load(":python_module.bzl", "python_module")
 library(
     name = "module",
     deps = [
+        "//client/files",
         "//kernels/cuda:interface",
         "//server/local",
         "@env//:python",

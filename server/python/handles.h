@@ -14,9 +14,22 @@
 namespace understory {
 
 extern PyMethodDef device_functions[];  // In device_arrays.cc.
+extern PyMethodDef file_functions[];    // In row_files.cc.
 
 inline PyObject* error_type = nullptr;
 inline int forks = 0;  // How many lie between this process and the one that imported the module.
+
+// For bytes or None. The view lasts as long as the object.
+using MaybeBytes = std::optional<std::string_view>;
+
+inline int ToBytes(PyObject* object, MaybeBytes* bytes) {
+  char* data = nullptr;
+  Py_ssize_t size = 0;
+  if (object == Py_None) return 1;
+  if (PyBytes_AsStringAndSize(object, &data, &size) != 0) return 0;
+  bytes->emplace(data, size);
+  return 1;
+}
 
 inline PyObject* Raise(const absl::Status& status) {
   const std::string details = ErrorDetails(status, "");

@@ -14,19 +14,7 @@ namespace {
 // How long a step may keep Python from noticing Ctrl-C.
 constexpr std::chrono::milliseconds kPatience(20);
 
-// For bytes or None. The view lasts as long as the object.
-using Bytes = std::optional<std::string_view>;
-
-int ToBytes(PyObject* object, Bytes* bytes) {
-  char* data = nullptr;
-  Py_ssize_t size = 0;
-  if (object == Py_None) return 1;
-  if (PyBytes_AsStringAndSize(object, &data, &size) != 0) return 0;
-  bytes->emplace(data, size);
-  return 1;
-}
-
-PyObject* FromBytes(Bytes bytes) {
+PyObject* FromBytes(MaybeBytes bytes) {
   return bytes ? PyBytes_FromStringAndSize(bytes->data(), bytes->size()) : Py_NewRef(Py_None);
 }
 
@@ -74,8 +62,8 @@ int ToModels(PyObject* dict, std::map<std::string_view, std::string_view>* model
   PyObject* key = nullptr;
   PyObject* value = nullptr;
   for (Py_ssize_t at = 0; PyDict_Next(dict, &at, &key, &value) != 0;) {
-    Bytes name;
-    Bytes contents;
+    MaybeBytes name;
+    MaybeBytes contents;
     if (ToBytes(key, &name) == 0 || ToBytes(value, &contents) == 0) return 0;
     (*models)[name.value_or("")] = contents.value_or("");
   }
@@ -90,8 +78,8 @@ PyObject* Load(PyObject* /*module*/, PyObject* arguments) {
   unsigned version = 0;
   const char* folder = nullptr;
   std::map<std::string_view, std::string_view> models;
-  Bytes preprocessing;
-  Bytes serving;
+  MaybeBytes preprocessing;
+  MaybeBytes serving;
   if (!PyArg_ParseTuple(arguments, "O&ssI(yO&O&O&)", ToHandle, &owner, &key, &name, &version,
                         &folder, ToModels, &models, ToBytes, &preprocessing, ToBytes, &serving)) {
     return nullptr;
@@ -130,7 +118,7 @@ PyObject* Start(PyObject* /*module*/, PyObject* arguments) {
 
 PyObject* Step(PyObject* /*module*/, PyObject* arguments) {
   Handle* handle = nullptr;
-  Bytes request;
+  MaybeBytes request;
   if (!PyArg_ParseTuple(arguments, "O&O&", ToHandle, &handle, ToBytes, &request)) return nullptr;
   if (handle->call == nullptr) return Raise(Invalid("that is not a call"));
   const auto event = WithoutGil(
@@ -160,7 +148,8 @@ PyMODINIT_FUNC PyInit_native() {
   error_type = PyErr_NewException("understory_engine.native.Error", nullptr, nullptr);
   PyObject* module = PyModule_Create(&understory::definition);
   if (module != nullptr && (PyModule_AddObjectRef(module, "Error", error_type) != 0 ||
-                            PyModule_AddFunctions(module, understory::device_functions) != 0)) {
+                            PyModule_AddFunctions(module, understory::device_functions) != 0 ||
+                            PyModule_AddFunctions(module, understory::file_functions) != 0)) {
     return nullptr;
   }
   return module;

@@ -35,6 +35,7 @@ int64_t LongestText(const Schema& schema, const Query& query) {
   return longest;
 }
 
+// As messages. A ReasonTable takes no more.
 int64_t MostReasonBytes(const ServedModel& model, const Query& query) {
   const Grouping& grouping = *query.explain->grouping;
   size_t cells = 0;

@@ -146,6 +146,9 @@ class ReplyWriter {
   void FillExplanations(v1::ResultBatch& batch) {
     batch.set_baselines(AsBytes(scored_.baselines));
     batch.set_feature_values(AsBytes(scored_.feature_values));
+    if (settings_->reasons && query_.reason_table) {
+      return WriteReasonTable(model_.scorer().schema(), scored_, *batch.mutable_reason_table());
+    }
     if (settings_->reasons) {
       for (int64_t row = 0; row < scored_.count(); ++row) FillReasons(row, *batch.add_reasons());
       return;

@@ -21,6 +21,9 @@ inline Messages OneMessage(std::unique_ptr<google::protobuf::Message> message) {
 // It is one reply, unless `capacity` says that the row must be cut by outputs.
 Messages WriteReplies(const ServedModel& model, ScoredRows scored, ReplyCapacity capacity);
 
+// The rows must have come as a batch, and have reasons.
+void WriteReasonTable(const Schema& schema, const ScoredRows& scored, v1::ReasonTable& table);
+
 // `engines` are those that explained the rows.
 absl::StatusOr<Messages> WriteSummary(const ServedModel& model, const ExplainSettings& settings,
                                       const Engines& engines, const Summary& summary);

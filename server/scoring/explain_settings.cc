@@ -279,6 +279,7 @@ absl::StatusOr<ExplainSettings::Reasons> ResolveReasons(
     reasons.excluded[i] =
         named != found.end() ||
         std::ranges::any_of(contributors[i].columns, [&](uint32_t c) { return columns[c]; });
+    reasons.excluded_count += static_cast<int>(reasons.excluded[i]);
   }
   for (const auto& [name, exists] : found) {
     if (!exists) return Invalid(Quote(name), " is excluded, but is not among the model's columns");

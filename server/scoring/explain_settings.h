@@ -27,6 +27,7 @@ struct ExplainSettings {
     bool away = false;
     double min_size = 0;
     std::vector<bool> excluded;  // By contributor.
+    int64_t excluded_count = 0;
   };
 
   // `pairs` and `reasons` are null unless they were asked for. It is quick, and looks at no rows.

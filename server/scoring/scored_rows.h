@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/container/inlined_vector.h"
 #include "absl/status/statusor.h"
 #include "server/scoring/query.h"
 
@@ -29,7 +30,7 @@ struct RowReasons {
   };
 
   std::string outcome;
-  std::vector<Reason> reasons;               // The strongest first.
+  absl::InlinedVector<Reason, 4> reasons;    // The strongest first.
   std::vector<const Contributor*> withheld;  // Excluded ones that would have been among them.
 };
 

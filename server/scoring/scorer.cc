@@ -103,6 +103,7 @@ absl::StatusOr<ScoredRows> Scorer::Finish(ScoredRows scored) const {
   FinishOutputs(model_, scored);
   if (scored.results.kept) return scored;
   if (const ExplainSettings* settings = scored.query.explain.get()) {
+    if (settings->reasons) scored.reasons.reserve(scored.count());
     for (int64_t row = 0; settings->reasons && row < scored.count(); ++row) {
       scored.reasons.push_back(ReasonsFor(model_, scored, row));
     }

@@ -1,15 +1,13 @@
 """Ten million rows of CSV through the command line, beside pandas only reading them."""
 
 import os
-import re
-import subprocess
 import time
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from tests.bench.programs import UNDERSTORY, print_heading, print_row, time_reading
+from tests.bench.programs import print_heading, print_row, time_command, time_reading
 from tests.bench.suite import ADULT
 
 DEMO = Path(__file__).parents[2] / "models/demo"
@@ -22,32 +20,6 @@ def census_rows(data: Path | None) -> pd.DataFrame:
     table = pd.read_json(DEMO / "examples.jsonl", lines=True).convert_dtypes()
     table = table.sample(ADULT.rows, replace=True, random_state=0)
     return table.assign(fnlwgt=np.random.default_rng(0).integers(10**4, 10**6, ADULT.rows))
-
-
-def predict(path: Path) -> tuple[float, int]:
-    """Seconds, and peak bytes. The peak is read from /proc, since rusage would count ours too."""
-    command: list[str | Path] = [
-        UNDERSTORY,
-        "predict",
-        CENSUS,
-        path,
-        "--format",
-        "csv",
-        "--device",
-        "cpu",
-    ]
-    start = time.perf_counter()
-    peak = 0
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
-        while process.poll() is None:
-            if found := re.search(
-                r"VmHWM:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text()
-            ):
-                peak = int(found[1]) * 1024
-            time.sleep(0.02)
-    if process.returncode != 0:
-        raise SystemExit("understory predict failed")
-    return time.perf_counter() - start, peak
 
 
 def run(data: Path | None, folder: Path) -> None:
@@ -74,7 +46,7 @@ def run(data: Path | None, folder: Path) -> None:
         start = time.perf_counter()
         rows = sum(len(chunk) for chunk in pd.read_csv(path, chunksize=100_000))
         peer = time.perf_counter() - start
-        seconds, peak = predict(path)
+        seconds, peak = time_command("predict", CENSUS, path, "--format", "csv")
         reading = [f"{megabytes / each:.0f} MB/s" for each in (ours, peer)]
         print_row(
             [

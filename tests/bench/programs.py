@@ -1,7 +1,9 @@
 """Runs the programs that are being measured, and prints the figures."""
 
 import json
+import re
 import subprocess
+import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -22,6 +24,21 @@ def time_engine(model: Path, rows: Path, *timings: str) -> list[dict[str, Any]]:
 
 def time_reading(model: Path, rows: Path) -> float:
     return float(subprocess.check_output([BUILT / "tests/bench/time_reading", model, rows]))
+
+
+def time_command(*arguments: str | Path) -> tuple[float, int]:
+    """Seconds, and peak bytes. The peak is read from /proc, since rusage would count ours too."""
+    command = [UNDERSTORY, *arguments, "--device", "cpu"]
+    start, peak = time.perf_counter(), 0
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
+        status = Path(f"/proc/{process.pid}/status")
+        while process.poll() is None:
+            if found := re.search(r"VmHWM:\s*(\d+)", status.read_text()):
+                peak = int(found[1]) * 1024
+            time.sleep(0.02)
+    if process.returncode != 0:
+        raise SystemExit(f"understory {arguments[0]} failed")
+    return time.perf_counter() - start, peak
 
 
 def print_row(cells: Sequence[object]) -> None:

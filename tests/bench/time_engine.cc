@@ -3,8 +3,8 @@
 //   time_engine cpu|cuda[:WARPS:PASS_ROWS:DIRECT_BYTES] MODEL ROWS [TASK:COUNT |
 //   against:COUNT:BACKGROUND]...
 //
-// ROWS and BACKGROUND are row-major float32 matrices, and TASK is predict, explain or pairs. Prints
-// a JSON line for the load, and one for each timing.
+// ROWS and BACKGROUND are row-major float32 matrices, with codes for categories, and TASK is
+// predict, explain or pairs. Prints a JSON line for the load, and one for each timing.
 
 #include <algorithm>
 #include <chrono>
@@ -37,7 +37,7 @@ std::vector<v1::Batch> MakeBatches(std::string_view matrix, int64_t columns, int
   int64_t next = 0;
   for (v1::Batch& batch : batches) {
     for (float& value : values) value = LoadAt<float>(matrix.data(), next++ % cells);
-    AddBlock(batch, columns, values);
+    AddBlock(batch, columns, values).mutable_dense()->set_codes(true);
   }
   return batches;
 }

@@ -50,7 +50,8 @@ def image(request, tmp_path_factory):
     buildah("commit", "--rm", base, "localhost/base")
 
     (folder / "context/dist").mkdir(parents=True)
-    shutil.copy(request.getfixturevalue("archive"), folder / "context/dist/understory.tar.gz")
+    archive = request.getfixturevalue("archive").with_name("understory-server.tar.gz")
+    shutil.copy(archive, folder / "context/dist")
     shutil.copy(ROOT / ".dockerignore", folder / "context")
     buildah(
         "bud",

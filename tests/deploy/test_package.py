@@ -2,15 +2,17 @@
 
 import json
 import re
+import subprocess
 import tarfile
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 from tests.deploy.programs import accepts, free_port, output_of, running
 from tests.support.binary import CENSUS, EXAMPLES, ROOT, answers
 
-GLIBC = re.compile(r"(ld-linux-x86-64|lib(c|m|dl|rt|pthread|resolv))\.so\.\d")
+GLIBC = re.compile(r"(ld-linux-x86-64|lib(c|m|dl|rt|pthread|resolv|util))\.so\.\d")
 
 
 @pytest.fixture(scope="module")
@@ -23,7 +25,7 @@ def unpacked(archive, tmp_path_factory):
 
 
 def test_it_needs_only_glibc_from_the_host(unpacked):
-    listing = output_of("/usr/bin/ldd", unpacked / "bin/understory", env={})
+    listing = output_of("/usr/bin/ldd", *unpacked.glob("bin/*"), env={})
     libraries = [Path(path).resolve() for path in re.findall(r"=> (.*) \(0x", listing)]
     assert "not found" not in listing
     assert {path for path in libraries if not GLIBC.match(path.name)} == set(unpacked.glob("lib/*"))
@@ -41,6 +43,20 @@ def test_it_serves_and_explains_through_a_link(unpacked, tmp_path):
     assert [row["contributions"] for row in rows] == [row["contributions"] for row in expected]
 
 
+def test_only_the_whole_archive_has_arrow(archive, unpacked, people, tmp_path):
+    people.to_parquet(tmp_path / "rows.parquet")
+    call = ["predict", CENSUS, tmp_path / "rows.parquet", "--out", tmp_path / "out.parquet"]
+    output_of(unpacked / "bin/understory", *call, env={})
+    assert len(pd.read_parquet(tmp_path / "out.parquet")) == len(people)
+
+    with tarfile.open(archive.with_name("understory-server.tar.gz")) as files:
+        assert not re.search("arrow|parquet|aws|azure|cloud", " ".join(files.getnames()))
+        files.extractall(tmp_path, filter="data")
+    command = [tmp_path / "understory-server/bin/understory", *call]
+    refused = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert "which the server's image leaves out" in refused.stderr
+
+
 def test_its_proto_files_compile(unpacked, tmp_path):
     files = sorted(path.relative_to(unpacked) for path in unpacked.rglob("*.proto"))
     assert files == sorted(path.relative_to(ROOT) for path in ROOT.glob("proto/**/*.proto"))
@@ -51,6 +67,7 @@ def test_its_proto_files_compile(unpacked, tmp_path):
     ("package", "words"),
     [
         ("libgrpc", "Apache License"),
+        ("libarrow", "Apache License"),
         ("openssl", "Apache License"),
         ("libstdcxx", "GCC RUNTIME LIBRARY EXCEPTION"),
         ("cuda-cudart-static_linux-64", "NVIDIA"),

@@ -15,7 +15,7 @@ from sklearn.preprocessing import FunctionTransformer, OrdinalEncoder
 
 import understory
 from tests.python.loans import make_loans, xgb
-from tests.support.binary import DEMO, ROOT, output, serve
+from tests.support.binary import CENSUS, DEMO, ROOT, output, serve
 from tests.support.manual import code_blocks, example
 
 
@@ -97,6 +97,15 @@ def test_the_connection_example(tmp_path, monkeypatch):
         exec(script.replace("understory.internal:50051", server.address), names)
         with names["client"] as client:
             assert client.get_model("census").outputs == 1
+
+
+def test_the_batch_example(people, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(CENSUS, "models/fraud/3")
+    (tmp_path / "day").mkdir()
+    people.assign(txn_id=range(300)).to_parquet("day/0.parquet")
+    exec(example("docs/batch.md", "model.score_files"), {})
+    assert capsys.readouterr().out == "fraud:3 300 0 0\n"
 
 
 def test_the_dask_example(credit, tmp_path, monkeypatch):

@@ -279,7 +279,7 @@ BAD_ROWS = {
     'column "age" must be a list or array of 600': lambda t: t.to_dict("list") | {"age": [1]},
     "lists that are equally long": lambda t: [[1, 2], [3]],
     "rows cannot be a NoneType": lambda t: None,
-    "absent.parquet cannot be read as Parquet": lambda t: "absent.parquet",
+    "absent.parquet cannot be read: it does not exist": lambda t: "absent.parquet",
 }
 
 

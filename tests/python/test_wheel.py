@@ -10,6 +10,7 @@ import sys
 import tomllib
 import zipfile
 
+import pandas as pd
 import pytest
 
 from tests.python.installing import PROJECT, commit_all, run
@@ -103,6 +104,13 @@ def test_its_command_serves_and_needs_no_toolchain(installed):
         finally:
             server.send_signal(signal.SIGTERM)
     assert server.returncode == 0
+
+
+def test_its_command_reads_and_writes_parquet(installed, people, tmp_path):
+    people.to_parquet(tmp_path / "rows.parquet")
+    call = ["predict", CENSUS, "rows.parquet", "--keep", "age", "--out", "out.parquet"]
+    run(installed / "understory", *call, cwd=tmp_path)
+    assert pd.read_parquet(tmp_path / "out.parquet")["age"].equals(people["age"])
 
 
 @pytest.mark.skipif(SECOND_PYTHON is None, reason="./dev test installs the Python with PyTorch")

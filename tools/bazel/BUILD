@@ -75,6 +75,7 @@ package_group(
         "//",
         "//client/...",
         "//server/http",
+        "//server/python",
         "//tests/...",
     ],
 )

@@ -17,6 +17,7 @@ _LIBRARIES = {
         "absl_str_format",
         "absl_time",
     ]),
+    "arrow": _library(["arrow", "parquet"], links = ["-lparquet", "-larrow"], visibility = "@//client/arrow:__pkg__"),
     "boost": _library(["boost"], deps = ["ssl"], visibility = "@//server/http:__pkg__"),
     "cli11": _library(["CLI"]),
     "crypto": _library(["openssl"], links = ["-lcrypto"]),

@@ -41,7 +41,7 @@ stage_engine() {
   "$UNDERSTORY_ENV/bin/bazel" --batch --output_base="$1/bazel" build --disk_cache="$CACHE/bazel" \
     --symlink_prefix="$1/built/" --define "cuda_architectures=${UNDERSTORY_GPUS:-${ALL_GPUS%%,*}}" \
     //:understory //server/python:native.abi3.so
-  gather "$1/engine" "$built/understory" "$built/server/python/native.abi3.so"
+  gather "$1/engine" "$built"/understory{,_arrow.so} "$built/server/python/native.abi3.so"
   add_licences "$1/engine"
   "$UNDERSTORY_ENV/bin/python" deploy/package/isolate.py "$1/engine"
 }
@@ -54,13 +54,19 @@ pack() {
   du -h "$1.tar.gz"
 }
 
-# package_binary BINARY FOLDER: writes FOLDER/understory.tar.gz.
+# pack_programs FOLDER PROGRAM...: writes FOLDER.tar.gz, with the README and the proto files.
+pack_programs() {
+  stage "$@"
+  cp deploy/package/README.md "$1"
+  find proto -name '*.proto' -exec cp --parents --target-directory "$1" {} +
+  pack "$1"
+}
+
+# package_binary BINARY FOLDER: writes FOLDER/understory.tar.gz, and for the image
+# FOLDER/understory-server.tar.gz, which has no Arrow.
 package_binary() {
-  local folder=$2/understory
-  stage "$folder" "$1"
-  cp deploy/package/README.md "$folder"
-  find proto -name '*.proto' -exec cp --parents --target-directory "$folder" {} +
-  pack "$folder"
+  pack_programs "$2/understory" "$1" "${1}_arrow.so"
+  pack_programs "$2/understory-server" "$1"
 }
 
 make_package() {

@@ -1,5 +1,6 @@
 """Predictions of tree models and their exact reasons, in this process or from a server."""
 
+from understory import spark as spark
 from understory.aio import AsyncClient
 from understory.calls.connection import Retry, Tls
 from understory.client import Client
@@ -20,6 +21,8 @@ from understory.errors import (
     UnderstoryError,
 )
 from understory.exporting.settings import Average, Points, Product
+from understory.inputs.files import Files
+from understory.jobs.files import Scored
 from understory.loading import load
 from understory.model import Model
 from understory.publishing import Parity, export, verify
@@ -47,6 +50,7 @@ __all__ = [
     "ExportWarning",
     "FailedPreconditionError",
     "Features",
+    "Files",
     "Fitted",
     "InvalidArgumentError",
     "MiniBatch",
@@ -63,6 +67,7 @@ __all__ = [
     "Reasons",
     "ResourceExhaustedError",
     "Retry",
+    "Scored",
     "Summary",
     "Tls",
     "TopPairs",

@@ -1,7 +1,7 @@
 """The client for asyncio."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Self, Unpack
 
 from understory.calls import models, scoring, training, transport
@@ -10,6 +10,9 @@ from understory.calls.call import Operation, T
 from understory.calls.models import ModelName
 from understory.client import BaseClient
 from understory.inputs.cells import Array
+from understory.inputs.files import PathName
+from understory.jobs.answers import Answer
+from understory.jobs.files import Scored, score_files
 from understory.results.explanation import Explanation
 from understory.results.features import Features
 from understory.results.fitted import Fitted
@@ -49,6 +52,19 @@ class AsyncClient(BaseClient):
     ) -> Summary:
         operation = scoring.summarize(self._catalog, model, rows, options)
         return await self._run(operation, options, o.SummarizeOptions)
+
+    async def score_files(
+        self,
+        model: ModelName,
+        rows: o.Rows,
+        out: PathName,
+        *,
+        answer: Answer = "reasons",
+        keep: Sequence[str] = (),
+        **options: Unpack[o.ReasonOptions],
+    ) -> Scored:
+        operation = score_files(self._catalog, model, rows, out, answer, keep, options)
+        return await self._run(operation, options, o.ReasonOptions)
 
     async def fit(self, rows: o.Rows, **options: Unpack[o.FitOptions]) -> Fitted:
         return await self._run(training.fit(rows, options), options, o.FitOptions)

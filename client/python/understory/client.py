@@ -3,7 +3,7 @@
 import functools
 import os
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self, Unpack
 
 from understory.calls import models, scoring, training, transport, versions
@@ -12,6 +12,9 @@ from understory.calls.call import Operation, T, run
 from understory.calls.connection import Attempts, Connection, Retry, Tls
 from understory.calls.models import ModelName
 from understory.inputs.cells import Array
+from understory.inputs.files import PathName
+from understory.jobs.answers import Answer
+from understory.jobs.files import Scored, score_files
 from understory.results.explanation import Explanation
 from understory.results.features import Features
 from understory.results.fitted import Fitted
@@ -127,6 +130,23 @@ class Client(BaseClient):
         """Mean contributions over all rows, and with labels the model's error."""
         operation = scoring.summarize(self._catalog, model, rows, options)
         return self._run(operation, options, o.SummarizeOptions)
+
+    def score_files(
+        self,
+        model: ModelName,
+        rows: o.Rows,
+        out: PathName,
+        *,
+        answer: Answer = "reasons",
+        keep: Sequence[str] = (),
+        **options: Unpack[o.ReasonOptions],
+    ) -> Scored:
+        """Scores files of any size into one .parquet, .csv or .jsonl file, a line for each row.
+
+        `answer` names the method, whose options it takes, and `keep` the columns to copy.
+        """
+        operation = score_files(self._catalog, model, rows, out, answer, keep, options)
+        return self._run(operation, options, o.ReasonOptions)
 
     def fit(self, rows: o.Rows, **options: Unpack[o.FitOptions]) -> Fitted:
         """Fits fastai's FillMissing, Categorify and Normalize."""

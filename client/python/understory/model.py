@@ -2,7 +2,8 @@
 
 import functools
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any, Self, Unpack
 
 from understory import engine
@@ -12,6 +13,9 @@ from understory.calls.call import Operation, T, run
 from understory.calls.versions import Catalog
 from understory.errors import NotFoundError
 from understory.inputs.cells import Array
+from understory.inputs.files import PathName
+from understory.jobs.answers import Answer
+from understory.jobs.files import Scored, score_files
 from understory.lending import Loan
 from understory.on_device import OnDevice
 from understory.results.common import Version, count_of
@@ -115,6 +119,27 @@ class Model:
     def summarize(self, rows: o.Rows, **options: Unpack[o.SummarizeOptions]) -> Summary:
         """Mean contributions over all rows, and with labels the model's error."""
         return self._run_on_rows(scoring.summarize, rows, options, o.SummarizeOptions)
+
+    def score_files(
+        self,
+        rows: o.Rows,
+        out: PathName,
+        *,
+        answer: Answer = "reasons",
+        keep: Sequence[str] = (),
+        **options: Unpack[o.ReasonOptions],
+    ) -> Scored:
+        """Scores files of any size into one .parquet, .csv or .jsonl file, a line for each row.
+
+        `answer` names the method, whose options it takes, and `keep` the columns to copy.
+        """
+        bundle = self._bundle
+        own = [Path(bundle.folder, name) for name, _ in bundle.files if bundle.folder]
+
+        def start(catalog: Catalog, key: str) -> Operation[Scored]:
+            return score_files(catalog, key, rows, out, answer, keep, options, own)
+
+        return self._run(start, options, o.ReasonOptions)
 
     def fit(self, rows: o.Rows, **options: Unpack[o.FitOptions]) -> Fitted:
         """Fits fastai's FillMissing, Categorify and Normalize. The model plays no part."""

@@ -1,4 +1,4 @@
-# The functions of module.cc and device_arrays.cc. They release the GIL while they work.
+# The functions of the module's .cc files. They release the GIL while they work.
 
 class Handle:
     """A host, a loaded model, a call, a loan or GPU memory. Dropping it unloads, stops or frees."""
@@ -23,6 +23,16 @@ def step(call: Handle, request: bytes | None, /) -> bytes | bool | None:
     Returns the next reply, True to ask for a request, False if it is still at work, or None once
     the call has ended. A unary call ends with its reply.
     """
+
+# The fields of FileOptions in client/files/options.h, in order. Each name in a list ends in a NUL.
+FileOptions = tuple[int, str, str | None, str | None, int, int, bool, bool, bytes, bytes, int]
+Texts = list[str | None]
+
+def open_rows(path: bytes, model: bytes, options: FileOptions, /) -> object:
+    """Starts to read a text file for a Model message."""
+
+def read_rows(reader: object, /) -> tuple[bytes, list[tuple[Texts, Texts]], list[str]]:
+    """Returns a Batch, or no bytes at the end; each kept column as text and as JSON; and notes."""
 
 # An address on the GPU, and the bytes from row to row and from column to column.
 Strided = tuple[int, int, int]

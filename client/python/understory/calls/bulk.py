@@ -14,7 +14,15 @@ from understory.inputs.batches import Batches
 from understory.v1.batch_pb2 import Batch
 
 # The fields that a stream's later requests repeat.
-EACH_REQUEST = ("reproducible", "keep_going", "targets", "decode", "feature_values", "sequences")
+EACH_REQUEST = (
+    "reproducible",
+    "keep_going",
+    "targets",
+    "decode",
+    "feature_values",
+    "sequences",
+    "reason_table",
+)
 
 
 def requests_for(first: Any, batches: Iterator[tuple[int, Batch]]) -> Iterator[Any]:

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from understory.errors import FailedPreconditionError
 from understory.inputs.cells import Array
 from understory.results.common import Counts, Problem, word_of
 from understory.v1.inference_pb2 import ExplainResponse, RowProblem
@@ -31,6 +32,14 @@ def problems_and_counts(reply: Any, origin: int) -> tuple[list[Problem], dict[st
     for each in reply.counts[:]:
         counts[each.column] = Counts(each.missing, each.unseen)
     return problems, counts
+
+
+def reason_table_of(reply: Any) -> Any:
+    if not reply.batch.HasField("reason_table"):
+        raise FailedPreconditionError(
+            "the server is too old to give this client reasons; upgrade it"
+        )
+    return reply.batch.reason_table
 
 
 class Diagnostics:
@@ -72,8 +81,8 @@ class Answers:
                 self.arrays[name] = np.frombuffer(bytearray(value), ARRAYS[name])
             elif name in ARRAYS:
                 self._put(reply, origin, name, np.frombuffer(value, ARRAYS[name]))
-            elif name == "reasons":
-                self.reasons += value
+            elif name in ("reasons", "reason_table"):
+                self.reasons.append(reason_table_of(reply))
             elif name == "totals":
                 self.totals.append(value)
         if run is not None and is_cut and run.first + run.count < self.outputs:

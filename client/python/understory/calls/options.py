@@ -8,7 +8,7 @@ from understory.errors import InvalidArgumentError
 from understory.inputs.tables import column_name
 from understory.results.common import word_of
 
-# A table or matrix of any supported library, a list of dicts, or the path of a Parquet file.
+# A table or matrix of any supported library, a list of dicts, or the paths of files.
 Rows = Any
 # An array of any supported library with an entry for each row, or the name of a column.
 PerRow = Any

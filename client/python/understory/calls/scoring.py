@@ -19,11 +19,13 @@ from understory.errors import InvalidArgumentError, OutOfRangeError
 from understory.inputs.batches import Batches, sentinels_of
 from understory.inputs.cells import Array
 from understory.inputs.extras import Extras
-from understory.inputs.tables import is_parquet, table_of
+from understory.inputs.files import is_path
+from understory.inputs.runs import table_for
 from understory.results.common import class_name, count_of, word_of
 from understory.results.explanation import Explanation, TopPairs
 from understory.results.plots import PlotData
 from understory.results.predictions import Predictions, Totals
+from understory.results.reason_table import ReasonTable
 from understory.results.reasons import Reasons
 from understory.results.summary import Summary
 from understory.v1 import explanation_pb2 as kinds
@@ -31,12 +33,13 @@ from understory.v1 import inference_pb2 as api
 
 R = TypeVar("R", bound=Predictions)
 
+USUAL_REASONS = 4
 METHODS = {value: word_of(kinds.Method, value) or "path" for value in kinds.Method.values()}
 UNITS = {value: word_of(kinds.Unit, value) or "margin" for value in kinds.Unit.values()}
 
 
 def batches_of(rows: Rows, info: Description, options: Any) -> Batches:
-    table = table_of(rows)
+    table = table_for(rows, info.message, options)
     extras = Extras.read(table, options)
     if options.get("ranks") or options.get("totals"):
         if extras.sequences is None:
@@ -72,7 +75,7 @@ def _drawn(rows: int, count: int, seed: int) -> Array:
 
 def _background(info: Description, options: Any) -> kinds.Background | None:
     rows, weights = options.get("background"), options.get("background_weights")
-    is_name = isinstance(rows, str) and (rows in info.message.backgrounds or not is_parquet(rows))
+    is_name = isinstance(rows, str) and (rows in info.message.backgrounds or not is_path(rows))
     if weights is not None and (rows is None or is_name):
         raise InvalidArgumentError("background_weights need background rows")
     sampling = {"sample": options.get("background_sample"), "seed": options.get("seed")}
@@ -316,11 +319,16 @@ def reasons(catalog: Catalog, model: ModelName, rows: Rows, options: Any) -> Ope
     def work(ref: ModelRef) -> "Operation[Reasons]":
         batches = batches_of(rows, ref.info, options)
         request = api.ExplainRequest(**explaining(ref.info, options), reasons=selection)
+        request.reason_table = True
         answers = yield from _send_rows("Explain", ref, request, batches, options)
+        info, used = ref.info, _used(ref.info, request, answers)
+        count = selection.count or info.message.reasons.selection.count or USUAL_REASONS
+        count = min(count, len(_names(info, used, None)))
         result = Reasons(
-            **_predictions(ref.info, batches, answers, options),
-            **_manner(ref.info, request, _used(ref.info, request, answers), answers.first_piece),
-            reasons=answers.reasons,
+            **_predictions(info, batches, answers, options),
+            **_manner(info, request, used, answers.first_piece),
+            baseline=answers.by_output("baselines"),
+            _reasons=ReasonTable(answers.reasons, count, answers.rows),
         )
         return _remember("Explain", ref, request, options, result, [])
 

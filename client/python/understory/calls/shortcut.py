@@ -14,12 +14,13 @@ from typing import Any
 import numpy as np
 
 from understory.calls.call import serialize
-from understory.calls.gathering import problems_and_counts
+from understory.calls.gathering import problems_and_counts, reason_table_of
 from understory.inputs import batches
 from understory.inputs.cells import Array, Numbers, on_wire
 from understory.inputs.tables import column_reader
 from understory.libraries import is_a
 from understory.results.plots import PlotData
+from understory.results.reason_table import ReasonTable
 from understory.v1 import batch_pb2
 from understory.v1.models_pb2 import ColumnInfo
 
@@ -37,7 +38,7 @@ ARRAYS = {
     "baseline": "baselines",
     "contributions": "contributions",
 }
-OF_THE_ROW = ("index", "problems", "counts", "reasons", "_plot_data")
+OF_THE_ROW = ("index", "problems", "counts", "_reasons", "_plot_data")
 LISTS = ("classes", "names", "pair_outputs")  # Each result has its own, in case it is changed.
 FLOATS = (np.dtype("<f4"), np.dtype("<f8"))
 INTEGERS = (int, np.int64, np.int32, np.int16, np.int8, np.uint32, np.uint16, np.uint8)
@@ -167,6 +168,7 @@ class Shortcut:
                 values = np.frombuffer(batch.feature_values, "<f8").reshape(*rows, -1).T
                 derived = dict(zip(self._valued, values, strict=True))
             fields["_plot_data"] = PlotData(self._plotted, [cells], derived)
-        elif "reasons" in fields:
-            fields["reasons"] = list(batch.reasons)
+        elif "_reasons" in fields:
+            table = reason_table_of(reply)
+            fields["_reasons"] = ReasonTable([table], table.count, *rows)
         return result

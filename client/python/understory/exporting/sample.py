@@ -4,6 +4,7 @@ import math
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -42,7 +43,8 @@ def in_memory(rows: Any) -> Any:
         return rows.tocsr()
     table = table_of(rows)
     if isinstance(rows, str | os.PathLike):
-        return pd.read_parquet(os.fspath(rows))
+        is_arrow = Path(rows).suffix in (".arrow", ".feather")
+        return pd.read_feather(rows) if is_arrow else pd.read_parquet(rows)
     if is_a(rows, "pyarrow", "Table", "RecordBatch"):
         return rows.to_pandas()
     columns = {label: table.cells(i).to_numpy() for i, label in enumerate(table.labels)}

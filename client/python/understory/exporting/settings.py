@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from understory.errors import ExportError
-from understory.inputs.tables import is_parquet
+from understory.inputs.files import is_path
 
 # Says what a custom function computes: one expression, or one for each output in order or by name.
 Declaration = str | Sequence[str] | Mapping[str, str]
@@ -133,5 +133,5 @@ class Settings:
 
 def _is_table(value: Any) -> bool:
     is_records = isinstance(value, list) and all(isinstance(row, Mapping) for row in value)
-    is_path = isinstance(value, os.PathLike) or (isinstance(value, str) and is_parquet(value))
-    return is_records or is_path or len(getattr(value, "shape", ())) == 2
+    is_file = isinstance(value, os.PathLike) or (isinstance(value, str) and is_path(value))
+    return is_records or is_file or len(getattr(value, "shape", ())) == 2

@@ -195,6 +195,5 @@ class Batches:
         first = 0
         for run in self.table.stream([match.position for match in matches]):
             if run.rows and first + run.rows > start:
-                parts = [self._convert(run.cells(i), match) for i, match in enumerate(matches)]
-                yield first, first + run.rows, parts
+                yield first, first + run.rows, replace(self, table=run)._parts()
             first += run.rows

@@ -44,13 +44,14 @@ class Numbers:
     categorical: bool = False  # Its library held it as categories.
     order: "Cells | None" = None  # Those categories from least to greatest, if they are ordered.
     zoned: bool = False  # The dates were in a time zone other than UTC.
+    codes: bool = False  # As in the message: categories are given by their positions.
 
     @classmethod
     def read(cls, message: batch_pb2.Numbers) -> Self:
         name = batch_pb2.DataType.Name(message.type).removeprefix("DATA_TYPE_").lower()
         values = np.frombuffer(message.values, np.dtype(name).newbyteorder("<"))
         if not message.validity:
-            return cls(values)
+            return cls(values, codes=message.codes)
         bits = np.frombuffer(message.validity, np.uint8)
         return cls(values, np.unpackbits(bits, count=len(values), bitorder="little").view(bool))
 
@@ -92,6 +93,8 @@ class Numbers:
     def write(self, start: int, stop: int, message: batch_pb2.Numbers) -> None:
         message.type, dtype = on_wire(self.values.dtype)
         message.values = as_bytes(self.values[start:stop], dtype)
+        if self.codes:
+            message.codes = True
         if self.present is not None and not self.present[start:stop].all():
             message.validity = np.packbits(self.present[start:stop], bitorder="little").tobytes()
 
@@ -188,6 +191,14 @@ class Sparse:
     indices: Array
     entries: Numbers
     width: int
+
+    @classmethod
+    def read(cls, block: batch_pb2.Block) -> Self:
+        buffers = (
+            np.frombuffer(each, "<u4") for each in (block.sparse.offsets, block.sparse.indices)
+        )
+        offsets, indices = (each.astype(np.int64) for each in buffers)
+        return cls(offsets, indices, Numbers.read(block.sparse.values), block.width)
 
     @property
     def nbytes(self) -> int:

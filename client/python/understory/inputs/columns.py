@@ -26,6 +26,8 @@ def is_column(value: object) -> bool:
 
 
 def cells_of(column: Any) -> Cells:
+    if isinstance(column, Numbers | Text):
+        return column
     if isinstance(column, list):
         return from_list(column)
     if type(column) is np.ndarray and column.ndim == 1:
@@ -91,6 +93,9 @@ def _from_arrow(array: Any) -> Cells:
     if types.is_timestamp(kind) or types.is_date(kind):
         seconds = seconds_of(array.to_numpy(zero_copy_only=False))
         return _in_zone(Numbers(seconds, dates=True), getattr(kind, "tz", None))
+    if types.is_decimal(kind) and kind.scale == 0:  # It may hold categories, which must be exact.
+        with contextlib.suppress(arrow.ArrowInvalid):
+            return _from_arrow(array.cast(arrow.int64()))
     if types.is_decimal(kind):  # Arrow's direct cast does not always give the nearest float.
         array = array.cast(arrow.large_string()).cast(arrow.float64())
     elif types.is_null(kind) or types.is_float16(kind):

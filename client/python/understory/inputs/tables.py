@@ -3,10 +3,8 @@
 import importlib.util
 import itertools
 import operator
-import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,6 +14,7 @@ from understory.inputs.arrays import from_numpy, is_masked
 from understory.inputs.cells import Array, Cells, Lent, Numbers, Part, Sparse
 from understory.inputs.columns import cells_of, is_column
 from understory.inputs.devices import is_foreign, to_host
+from understory.inputs.files import ColumnarFile, Files, files_in, is_columnar, list_files
 from understory.libraries import is_a, need
 
 PARQUET_ROWS = 1 << 16
@@ -81,8 +80,8 @@ def table_of(rows: Any) -> Table:
         return Table(rows.num_rows, rows.schema.names, rows.column)
     if is_a(rows, "scipy.sparse", "spmatrix", "sparray"):
         return _from_sparse(rows)
-    if isinstance(rows, str | os.PathLike):
-        return _from_parquet(os.fspath(rows))
+    if (files := files_in(rows)) is not None:
+        return _from_files(files)
     if isinstance(rows, Mapping):
         return _from_mapping(rows)
     if isinstance(rows, Sequence) and not isinstance(rows, bytes):
@@ -93,7 +92,7 @@ def table_of(rows: Any) -> Table:
         return _from_array(to_host(rows) if is_foreign(rows) else np.asanyarray(rows))
     raise InvalidArgumentError(
         f"rows cannot be a {type(rows).__name__}; pass a table of pandas, Polars or Arrow, an "
-        "array, a sparse matrix, a list of dicts or the path of a Parquet file"
+        "array, a sparse matrix, a list of dicts or the path of a file"
     )
 
 
@@ -165,32 +164,32 @@ def _values_at(rows: Sequence[Any], key: object) -> list[Any]:
     return list(map(operator.itemgetter(key), rows))
 
 
-def is_parquet(text: str) -> bool:
-    """Whether text that might also be a name or a cell is the path of rows."""
-    return text.endswith(".parquet") or (text != "" and Path(text).is_dir())
+def _columnar(files: Files) -> list[ColumnarFile]:
+    paths = list_files(files)
+    for path in itertools.filterfalse(is_columnar, paths):
+        raise InvalidArgumentError(
+            f"{path} is not Parquet or Arrow, and text files are read only to be scored; read it "
+            "with pandas"
+        )
+    return list(map(ColumnarFile, paths))
 
 
-def _from_parquet(path: str) -> Table:
-    """Opens a Parquet file, or a folder of them."""
-    datasets = need("pyarrow.dataset", "Reading Parquet")
-    try:
-        data = datasets.dataset(path, format="parquet", partitioning="hive")
-        rows = data.count_rows()
-    except (OSError, ValueError) as error:
-        cause = "it does not exist" if isinstance(error, FileNotFoundError) else error
-        raise InvalidArgumentError(f"{path} cannot be read as Parquet: {cause}") from None
-    names = data.schema.names
+def _from_files(files: Files) -> Table:
+    parts = _columnar(files)
+    names = [*parts[0].names, *parts[0].partitions]
+
+    def runs(wanted: list[str]) -> Iterator[Any]:
+        return (rows for part in parts for rows in part.read(wanted, PARQUET_ROWS))
+
+    def whole(wanted: list[str]) -> Any:
+        arrow = need("pyarrow", "Reading Parquet or Arrow")
+        return arrow.concat_tables(runs(wanted), promote_options="permissive")
 
     def stream(positions: list[int]) -> Iterator[Table]:
-        wanted = [names[i] for i in positions]
-        ahead = {"batch_readahead": 1, "fragment_readahead": 1}
-        for batch in data.to_batches(columns=wanted, batch_size=PARQUET_ROWS, **ahead):
-            yield table_of(batch)
+        return map(table_of, runs([names[i] for i in positions]))
 
-    # pandas saves its index as columns, which are not the model's.
-    metadata = data.schema.pandas_metadata or {}
-    saved = [name for name in metadata.get("index_columns", []) if isinstance(name, str)]
-    has_index = saved and importlib.util.find_spec("pandas")
-    index = data.to_table(columns=saved).to_pandas().index if has_index else None
-    names = [name for name in names if name not in saved]
-    return Table(rows, names, lambda i: data.to_table(columns=[names[i]])[0], index, stream=stream)
+    index = None
+    if (saved := parts[0].index_names) and importlib.util.find_spec("pandas"):
+        index = whole(saved).replace_schema_metadata(parts[0].schema.metadata).to_pandas().index
+    rows = sum(part.count_rows() for part in parts)
+    return Table(rows, names, lambda i: whole([names[i]])[0], index, stream=stream)

@@ -80,7 +80,7 @@ class RowResults(Shown):
         cut: dict[str, Any] = {
             name: part[:rows]
             for name, part in parts.items()
-            if isinstance(part, np.ndarray) or (name in ("index", "reasons") and part is not None)
+            if isinstance(part, np.ndarray) or (name == "index" and part is not None)
         }
         return replace(self, **cut, problems=[each for each in self.problems if each.row < rows])
 

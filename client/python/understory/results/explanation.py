@@ -1,6 +1,6 @@
 """What explain returns."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -9,6 +9,7 @@ import numpy as np
 from understory.inputs.cells import Array
 from understory.libraries import need
 from understory.results.common import Explained, frame_of
+from understory.results.flat import Columns, words
 from understory.results.plots import PlotData
 from understory.results.predictions import Predictions
 
@@ -42,6 +43,34 @@ class Explanation(Explained, Predictions):
         baselines = np.unique(self.baseline).tolist() if self.baseline.ndim == 1 else []
         shared = f" The baseline is {baselines[0]:.4g}." if len(baselines) == 1 else ""
         return self._manner(self._of_classes()) + shared
+
+    def _explanation_columns(self) -> Columns:
+        columns, several = self._baseline_columns(self.baseline), self.margin.ndim == 2
+        for output in range(len(self.outputs)):
+            parts = self.contributions[..., output] if several else self.contributions
+            end = f"[{output}]" * several
+            columns |= {
+                f"contribution:{name}{end}": parts[:, i] for i, name in enumerate(self.names)
+            }
+        for place, output in enumerate(self.pair_outputs):
+            end = f"[{output}]" * several
+            columns |= {name + end: pair for name, pair in self._pair_columns(place)}
+        return columns
+
+    def _pair_columns(self, place: int) -> Iterator[tuple[str, Any]]:
+        if self.interactions is not None:
+            matrix = self.interactions[..., place] if self.margin.ndim == 2 else self.interactions
+            for i, j in zip(*np.triu_indices(len(self.names)), strict=True):
+                yield f"interaction:{self.names[i]}:{self.names[j]}", matrix[:, i, j]
+        elif (top := self.top_pairs) is not None:
+            for rank in range(top.values.shape[2]):
+                first, second = top.columns[:, place, rank].T
+                yield f"pair{rank + 1}:first", words(self.names, first)
+                yield f"pair{rank + 1}:second", words(self.names, second)
+                yield (
+                    f"pair{rank + 1}:value",
+                    np.where(first < 0, np.nan, top.values[:, place, rank]),
+                )
 
     def to_pandas(self) -> "pandas.DataFrame":
         """The contributions. With several outputs, the columns have two levels: output, name.

@@ -11,9 +11,11 @@ from numpy.typing import DTypeLike
 from understory.inputs.cells import Array
 from understory.results.common import RowResults, Version, count_of, frame_of
 from understory.results.fitted import Fitted
+from understory.results.flat import arrow_table
 
 if TYPE_CHECKING:
     import pandas
+    import pyarrow
 
 Decode = Callable[[Version | Fitted, "Features"], dict[str, Array]]
 
@@ -72,6 +74,10 @@ class Features(RowResults):
     def to_pandas(self) -> "pandas.DataFrame":
         """The features, without the targets."""
         return frame_of(self._columns(), self.index)
+
+    def to_arrow(self) -> "pyarrow.Table":
+        """The features, and then the targets if there are any."""
+        return arrow_table({**self.to_table()})
 
     def batches(
         self,

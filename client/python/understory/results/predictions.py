@@ -9,6 +9,7 @@ import numpy as np
 
 from understory.inputs.cells import Array
 from understory.results.common import (
+    Explained,
     RowResults,
     Version,
     count_of,
@@ -16,10 +17,12 @@ from understory.results.common import (
     of_classes,
     output_names,
 )
+from understory.results.flat import Columns, arrow_table, by_output, texts_at, words
 from understory.v1 import batch_pb2
 
 if TYPE_CHECKING:
     import pandas
+    import pyarrow
 
 LABELS_FROM_NAMES: dict[int, Callable[[str], Any]] = {
     batch_pb2.VALUE_TYPE_INTEGER: lambda name: int(Decimal(name)),
@@ -101,6 +104,37 @@ class Predictions(RowResults):
         if self.prediction.ndim == 2:
             return self.prediction
         return np.column_stack([1 - self.prediction, self.prediction])
+
+    def _baseline_columns(self, baseline: Array) -> Columns:
+        return by_output("baseline", np.where(np.isnan(self.margin), np.nan, baseline))
+
+    def _explanation_columns(self) -> Columns:
+        return {}
+
+    def _columns(self) -> Columns:
+        columns: Columns = {}
+        if self.class_index is not None:
+            columns["predicted_class"] = words(self.classes, self.class_index)
+        for name in ("score", "prediction", "margin"):
+            columns |= {} if (array := getattr(self, name)) is None else by_output(name, array)
+        columns |= {} if self.ranks is None else by_output("rank", self.ranks)
+        columns |= self._explanation_columns()
+        if self._expects_problems or self.problems:
+            texts: dict[int, str] = {}
+            for row, column, kind, error in self.problems:
+                texts[row] = f"{texts[row] + '; ' if row in texts else ''}{column}: {error or kind}"
+            columns["problems"] = texts_at(len(self), texts)
+        return columns
+
+    def to_arrow(self) -> "pyarrow.Table":
+        """A line for each row, with the columns of the command line's CSV and Parquet.
+
+        A rejected row's answers are null. The metadata has the model's name, version and digest.
+        """
+        about = dict(zip(("model_name", "model_version", "model_sha256"), self.model, strict=True))
+        if isinstance(self, Explained):
+            about |= {"unit": self.unit, "rescaled": str(self.rescaled).lower()}
+        return arrow_table(self._columns(), {f"understory.{k}": str(v) for k, v in about.items()})
 
     def to_pandas(self) -> "pandas.DataFrame":
         """Margin and prediction, and any rank, score, predicted class and problems."""

@@ -16,11 +16,13 @@ from understory.results.common import (
     output_names,
 )
 from understory.results.display import MOST_LINES, Shown
+from understory.results.flat import arrow_table
 from understory.v1.explanation_pb2 import Pair
 from understory.v1.inference_pb2 import SummarizeResponse
 
 if TYPE_CHECKING:
     import pandas
+    import pyarrow
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -76,8 +78,7 @@ class Summary(Explained, Shown):
         strength = self.mean_absolute.reshape(len(self.names), len(self.outputs)).sum(axis=1)
         return self.to_pandas().iloc[np.argsort(-strength, kind="stable")[:MOST_LINES]]
 
-    def to_pandas(self) -> "pandas.DataFrame":
-        """A line for each name, in the model's order."""
+    def _arrays(self) -> dict[str, Array]:
         arrays = {"mean": self.mean, "mean_absolute": self.mean_absolute}
         if self.mean.ndim == 2:
             arrays = {
@@ -85,4 +86,12 @@ class Summary(Explained, Shown):
                 for name, array in arrays.items()
                 for i, output in enumerate(self.outputs)
             }
-        return frame_of(arrays, self.names)
+        return arrays
+
+    def to_pandas(self) -> "pandas.DataFrame":
+        """A line for each name, in the model's order."""
+        return frame_of(self._arrays(), self.names)
+
+    def to_arrow(self) -> "pyarrow.Table":
+        """The same, with the names in a column."""
+        return arrow_table({"name": np.array(self.names), **self._arrays()})

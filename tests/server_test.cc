@@ -18,8 +18,25 @@
 namespace understory {
 namespace {
 
+using ::testing::AllOf;
 using ::testing::HasSubstr;
 using ::testing::StartsWith;
+
+// Returns the whole HTTP reply, with its status line and headers.
+std::string Get(int port, std::string_view path) {
+  const int connection = socket(AF_INET, SOCK_STREAM, 0);
+  const sockaddr_in address{AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}};
+  const std::string request = absl::StrCat("GET ", path, " HTTP/1.0\r\n\r\n");
+  EXPECT_EQ(connect(connection, reinterpret_cast<const sockaddr*>(&address), sizeof(address)), 0);
+  EXPECT_EQ(send(connection, request.data(), request.size(), MSG_NOSIGNAL), std::ssize(request));
+  std::string reply;
+  char buffer[4096];
+  for (ssize_t got = 0; (got = read(connection, buffer, sizeof(buffer))) > 0;) {
+    reply.append(buffer, got);
+  }
+  close(connection);
+  return reply;
+}
 
 class ServerTest : public ::testing::TestWithParam<bool> {
  protected:
@@ -83,27 +100,11 @@ class ServerTest : public ::testing::TestWithParam<bool> {
     return request;
   }
 
-  // The body of /metrics.
-  std::string Scrape() const;
+  std::string Scrape() const { return Get(server_->metrics_port(), "/metrics"); }
 
   std::string log_;
   std::unique_ptr<Server> server_;
 };
-
-std::string ServerTest::Scrape() const {
-  const int connection = socket(AF_INET, SOCK_STREAM, 0);
-  const sockaddr_in address{AF_INET, htons(server_->metrics_port()), {htonl(INADDR_LOOPBACK)}};
-  constexpr std::string_view kRequest = "GET /metrics HTTP/1.0\r\n\r\n";
-  EXPECT_EQ(connect(connection, reinterpret_cast<const sockaddr*>(&address), sizeof(address)), 0);
-  EXPECT_EQ(write(connection, kRequest.data(), kRequest.size()), std::ssize(kRequest));
-  std::string body;
-  char buffer[4096];
-  for (ssize_t got = 0; (got = read(connection, buffer, sizeof(buffer))) > 0;) {
-    body.append(buffer, got);
-  }
-  close(connection);
-  return body;
-}
 
 TEST_P(ServerTest, AStreamAnswersEveryRowInOrder) {
   Must(Start(DeviceChoice::kCuda));
@@ -226,6 +227,39 @@ TEST_P(ServerTest, AGpuThatDisagreesIsLeftOrRefused) {
   EXPECT_THAT(Must(Connect().GetModel("census")).model().device(), StartsWith("cpu"));
   EXPECT_EQ(Must(Connect().Explain(Example(1))).results(0).predicted_class(), "<=50K");
   EXPECT_THAT(Scrape(), HasSubstr("understory_self_check_mismatches_total{model=\"census\"} 1"));
+}
+
+TEST(ServerStartTest, HttpAnswersWhileTheModelsLoad) {
+  // A socket that is bound and does not listen keeps its port for a server to share.
+  const int reservation = socket(AF_INET, SOCK_STREAM, 0);
+  const int yes = 1;
+  sockaddr_in address{AF_INET, 0, {htonl(INADDR_LOOPBACK)}};
+  socklen_t size = sizeof(address);
+  ASSERT_EQ(setsockopt(reservation, SOL_SOCKET, SO_REUSEADDR, &yes, sizeof(yes)), 0);
+  ASSERT_EQ(bind(reservation, reinterpret_cast<sockaddr*>(&address), size), 0);
+  ASSERT_EQ(getsockname(reservation, reinterpret_cast<sockaddr*>(&address), &size), 0);
+  const int port = ntohs(address.sin_port);
+
+  std::string live, ping, model;
+  const auto ask_from_within_the_loader = [&](const LogLine& line) {
+    if (line.event != "model_loaded") return;
+    live = Get(port, "/v2/health/live");
+    ping = Get(port, "/ping");
+    model = Get(port, "/understory/v1/models/census");
+  };
+  const auto server = Must(Server::Start({.models = "models/demo/repository",
+                                          .listen = "127.0.0.1:0",
+                                          .metrics = "",
+                                          .http = absl::StrCat("127.0.0.1:", port),
+                                          .device = DeviceChoice::kCpu},
+                                         {.log = ask_from_within_the_loader}));
+  close(reservation);
+  EXPECT_THAT(live, HasSubstr(" 200 OK"));
+  EXPECT_THAT(ping, HasSubstr(" 503 "));
+  EXPECT_THAT(model, AllOf(HasSubstr(" 503 "), HasSubstr("Retry-After"),
+                           HasSubstr("the server is loading its models")));
+  EXPECT_THAT(Get(port, "/ping"), HasSubstr(" 200 OK"));
+  EXPECT_THAT(Get(port, "/understory/v1/models/census"), HasSubstr(" 200 OK"));
 }
 
 INSTANTIATE_TEST_SUITE_P(Channels, ServerTest, ::testing::Bool(),

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "absl/container/inlined_vector.h"
+
 namespace understory::reference {
 namespace {
 
@@ -13,13 +15,17 @@ struct Condition {
   double follows = 1;  // The chance of passing them if it is known: 0 or 1.
 };
 
+// With an entry for each player on a path. Under a sanitizer, allocating these is most of a test.
+template <typename Entry>
+using ByPlayer = absl::InlinedVector<Entry, 8>;
+
 // The Shapley values of the game in which a leaf of value 1 is reached by passing all conditions.
 // A coalition of k among the n - 1 other players has weight k! (n - 1 - k)! / n!. Coalitions are
 // summed by size: `before` over the players ahead of this one, and `after` over those behind it.
-std::vector<double> PathShapley(const std::vector<Condition>& path) {
+ByPlayer<double> PathShapley(const ByPlayer<Condition>& path) {
   const size_t n = path.size();
   // after[i][k]: the weighted sum over coalitions of players past i, when k others are known too.
-  std::vector after(n, std::vector<double>(n));
+  ByPlayer<ByPlayer<double>> after(n, ByPlayer<double>(n));
   for (size_t k = 0; k < n; ++k) {
     after[n - 1][k] = k == 0 ? 1.0 / n : after[n - 1][k - 1] * k / (n - k);
   }
@@ -28,8 +34,8 @@ std::vector<double> PathShapley(const std::vector<Condition>& path) {
       after[i - 1][k] = path[i].share * after[i][k] + path[i].follows * after[i][k + 1];
     }
   }
-  std::vector<double> values(n);
-  std::vector<double> before = {1};
+  ByPlayer<double> values(n);
+  ByPlayer<double> before = {1};
   for (size_t i = 0; i < n; ++i) {
     for (size_t k = 0; k <= i; ++k) {
       values[i] += before[k] * after[i][k] * (path[i].follows - path[i].share);
@@ -46,13 +52,13 @@ std::vector<double> PathShapley(const std::vector<Condition>& path) {
 // Calls visit(leaf, path) for each leaf below the node.
 template <typename Visit>
 void ForEachPath(const Model& model, const Tree& tree, const Node& node,
-                 std::span<const double> features, const std::vector<Condition>& path,
+                 std::span<const double> features, const ByPlayer<Condition>& path,
                  const Visit& visit) {
   if (node.is_leaf()) return visit(node, path);
   const uint32_t player = model.program.features()[node.feature].player;
   const bool goes_left = GoesLeft(model.forest, tree, node, features[node.feature]);
   for (const bool left : {true, false}) {
-    std::vector<Condition> longer = path;
+    ByPlayer<Condition> longer = path;
     auto condition = std::ranges::find(longer, player, &Condition::player);
     if (condition == longer.end()) condition = longer.insert(condition, {player});
     condition->share *= left ? tree.LeftShare(node) : tree.RightShare(node);
@@ -126,8 +132,8 @@ std::vector<double> Shapley(const Model& model, std::span<const double> features
   std::vector<double> values(model.forest.outputs() * players);
   for (const Tree& tree : model.forest.trees()) {
     ForEachPath(model, tree, tree.nodes[0], features, {},
-                [&](const Node& leaf, const std::vector<Condition>& path) {
-                  const std::vector<double> unit = PathShapley(path);
+                [&](const Node& leaf, const ByPlayer<Condition>& path) {
+                  const ByPlayer<double> unit = PathShapley(path);
                   for (int output = tree.first_output; output < tree.first_output + tree.outputs;
                        ++output) {
                     const double value =

@@ -11,6 +11,7 @@ import contextlib
 import json
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -58,7 +59,8 @@ def step(title: str, seconds: float, *command: object, may_fail: bool = False) -
             lines.append(line)
         timer.cancel()
     if process.returncode != 0 and not may_fail:
-        say(f"FAILED with status {process.returncode}, where -9 is the time limit: {title}")
+        hint = ", as at the time limit" if process.returncode == -signal.SIGKILL else ""
+        say(f"FAILED with status {process.returncode}{hint}: {title}")
         failures.append(title)
     return "".join(lines)
 

@@ -17,6 +17,7 @@ proto_messages(
         "understory/v1/bundle.proto",
         "understory/v1/explanation.proto",
         "understory/v1/preprocessing.proto",
+        "understory/v1/what_if.proto",
     ],
     deps = [":batch"],
 )

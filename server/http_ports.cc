@@ -49,6 +49,7 @@ absl::Status HttpPorts::OpenApi() {
   http::AddOwnRoutes(*offer_, routes);
   http::AddPlatformRoutes(*offer_, routes);
   http::AddTensorRoutes(*offer_, routes);
+  http::AddPageRoutes(*offer_, routes);
   routes.push_back(MetricsRoute(setting_.scrape, Access::kCaller));
   return OpenDoor(
       {.listener = {.address = options_.http,

@@ -2,14 +2,17 @@ load("//tools/bazel:rules.bzl", "UNOPTIMISED", "library")
 
 package(default_visibility = ["//tools/bazel:may_use_client"])
 
+PARSING = [
+    "command",
+    "environment",
+    "*flags",
+]
+
 # CLI11 is slow to optimise, and runs once.
 library(
     name = "command",
     copts = UNOPTIMISED,
-    files = [
-        "command",
-        "environment",
-    ],
+    files = PARSING,
     deps = [
         "//client/cpp:client",
         "//client/files",
@@ -20,10 +23,7 @@ library(
 
 library(
     name = "cli",
-    exclude = [
-        "command",
-        "environment",
-    ],
+    exclude = PARSING,
     deps = [
         ":command",
         "//client/cpp:row_source",

@@ -1,182 +1,18 @@
 #include "client/cli/command.h"
 
 #include <algorithm>
-#include <cmath>
 #include <filesystem>
 #include <map>
 #include <set>
 
-#include "CLI/CLI.hpp"
 #include "absl/strings/ascii.h"
 #include "client/cli/environment.h"
-#include "models/base/text.h"
+#include "client/cli/flags.h"
 
 namespace understory::cli {
 namespace {
 
 constexpr int kUsageError = 2;
-constexpr double kDay = 86'400;
-constexpr int64_t kMostMebibytes = 1 << 24;
-
-template <typename Value>
-CLI::Option* AddChoice(CLI::App& app, const std::string& flag,
-                       const std::map<std::string, Value>& choices, Value& value,
-                       const std::string& help) {
-  std::vector<std::string> names;
-  names.reserve(choices.size());
-  for (const auto& [name, choice] : choices) names.push_back(name);
-  return app
-      .add_option_function<std::string>(
-          flag, [choices, &value](const std::string& name) { value = choices.at(name); }, help)
-      ->check(CLI::IsMember(names));
-}
-
-// Help shows its default, unless that is outside the range and so means that it is unset.
-template <typename Number>
-CLI::Option* AddNumber(CLI::App& app, const std::string& flag, Number& value, double least,
-                       double most, const std::string& help) {
-  const auto check = [=](const std::string& text) -> std::string {
-    double number = NAN;
-    if (CLI::detail::lexical_cast(text, number) && number >= least && number <= most) return "";
-    std::ostringstream range;
-    range << std::setprecision(12) << "it must be a number from " << least << " to " << most;
-    return range.str();
-  };
-  CLI::Option* option = app.add_option(flag, value, help)->type_name("N")->check(check);
-  return value >= least ? option->capture_default_str() : option;
-}
-
-template <typename Item>
-CLI::Option* AddList(CLI::App& app, const std::string& flag, std::vector<Item>& items,
-                     const std::string& help) {
-  return app.add_option(flag, items, help)
-      ->delimiter(',')
-      ->allow_extra_args(false)
-      ->type_name("A,B,...");
-}
-
-// Refuses an empty value, so that an unset shell variable cannot switch a safeguard off.
-CLI::Option* AddText(CLI::App& app, const std::string& flag, std::string& text, const char* kind,
-                     const std::string& help) {
-  return app.add_option(flag, text, help)->type_name(kind)->check([](const std::string& value) {
-    return value.empty() ? "it must not be empty" : "";
-  });
-}
-
-CLI::Option* AddAddress(CLI::App& app, const std::string& flag, std::string& text,
-                        const std::string& help) {
-  const auto check = [](const std::string& address) {
-    const size_t colon = address.rfind(':');
-    int port = -1;
-    const bool valid = colon != std::string::npos && colon > 0 &&
-                       CLI::detail::lexical_cast(address.substr(colon + 1), port) && port >= 0 &&
-                       port <= 65535;
-    return valid ? "" : "it must be HOST:PORT, such as 127.0.0.1:50051";
-  };
-  return app.add_option(flag, text, help)
-      ->type_name("HOST:PORT")
-      ->check(check)
-      ->capture_default_str();
-}
-
-// Options that are added from now on are listed under this heading.
-void Heading(CLI::App& app, const std::string& heading) { app.option_defaults()->group(heading); }
-
-std::vector<CLI::Option*> AddDevice(CLI::App& app, Command& command) {
-  using enum DeviceChoice;
-  return {
-      AddChoice(app, "--device", {{"auto", kAuto}, {"cpu", kCpu}, {"cuda", kCuda}},
-                command.serve.device, "Where to compute; auto takes the quicker for each batch"),
-      AddNumber(app, "--threads", command.serve.threads, 1, 4096,
-                "Compute threads; by default, the CPU quota"),
-      AddNumber(app, "--gpu-min-rows", command.serve.gpu_min_rows, 1, 1e9,
-                "The least batch that auto gives the GPU; by default it is measured")};
-}
-
-void AddServe(CLI::App& app, Command& command) {
-  ServerOptions& flags = command.serve;
-  app.option_defaults()->take_last();  // So a flag outranks its variable.
-  app.footer(
-      "Each flag can also be set in the environment, as UNDERSTORY_MAX_CALLS for --max-calls.");
-  AddText(app, "--models", flags.models, "PATH",
-          "A folder of NAME/VERSION/ bundles, or one bundle or model file")
-      ->required();
-  app.add_option("--name", flags.name,
-                 "A single model's name; of several, the one that /invocations means")
-      ->type_name("NAME")
-      ->check([](const std::string& name) {
-        return name.empty() || name != Printable(name) || name.find(':') != name.npos
-                   ? "it must be printable, and have no colon"
-                   : "";
-      });
-  AddNumber(app, "--poll", flags.poll_seconds, 0, kDay,
-            "Seconds between looks at that folder; 0 for never");
-  AddAddress(app, "--listen", flags.listen, "Where to serve gRPC");
-  AddAddress(app, "--http", flags.http, "Where to serve HTTP and JSON; nowhere by default");
-  AddAddress(app, "--metrics", flags.metrics, "Where to serve /metrics");
-  AddAddress(app, "--health", flags.health, "Where to serve the health service alone, without TLS");
-  AddDevice(app, command);
-  AddNumber(app, "--linger", flags.linger_seconds, 0, kDay,
-            "Seconds to go on serving after SIGTERM, unready");
-  AddNumber(app, "--drain", flags.drain_seconds, 0, kDay,
-            "Seconds after that for calls in flight to end");
-  app.add_option("--log-format", command.log_format,
-                 "By default text on a terminal, and otherwise json")
-      ->check(CLI::IsMember({"json", "text"}));
-  app.add_flag("--log-calls", flags.log_calls, "Log every call, and not only those that fail");
-  AddNumber(app, "--watch-columns", flags.watch_columns, 0, 1000,
-            "Columns of each model whose drift is in the metrics; 0 watches nothing");
-  AddNumber(app, "--watch-series", flags.watch_series, 0, 1e7,
-            "Series of drift in one scrape, for all models together");
-
-  AddText(app, "--health-route", flags.health_route, "PATH",
-          "One more HTTP path that tells whether it is ready");
-  AddText(app, "--predict-route", flags.predict_route, "PATH",
-          "One more HTTP path that takes instances");
-
-  Heading(app, "Security");
-  AddList(app, "--allow-hosts", flags.allow_hosts,
-          "Names by which HTTP may reach it, besides localhost and addresses")
-      ->take_all();
-  AddList(app, "--allow-origins", flags.allow_origins,
-          "Sites whose pages may call it, as https://example.com")
-      ->take_all();
-  CLI::Option* certificate =
-      AddText(app, "--tls-cert", flags.tls_cert, "FILE", "Serve TLS with this certificate chain");
-  certificate->needs(
-      AddText(app, "--tls-key", flags.tls_key, "FILE", "Its key")->needs(certificate));
-  AddText(app, "--tls-client-ca", flags.tls_client_ca, "FILE",
-          "Require client certificates that this signed")
-      ->needs(certificate);
-  AddText(app, "--tokens", flags.tokens, "FILE",
-          "Require one of these bearer tokens, one on each line");
-  AddText(app, "--admin-tokens", flags.admin_tokens, "FILE",
-          "The same for LoadModel and UnloadModel");
-
-  Heading(app, "Limits");
-  AddNumber(app, "--memory-mib", flags.memory_mib, 1, kMostMebibytes,
-            "All host memory; by default, the container's or the machine's");
-  AddNumber(app, "--max-request-mib", flags.max_request_mib, 1, 2047,
-            "The largest request; by default 64, if memory allows");
-  AddNumber(app, "--max-connections", flags.max_connections, 1, 1e6, "Open connections");
-  AddNumber(app, "--max-calls", flags.max_calls, 1, 1e6, "Open calls, streams included");
-  AddNumber(app, "--max-queue-ms", flags.max_queue_ms, 1, 1e5,
-            "Quick work that may wait for each thread");
-  AddNumber(app, "--max-queue-mib", flags.max_queue_mib, 1, kMostMebibytes,
-            "Requests and replies that may be held; by default, 1/32 of all");
-  AddNumber(app, "--max-work-seconds", flags.max_work_seconds, 1e-6, kDay,
-            "Estimated work in a unary call, or in one row of a stream");
-  AddNumber(app, "--max-connection-age", flags.max_connection_age_seconds, 1, kDay,
-            "Seconds after which a client is asked to reconnect");
-  AddNumber(app, "--model-memory-mib", flags.model_memory_mib, 1, kMostMebibytes,
-            "Host memory for models; by default, half of all");
-  AddNumber(app, "--fit-memory-mib", flags.fit_memory_mib, 1, kMostMebibytes,
-            "Host memory for fits; by default, about a tenth of all");
-  AddNumber(app, "--gpu-memory-mib", flags.gpu_memory_mib, 1, kMostMebibytes,
-            "GPU memory; by default, all of it");
-  AddNumber(app, "--background-table-mib", flags.background_table_mib, 0, 16384,
-            "Lookup tables for each background and grouping");
-}
 
 CLI::Option* AddServer(CLI::App& app, Command& command) {
   Heading(app, "Where to compute");
@@ -252,9 +88,13 @@ void AddScoring(CLI::App& app, Command& command) {
   app.add_option("--seed", command.seed, "Which sample; 0 by default");
 }
 
-void AddOutput(CLI::App& app, Command& command) {
+void AddKeep(CLI::App& app, Command& command) {
   AddList(app, "--keep", command.files.keep,
           "Columns to copy to the output as they are, such as ids");
+}
+
+void AddOutput(CLI::App& app, Command& command) {
+  AddKeep(app, command);
   AddText(app, "--out", command.out, "FILE",
           "Write this .parquet, .csv or .jsonl file, whole or not at all");
 }
@@ -324,6 +164,42 @@ void AddReasons(CLI::App& app, ExplainFlags& flags) {
       ->needs(reasons);
 }
 
+void AddByColumn(CLI::App& app, const std::string& flag, std::vector<std::string>& settings,
+                 const std::string& form, const std::string& help) {
+  app.add_option(flag, settings, help)->type_name("COLUMN=" + form)->allow_extra_args(false);
+}
+
+void AddVary(CLI::App& app, VaryFlags& flags, const std::string& help) {
+  Heading(app, "What may vary");
+  AddList(app, "--vary", flags.columns, help);
+  AddByColumn(app, "--min", flags.mins, "VALUE", "A column's least value");
+  AddByColumn(app, "--max", flags.maxes, "VALUE", "Its greatest");
+  AddByColumn(app, "--categories", flags.categories, "A,B,...", "The only ones that it may become");
+}
+
+void AddRecourse(CLI::App& app, Command& command) {
+  RecourseFlags& goal = command.recourse;
+  Heading(app, "The goal");
+  AddText(app, "--to", goal.to, "CLASS", "The decision to reach");
+  app.add_option("--min-score", goal.min_score, "The least score")->type_name("N");
+  app.add_option("--max-score", goal.max_score, "The greatest")->type_name("N");
+  app.add_option("--min-prediction", goal.min_prediction, "The least prediction")->type_name("N");
+  app.add_option("--max-prediction", goal.max_prediction, "The greatest")->type_name("N");
+  app.add_option("--output", goal.output, "Which of several predictions, from 0")->type_name("N");
+  VaryFlags& flags = command.vary;
+  AddVary(app, flags, "The columns that may change; by default, those of the owner's policy");
+  AddList(app, "--up", flags.up, "Those that may only rise");
+  AddList(app, "--down", flags.down, "Those that may only fall");
+  AddByColumn(app, "--step", flags.steps, "N", "New values are multiples of this");
+  AddByColumn(app, "--cost", flags.costs, "N", "Of another category, or of moving by the spread");
+  AddByColumn(app, "--spread", flags.spreads, "N", "By default, the column's spread in training");
+  Heading(app, "The search");
+  app.add_option("--alternatives", goal.alternatives, "Other ways to look for; 2 by default")
+      ->type_name("N");
+  app.add_option("--seconds", goal.seconds, "The longest for one row; 1 by default")
+      ->type_name("N");
+}
+
 void AddFit(CLI::App& app, Command& command) {
   FitFlags& flags = command.fit;
   AddRows(app, command);
@@ -341,12 +217,9 @@ void AddFit(CLI::App& app, Command& command) {
           "Learn only from the rows where this is true or 1");
   AddChoice(app, "--fill", {{"median", 1}, {"mode", 2}, {"mean", 3}, {"constant", 4}}, flags.fill,
             "What replaces a missing number; the median by default");
-  app.add_option("--constant", flags.constants, "With --fill constant, in place of 0")
-      ->type_name("COLUMN=NUMBER")
-      ->allow_extra_args(false);
-  app.add_option("--order", flags.orders, "A column's or the label's categories, in order")
-      ->type_name("COLUMN=A,B,...")
-      ->allow_extra_args(false);
+  AddByColumn(app, "--constant", flags.constants, "NUMBER", "With --fill constant, in place of 0");
+  AddByColumn(app, "--order", flags.orders, "A,B,...",
+              "A column's or the label's categories, in order");
   AddNumber(app, "--min-count", flags.min_count, 1, 1e18, "Rarer categories become #na#");
   app.add_flag("--no-flags", flags.no_flags, "Make no NAME_na features");
   app.add_flag("--no-normalize", flags.no_normalize, "Leave numbers on their own scale");
@@ -417,6 +290,18 @@ std::variant<Command, int> ParseCommand(int argc, char** argv, const std::string
   AddScoring(summarize, command);
   AddText(summarize, "--weight", command.weight, "COLUMN", "How much each row counts");
   AddExplaining(summarize, command);
+  AddVary(summarize, command.vary, "Add these columns' partial dependence");
+  CLI::App& what_if =
+      add(Verb::kWhatIf, "what-if", "Print each row's prediction as one column at a time varies");
+  CLI::App& recourse =
+      add(Verb::kRecourse, "recourse", "Print the cheapest change to each row that reaches a goal");
+  for (CLI::App* varying : {&what_if, &recourse}) {
+    AddScoring(*varying, command);
+    varying->remove_option(varying->get_option("--reproducible"));  // They always are.
+    AddKeep(*varying, command);
+  }
+  AddVary(what_if, command.vary, "The columns; by default, all");
+  AddRecourse(recourse, command);
   CLI::App& fit = add(Verb::kFit, "fit", "Fit preprocessing to training rows");
   AddFit(fit, command);
   CLI::App& transform = add(Verb::kTransform, "transform", "Print each row's features");
@@ -427,7 +312,8 @@ std::variant<Command, int> ParseCommand(int argc, char** argv, const std::string
   CLI::App& load =
       add(Verb::kLoad, "load", "Drive a server with calls, and print throughput and latency");
   AddLoad(load, command);
-  for (CLI::App* client : {&predict, &explain, &summarize, &fit, &transform, &describe, &load}) {
+  for (CLI::App* client :
+       {&predict, &explain, &summarize, &what_if, &recourse, &fit, &transform, &describe, &load}) {
     AddServer(*client, command)->required(client == &load);
     if (client != &describe) AddFileOptions(*client, command.files);
   }
@@ -450,7 +336,7 @@ std::variant<Command, int> ParseCommand(int argc, char** argv, const std::string
     if (command.verb == Verb::kHealth && command.server.empty()) {
       command.server = command.serve.listen;
     }
-    if (predict || explain) SettleOutput(predict ? predict : explain, command);
+    if (!fit) SettleOutput(*app.get_subcommands()[0], command);
     const CLI::Option* seed = app.get_subcommands()[0]->get_option_no_throw("--seed");
     if (seed != nullptr && seed->count() > 0 && command.sample == 0 &&
         command.explain.background_sample == 0) {

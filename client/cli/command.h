@@ -18,6 +18,8 @@ enum class Verb : uint8_t {
   kPredict,
   kExplain,
   kSummarize,
+  kWhatIf,
+  kRecourse,
   kFit,
   kTransform,
   kDescribe,
@@ -44,6 +46,31 @@ struct ExplainFlags {
   std::vector<std::string> exclude;
   std::optional<double> min_size;
   std::optional<int> top;
+};
+
+struct VaryFlags {
+  std::vector<std::string> columns;
+  std::vector<std::string> up;
+  std::vector<std::string> down;
+  // Each of these is COLUMN=VALUE.
+  std::vector<std::string> mins;
+  std::vector<std::string> maxes;
+  std::vector<std::string> categories;
+  std::vector<std::string> steps;
+  std::vector<std::string> costs;
+  std::vector<std::string> spreads;
+};
+
+// See RecourseRequest.
+struct RecourseFlags {
+  std::string to;
+  std::optional<double> min_prediction;
+  std::optional<double> max_prediction;
+  std::optional<uint32_t> output;
+  std::optional<double> min_score;
+  std::optional<double> max_score;
+  std::optional<uint32_t> alternatives;
+  std::optional<double> seconds;
 };
 
 struct FitFlags {
@@ -98,6 +125,8 @@ struct Command {
   bool targets = false;
   bool decode = false;
   ExplainFlags explain;
+  VaryFlags vary;
+  RecourseFlags recourse;
   FitFlags fit;
   LoadFlags load;
   HealthFlags health;

@@ -110,6 +110,12 @@ std::string DescribeModel(const v1::GetModelResponse& described, bool embedded) 
   if (model.has_threshold() && model.threshold() != 0.5) {
     add("threshold", FormatNumber(model.threshold()));
   }
+  if (model.has_recourse()) {
+    std::vector<std::string> names;
+    for (const auto& [name, variation] : model.recourse().vary()) names.push_back(name);
+    std::ranges::sort(names);
+    add("recourse", names.empty() ? "nothing may vary" : "may vary " + absl::StrJoin(names, ", "));
+  }
   for (const std::string& note : model.notes()) add("note", note);
   add("columns", absl::StrCat(model.columns_size(),
                               model.positional() ? ", matched by position" : ", matched by name"));

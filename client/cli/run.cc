@@ -70,6 +70,8 @@ absl::Status Run(const Command& command, const Client& client, const std::string
       client.WithTimeout(kSetupTimeout).GetModel(model);
   RETURN_IF_ERROR(NoteUnreachable(described.status(), command));
   if (command.verb == Verb::kSummarize) return Summarize(command, client, described->model());
+  if (command.verb == Verb::kWhatIf) return WhatIf(command, client, described->model());
+  if (command.verb == Verb::kRecourse) return Recourse(command, client, described->model());
   if (command.verb == Verb::kTransform) return Transform(command, client, described->model());
   if (command.verb == Verb::kLoad) return Load(command, client, described->model());
   if (command.verb != Verb::kDescribe) return Score(command, client, described->model());

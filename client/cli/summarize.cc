@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_format.h"
 #include "client/cli/chart.h"
+#include "client/cli/curve_text.h"
 #include "client/cli/input.h"
 #include "client/cli/printer.h"
 #include "client/cli/resumable_stream.h"
@@ -52,6 +53,7 @@ std::string AsJson(const Summary& summary) {
     out += '}';
   }
   out += ']';
+  if (!summary.curves().empty()) AppendCurvesAsJson(summary.curves(), out += ',');
   for (const auto& [name, value] : ErrorsOf(summary)) {
     AppendJsonNumber(value, out += absl::StrCat(",\"", name, "\":"));
   }
@@ -73,6 +75,15 @@ std::string AsCsv(const Summary& summary) {
     absl::StrAppend(&out, "pair,", pair.output(), ",", CsvCell(pair.first()), ",",
                     CsvCell(pair.second()), ",", FormatNumber(pair.value()), ",",
                     FormatNumber(pair.mean_absolute()), "\n");
+  }
+  for (const v1::Curve& curve : summary.curves()) {
+    for (const v1::Curve::Step& step : curve.steps()) {
+      for (int output = 0; output < step.prediction_size(); ++output) {
+        absl::StrAppend(&out, curve.on_grid() ? "grid," : "curve,", output, ",",
+                        CsvCell(curve.column()), ",", CsvCell(StepName(curve, step, true)), ",",
+                        FormatNumber(step.prediction(output)), ",\n");
+      }
+    }
   }
   for (const auto& [name, value] : ErrorsOf(summary)) {
     absl::StrAppend(&out, "metric,,", name, ",,", FormatNumber(value), ",\n");
@@ -124,6 +135,7 @@ std::string AsChart(const Summary& summary, const v1::Model& model, int top) {
            "\n";
     DrawChart(std::span(pairs).first(std::min<size_t>(pairs.size(), top)), terminal, out);
   }
+  for (const v1::Curve& curve : summary.curves()) DrawCurve(curve, model, terminal, out += '\n');
   if (!ErrorsOf(summary).empty()) out += '\n';
   for (const auto& [name, value] : ErrorsOf(summary)) {
     absl::StrAppendFormat(&out, "  %-9s %.6g\n", name, value);
@@ -133,7 +145,7 @@ std::string AsChart(const Summary& summary, const v1::Model& model, int top) {
 
 bool Fits(const Summary& summary, const v1::Model& model) {
   const int outputs = model.outputs();
-  return summary.baseline_size() == outputs &&
+  return summary.baseline_size() == outputs && CurvesFit(summary.curves(), model) &&
          std::ranges::all_of(
              summary.pairs(),
              [&](const v1::Pair& pair) { return pair.output() < model.outputs(); }) &&
@@ -160,6 +172,8 @@ absl::Status Summarize(const Command& command, const Client& client, const v1::M
   v1::SummarizeRequest first;
   ASSIGN_OR_RETURN(*first.mutable_options(), ExplainOptionsOf(command, model));
   if (command.explain.interactions != 0) *first.mutable_pairs() = PairOptionsOf(command.explain, 0);
+  RETURN_IF_ERROR(
+      ReadVaryFlags(command.vary, model, *first.mutable_vary(), *first.mutable_limits()));
   Input input(Input::SourceOf(command), model);
   bool is_first = true;
   const absl::StatusOr<Summary> summary =

@@ -11,9 +11,16 @@ namespace understory::cli {
 
 absl::Status Score(const Command& command, const Client& client, const v1::Model& model);
 absl::Status Summarize(const Command& command, const Client& client, const v1::Model& model);
+absl::Status WhatIf(const Command& command, const Client& client, const v1::Model& model);
+absl::Status Recourse(const Command& command, const Client& client, const v1::Model& model);
 absl::Status Transform(const Command& command, const Client& client, const v1::Model& model);
 absl::Status Load(const Command& command, const Client& client, const v1::Model& model);
 absl::Status Fit(Command command, const Client& client);
+
+// Fills in a request's `vary` and `limits`.
+absl::Status ReadVaryFlags(const VaryFlags& flags, const v1::Model& model,
+                           google::protobuf::RepeatedPtrField<std::string>& vary,
+                           google::protobuf::Map<std::string, v1::Variation>& limits);
 
 // Returns "name:version", so that requests keep to this version even if a newer one is loaded.
 std::string PinnedName(const v1::Model& model);

@@ -187,6 +187,28 @@ absl::Status Client::TransformStream(Source<v1::TransformRequest> source,
                     source, sink);
 }
 
+absl::StatusOr<v1::WhatIfResponse> Client::WhatIf(const v1::WhatIfRequest& request) const {
+  return CallUnary<v1::WhatIfResponse>(connection_, timeout_,
+                                       "/understory.v1.InferenceService/WhatIf", request);
+}
+
+absl::Status Client::WhatIfStream(Source<v1::WhatIfRequest> source,
+                                  Sink<v1::WhatIfResponse> sink) const {
+  return CallStream(connection_, timeout_, "/understory.v1.InferenceService/WhatIfStream", source,
+                    sink);
+}
+
+absl::StatusOr<v1::RecourseResponse> Client::Recourse(const v1::RecourseRequest& request) const {
+  return CallUnary<v1::RecourseResponse>(connection_, timeout_,
+                                         "/understory.v1.InferenceService/Recourse", request);
+}
+
+absl::Status Client::RecourseStream(Source<v1::RecourseRequest> source,
+                                    Sink<v1::RecourseResponse> sink) const {
+  return CallStream(connection_, timeout_, "/understory.v1.InferenceService/RecourseStream", source,
+                    sink);
+}
+
 absl::StatusOr<v1::SummarizeResponse> Client::Summarize(Source<v1::SummarizeRequest> source) const {
   return CallUpload<v1::SummarizeResponse>(connection_, timeout_,
                                            "/understory.v1.InferenceService/Summarize", source);

@@ -57,6 +57,8 @@ class Client {
   absl::StatusOr<v1::UnloadModelResponse> UnloadModel(std::string_view model) const;
   absl::StatusOr<v1::PredictResponse> Predict(const v1::PredictRequest& request) const;
   absl::StatusOr<v1::ExplainResponse> Explain(const v1::ExplainRequest& request) const;
+  absl::StatusOr<v1::WhatIfResponse> WhatIf(const v1::WhatIfRequest& request) const;
+  absl::StatusOr<v1::RecourseResponse> Recourse(const v1::RecourseRequest& request) const;
   absl::StatusOr<v1::TransformResponse> Transform(const v1::TransformRequest& request) const;
 
   // The source runs on a thread of its own while the sink runs on the caller's. If the source
@@ -66,6 +68,9 @@ class Client {
                              Sink<v1::PredictResponse> sink) const;
   absl::Status ExplainStream(Source<v1::ExplainRequest> source,
                              Sink<v1::ExplainResponse> sink) const;
+  absl::Status WhatIfStream(Source<v1::WhatIfRequest> source, Sink<v1::WhatIfResponse> sink) const;
+  absl::Status RecourseStream(Source<v1::RecourseRequest> source,
+                              Sink<v1::RecourseResponse> sink) const;
   absl::Status TransformStream(Source<v1::TransformRequest> source,
                                Sink<v1::TransformResponse> sink) const;
 

@@ -56,5 +56,5 @@ groups:
         expr: |
           sum by (namespace, model) (
             increase(understory_requests_total{code!="OK"}[30m])
-            or increase(understory_requests_total{method=~"(Predict|Explain|Transform)(Stream)?|Summarize|Fit|ModelInfer"}[30m])
+            or increase(understory_requests_total{method=~"(Predict|Explain|Transform|WhatIf|Recourse)(Stream)?|Summarize|Fit|ModelInfer"}[30m])
           )

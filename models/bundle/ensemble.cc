@@ -224,6 +224,27 @@ Attributed Ensemble::Margins(const TreeSums& sums, size_t first_output) const {
   return total;
 }
 
+Intervals Ensemble::Margins(std::span<const Interval> sums) const {
+  Intervals total;
+  for (const double intercept : intercepts) total.push_back({intercept, intercept});
+  for (const Member& member : members) {
+    const std::span<const Interval> from = sums.subspan(member.first_output);
+    Intervals own = member.ensemble != nullptr
+                        ? member.ensemble->Margins(from)
+                        : Intervals(from.begin(), from.begin() + member.output.outputs());
+    if (member.input != Stage::INPUT_MARGIN) member.output.Predict(own);
+    for (size_t i = 0; i < own.size(); ++i) {
+      Interval x = own[i];
+      if (member.input == Stage::INPUT_LOG) x = {std::log(std::max(x.low, 0.0)), std::log(x.high)};
+      if (member.weights.size() == 1) total[i] += x * member.weights[0];
+      for (size_t to = 0; member.weights.size() > 1 && to < total.size(); ++to) {
+        total[to] += x * member.weights[to * own.size() + i];
+      }
+    }
+  }
+  return total;
+}
+
 absl::StatusOr<Joined> JoinMembers(const v1::Ensemble& message, Program program,
                                    const BundleFiles& files, int64_t feature_memory) {
   return MemberReader(std::move(program), files, feature_memory).Join(message);

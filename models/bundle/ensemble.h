@@ -42,6 +42,8 @@ struct Ensemble {
   };
 
   Attributed Margins(const TreeSums& sums, size_t first_output = 0) const;
+  // Bounds on the margins, from bounds on the trees' sums.
+  Intervals Margins(std::span<const Interval> sums) const;
 
   std::vector<Member> members;
   std::vector<double> intercepts;

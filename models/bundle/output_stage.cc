@@ -97,6 +97,49 @@ double Calibrate(const Calibrator& calibrator, double x) {
                    (x - curve.x(above - 1)) / (curve.x(above) - curve.x(above - 1)));
 }
 
+// `share` makes shares of the values. Each share rises with its own value and falls with the
+// others.
+void BoundShares(void (Attributed::*share)(), Intervals& row) {
+  const Intervals values = row;
+  for (size_t own = 0; own < row.size(); ++own) {
+    row[own] = {};
+    for (const bool high : {false, true}) {
+      Attributed corner;
+      for (size_t i = 0; i < values.size(); ++i) {
+        corner.values.push_back((i == own) == high ? values[i].high : values[i].low);
+      }
+      (corner.*share)();
+      row[own].Include(corner.values[own]);
+    }
+    if (row[own].missing) row[own] = {0, 1};
+  }
+}
+
+// Every link but the softmax moves all predictions one way as any margin rises.
+void BoundLink(Link link, Intervals& row) {
+  const bool is_softmax = link.kind == Link::Kind::kSoftmax;
+  if (is_softmax) link.kind = Link::Kind::kIdentity;
+  Attributed low, high;
+  for (const Interval& margin : row) {
+    low.values.push_back(margin.low);
+    high.values.push_back(margin.high);
+  }
+  ApplyLinkTo(link, low);
+  ApplyLinkTo(link, high);
+  for (size_t i = 0; i < row.size(); ++i) row[i] = Interval::Of({low.values[i], high.values[i]});
+  if (is_softmax) BoundShares(&Attributed::Softmax, row);
+}
+
+Interval BoundCalibrated(const Calibrator& calibrator, Interval x) {
+  Interval y = Interval::Of({Calibrate(calibrator, x.low), Calibrate(calibrator, x.high)});
+  const auto& knots = calibrator.isotonic().x();
+  for (int i = std::ranges::upper_bound(knots, x.low) - knots.begin();
+       i < knots.size() && knots[i] < x.high; ++i) {
+    y.Include(calibrator.isotonic().y(i));
+  }
+  return y;
+}
+
 }  // namespace
 
 absl::StatusOr<OutputStage> OutputStage::Create(const v1::OutputStage& settings, Link link,
@@ -204,6 +247,30 @@ void OutputStage::Predict(Attributed& row) const {
   });
   if (settings_.has_inverse_temperature()) return row.Softmax();
   if (outputs_ > 1) row.Normalize();
+}
+
+void OutputStage::Predict(Intervals& row) const {
+  const v1::OutputStage::Input input = settings_.calibrator_input();
+  if (!calibrates() || input != v1::OutputStage::INPUT_MARGIN) BoundLink(link_, row);
+  for (size_t output = 0; output < row.size() && changes_predictions(); ++output) {
+    Interval& x = row[output];
+    if (target_) {
+      Intervals registers(target_steps_.steps.size(), x);
+      for (size_t i = 1; i < registers.size(); ++i) {
+        registers[i] = Enclose(target_steps_.steps[i], target_steps_.operands.data(),
+                               target_->lookups(), registers.data());
+      }
+      x = registers[target_steps_.results[0]];
+      continue;
+    }
+    if (input >= v1::OutputStage::INPUT_LOG_ODDS) {
+      x = {LogInput(settings_, link_, x.low), LogInput(settings_, link_, x.high)};
+    }
+    x = settings_.has_inverse_temperature() ? x * settings_.inverse_temperature()
+                                            : BoundCalibrated(settings_.calibrators(output), x);
+  }
+  if (settings_.has_inverse_temperature()) return BoundShares(&Attributed::Softmax, row);
+  if (calibrates() && outputs_ > 1) BoundShares(&Attributed::Normalize, row);
 }
 
 uint32_t OutputStage::ClassOf(std::span<const double> predictions) const {

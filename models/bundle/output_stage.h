@@ -10,6 +10,7 @@
 #include "absl/status/statusor.h"
 #include "models/bundle/attributed.h"
 #include "models/model.h"
+#include "models/preprocessing/interval.h"
 #include "understory/v1/bundle.pb.h"
 
 namespace understory {
@@ -47,6 +48,8 @@ class OutputStage {
 
   // Replaces one row's margins by its final predictions.
   void Predict(Attributed& row) const;
+  // Replaces bounds on the margins by bounds on the final predictions.
+  void Predict(Intervals& row) const;
 
   // These take final predictions. The probability is the second class's.
   uint32_t ClassOf(std::span<const double> predictions) const;

@@ -1,4 +1,4 @@
-load("//tools/bazel:rules.bzl", "library")
+load("//tools/bazel:rules.bzl", "library", "unit_test")
 
 package(default_visibility = ["//tools/bazel:may_use_models"])
 
@@ -22,4 +22,9 @@ library(
         "//models/batch",
         "//proto:bundle",
     ],
+)
+
+unit_test(
+    name = "interval_test",
+    deps = [":program"],
 )

@@ -120,6 +120,7 @@ class Program {
   // Whether Append can take it: it looks up no vocabulary, and treats no value as missing.
   bool can_follow() const;
 
+  const Step& reader(uint32_t column) const { return steps_[column]; }
   bool is_float32(uint32_t result) const { return steps_[result].float32; }
 
   const std::vector<Contributor>& contributors() const { return contributors_; }

@@ -42,7 +42,11 @@ std::vector<Service> MakeServices() {
                            {"Explain", kUnary, MakeExplainCall},
                            {"PredictStream", kStream, MakePredictCall},
                            {"ExplainStream", kStream, MakeExplainCall},
-                           {"Summarize", kUpload, MakeSummarizeCall}}};
+                           {"Summarize", kUpload, MakeSummarizeCall},
+                           {"WhatIf", kUnary, MakeWhatIfCall},
+                           {"Recourse", kUnary, MakeRecourseCall},
+                           {"WhatIfStream", kStream, MakeWhatIfCall},
+                           {"RecourseStream", kStream, MakeRecourseCall}}};
   const Service training{"understory.v1.PreprocessingService",
                          {{"Fit", kUpload, MakeFitCall},
                           {"Transform", kUnary, MakeTransformCall},

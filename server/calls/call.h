@@ -144,6 +144,8 @@ class Call {
 std::unique_ptr<Call> MakePredictCall(Call::Setting setting);
 std::unique_ptr<Call> MakeExplainCall(Call::Setting setting);
 std::unique_ptr<Call> MakeSummarizeCall(Call::Setting setting);
+std::unique_ptr<Call> MakeWhatIfCall(Call::Setting setting);
+std::unique_ptr<Call> MakeRecourseCall(Call::Setting setting);
 std::unique_ptr<Call> MakeTransformCall(Call::Setting setting);
 std::unique_ptr<Call> MakeFitCall(Call::Setting setting);
 

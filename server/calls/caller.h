@@ -1,6 +1,7 @@
 // What a transport knows about the other end of a call.
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <functional>
 #include <string>
@@ -22,6 +23,7 @@ struct Caller {
   std::string traceparent;
 
   std::string connection;  // The same for all calls that share one.
+  std::chrono::steady_clock::time_point deadline = std::chrono::steady_clock::time_point::max();
 
   // For a stream that takes over from a broken one: the number of its first request's first row,
   // and that of the first row to answer.

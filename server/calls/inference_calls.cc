@@ -12,6 +12,7 @@
 #include "models/batch/extras.h"
 #include "models/batch/row_error.h"
 #include "server/calls/rows_call.h"
+#include "server/what_if/curves.h"
 
 namespace understory {
 namespace {
@@ -196,7 +197,7 @@ class SummarizeCall final : public ExplainingCall<v1::SummarizeRequest> {
 
   // With one piece at a time, the sums are added in the order of their rows.
   size_t MostPiecesAtOnce() const override {
-    return reproducible_ ? 1 : RowsCall::MostPiecesAtOnce();
+    return reproducible_ || curves_ ? 1 : RowsCall::MostPiecesAtOnce();
   }
 
   void Conclude(Done done) override {
@@ -206,6 +207,12 @@ class SummarizeCall final : public ExplainingCall<v1::SummarizeRequest> {
       }
       const MutexLock lock(mutex_);
       ASSIGN_OR_RETURN(Messages messages, WriteSummary(*model_, *settings_, *engines_, summary_));
+      if (curves_) {
+        curves_->WriteMeans(*static_cast<v1::SummarizeResponse&>(*messages[0]).mutable_curves());
+      }
+      if (!setting().as_text && messages[0]->ByteSizeLong() > kMaxReplyBytes) {
+        return absl::OutOfRangeError("the reply would pass 4 MiB; vary fewer columns");
+      }
       return Replies{std::move(messages)};
     }());
   }
@@ -231,7 +238,23 @@ class SummarizeCall final : public ExplainingCall<v1::SummarizeRequest> {
     }
     if (query.rows.count > 0) labelled_ = labelled;
     ASSIGN_OR_RETURN(query.capacity, CapacityForSummary(*model_, query));
-    return scorer.Accept(query);
+    RETURN_IF_ERROR(scorer.Accept(query));
+    return AddCurves(message, query);
+  }
+
+  absl::Status AddCurves(const v1::SummarizeRequest& message, HeldQuery& query) {
+    const Scorer& scorer = model_->scorer();
+    if (is_first_request() && (!message.vary().empty() || !message.limits().empty())) {
+      if (message.vary().empty()) return Invalid("limits are for the columns that vary names");
+      ASSIGN_OR_RETURN(varied_,
+                       what_if::ColumnsForCurves(scorer, message.vary(), message.limits()));
+      curves_.emplace(scorer, varied_);
+    }
+    if (!curves_) return absl::OkStatus();
+    const what_if::CurveCosts costs = what_if::CurveCosts::Of(scorer, varied_);
+    query.row_nanoseconds += costs.row_nanoseconds;
+    RETURN_IF_ERROR(what_if::CheckCanVary(query.rows));
+    return Claim(Admission::Kind::kBulk, costs.held_bytes + what_if::kSweepingBytes);
   }
 
   void Compute(const HeldQuery& query, const Piece& piece, OnMessages done) override {
@@ -239,6 +262,18 @@ class SummarizeCall final : public ExplainingCall<v1::SummarizeRequest> {
     const Shape shape = query.engines->cpu->shape();
     if (!sums_) sums_ = Hold(32 * (shape.outputs * shape.contributors + shape.pairs));
     RowsCall::Compute(query, piece, std::move(done));
+  }
+
+  void FollowUp(const HeldQuery& query, ScoredRows scored, OnMessages done) override {
+    if (!curves_) return RowsCall::FollowUp(query, std::move(scored), std::move(done));
+    auto rows = std::make_unique<ScoredRows>(std::move(scored));
+    const ScoredRows& held = *rows;
+    curves_->AddToMeans(held, cancelled_flag(),
+                        [this, &query, rows = std::move(rows),
+                         done = std::move(done)](const absl::Status& status) mutable {
+                          if (!status.ok()) return std::move(done)(status);
+                          RowsCall::FollowUp(query, std::move(*rows), std::move(done));
+                        });
   }
 
   absl::StatusOr<Messages> Answer(const HeldQuery& /*query*/, ScoredRows scored) override {
@@ -251,6 +286,8 @@ class SummarizeCall final : public ExplainingCall<v1::SummarizeRequest> {
   bool reproducible_ = false;
   std::optional<bool> labelled_;
   std::optional<Admission::Ticket> sums_;
+  what_if::VariedColumns varied_;
+  std::optional<what_if::Curves> curves_;
   Mutex mutex_;
   Summary summary_ ABSL_GUARDED_BY(mutex_);
 };

@@ -205,12 +205,16 @@ void RowsCall::Compute(const HeldQuery& query, const Piece& piece, OnMessages do
     if (!scored.ok()) return std::move(done)(scored.status());
     const auto [queue, transfer, compute, on_gpu] = scored->results.timing;
     env().metrics.RecordStages(query.model->id().name(), on_gpu, queue, transfer, compute);
-    std::move(done)(UnlessOutOfMemory([&] { return Answer(query, *std::move(scored)); }));
+    FollowUp(query, *std::move(scored), std::move(done));
   };
   if (query.task == Task::kTransform) {
     return query.model->transformer().Start(query, piece, std::move(answer));
   }
   query.model->scorer().Start(query, piece, std::move(answer));
+}
+
+void RowsCall::FollowUp(const HeldQuery& query, ScoredRows scored, OnMessages done) {
+  std::move(done)(UnlessOutOfMemory([&] { return Answer(query, std::move(scored)); }));
 }
 
 }  // namespace understory

@@ -17,7 +17,8 @@ struct HeldQuery : Query {
   std::shared_ptr<const ServedModel> model;
   std::shared_ptr<const Request> request;
   ReplyCapacity capacity;
-  std::optional<Rows> labels;  // For a transform that gives targets.
+  std::optional<Rows> labels;           // For a transform that gives targets.
+  std::shared_ptr<const void> options;  // Anything else that the call read from the request.
 };
 
 class RowsCall : public Call {
@@ -71,9 +72,10 @@ class RowsCall : public Call {
   virtual bool CanBeStreamed() const { return !setting().as_text; }
 
   // Computes a piece, and gives `done` its messages. By default it scores the rows, and passes them
-  // to Answer. Several threads may be in either at once.
+  // to FollowUp, which by default gives what Answer does. Several threads may be in these at once.
   using OnMessages = absl::AnyInvocable<void(absl::StatusOr<Messages>) &&>;
   virtual void Compute(const HeldQuery& query, const Piece& piece, OnMessages done);
+  virtual void FollowUp(const HeldQuery& query, ScoredRows scored, OnMessages done);
   virtual absl::StatusOr<Messages> Answer(const HeldQuery& query, ScoredRows scored) {
     return WriteReplies(*query.model, std::move(scored), query.capacity);
   }

@@ -36,6 +36,10 @@ Caller Identify(grpc::CallbackServerContext& context) {
       absl::StrSplit(Header(context, "understory-resume"), ',');
   caller.first_row = CountIn(rows.first, kMostRows);
   caller.resume_row = CountIn(rows.second, kMostRows);
+  if (const auto left = context.deadline() - std::chrono::system_clock::now();
+      left < std::chrono::years(1)) {
+    caller.deadline = std::chrono::steady_clock::now() + left;
+  }
   // A status from Finish would wait behind the replies that the client is not reading.
   grpc_call_ref(context.c_call());
   caller.abort = [call = std::shared_ptr<grpc_call>(context.c_call(), grpc_call_unref)](

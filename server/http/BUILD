@@ -12,9 +12,19 @@ library(
     ],
 )
 
+genrule(
+    name = "page_files",
+    srcs = glob(["page/*"]),
+    outs = ["page_files.inc"],
+    cmd = """for file in $(SRCS); do
+        printf '{"%s", R"page_file(' $$(basename $$file); cat $$file; echo ')page_file"},'
+        done > $@""",
+)
+
 library(
     name = "http",
     exclude = ["listener"],
+    textual_hdrs = [":page_files"],
     deps = [
         ":listener",
         "//client/files",

@@ -226,9 +226,6 @@ void AddPlatformRoutes(const Offer& offer, Routes& routes) {
   }
   if (!options.predict_route.empty()) instances(options.predict_route, false);
 
-  probe("/", offer.facts.is_live,
-        {.body = R"({"status":"alive"})"
-                 "\n"});
   instances("/v1/models/*:predict", false);
   instances("/v1/models/*:explain", true);
   routes.push_back({.verb = "GET", .path = "/v1/models", .answer = AnswerModelNames});

@@ -71,6 +71,8 @@ struct Offer {
 void AddOwnRoutes(const Offer& offer, Routes& routes);
 // The OpenAPI document for those, once they are among `routes`.
 std::string DescribeOwnRoutes(const Routes& routes, std::string_view version);
+// The page at /, on which people try models.
+void AddPageRoutes(const Offer& offer, Routes& routes);
 // The Open Inference Protocol, which is KServe's V2.
 void AddTensorRoutes(const Offer& offer, Routes& routes);
 // KServe's V1, and MLflow's, SageMaker's and Vertex AI's contracts.

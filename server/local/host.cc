@@ -20,7 +20,9 @@ constexpr LocalMethod kLocalMethods[] = {
     {"Predict", MakePredictCall, true},     {"Explain", MakeExplainCall, true},
     {"Transform", MakeTransformCall, true}, {"PredictStream", MakePredictCall},
     {"ExplainStream", MakeExplainCall},     {"TransformStream", MakeTransformCall},
-    {"Summarize", MakeSummarizeCall},       {"Fit", MakeFitCall}};
+    {"Summarize", MakeSummarizeCall},       {"Fit", MakeFitCall},
+    {"WhatIf", MakeWhatIfCall, true},       {"Recourse", MakeRecourseCall, true},
+    {"WhatIfStream", MakeWhatIfCall},       {"RecourseStream", MakeRecourseCall}};
 
 }  // namespace
 

@@ -7,5 +7,6 @@ library(
     deps = [
         "//proto:api",
         "//server/telemetry",
+        "//server/what_if",
     ],
 )

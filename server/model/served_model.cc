@@ -5,6 +5,7 @@
 #include "absl/cleanup/cleanup.h"
 #include "models/base/status.h"
 #include "server/model/describe.h"
+#include "server/what_if/varied_column.h"
 
 namespace understory {
 
@@ -21,6 +22,8 @@ ServedModel::Loaded ServedModel::Load(Bundle bundle, const std::string& place,
     ASSIGN_OR_RETURN(model->signature_, Signature::Of(bundle));
     ASSIGN_OR_RETURN(model->scorer_, Scorer::Create(bundle, id.name(), place, resources));
     Scorer& scorer = *model->scorer_;
+    RETURN_IF_ERROR(At(what_if::CheckPolicy(scorer, bundle.serving.recourse()), place,
+                       "/serving.json: recourse"));
     if (watched_columns > 0) {
       model->drift_ = std::make_unique<DriftMonitor>(scorer.model(), bundle.model.forest,
                                                      scorer.transformer().state(), watched_columns);

@@ -156,6 +156,7 @@ absl::StatusOr<CompiledModel> CompiledModel::Compile(Bundle& bundle, std::string
       .gives_probabilities = bundle.output.calibrates() ||
                              GivesProbabilities(bundle.model.facts, bundle.output.link()),
       .reason_policy = serving.reasons(),
+      .distributions = serving.distributions(),
       .default_background = serving.default_background(),
       .memory = Reservation(resources.memory)};
   RETURN_IF_ERROR(ModelCompiler(bundle, resources, model).Compile(place));

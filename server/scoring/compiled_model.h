@@ -72,6 +72,7 @@ struct CompiledModel {
   bool has_members = false;          // It was made from several model files.
   bool gives_probabilities = false;  // After the output stage.
   v1::ReasonPolicy reason_policy;
+  google::protobuf::Map<std::string, v1::Distribution> distributions;  // See Serving.
   std::string default_background;
   std::vector<Grouping> groupings;  // "columns" is the first.
   std::map<std::string, BinnedRows> backgrounds;

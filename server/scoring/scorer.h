@@ -40,6 +40,7 @@ class Scorer {
   const std::vector<std::string>& classes() const { return model_.facts.classes; }
   bool gives_points() const { return model_.output.has_points(); }
   const Transformer& transformer() const { return transformer_; }
+  Devices& devices() const { return devices_; }
   // For describing the model, and for sizing its replies.
   const CompiledModel& model() const { return model_; }
 
@@ -67,7 +68,7 @@ class Scorer {
 
   const CompiledModel model_;
   const Transformer transformer_;
-  const Devices& devices_;
+  Devices& devices_;
   mutable ExplainerCache explainers_;
   std::vector<Observer*> observers_;
 };

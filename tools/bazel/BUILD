@@ -45,6 +45,7 @@ package_group(
         "-//server/scheduler",
         "-//server/scoring",
         "-//server/telemetry",
+        "-//server/what_if",
         "//",
         "//server/...",
         "//tests/...",

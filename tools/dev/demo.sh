@@ -24,7 +24,9 @@ echo
 head -n 1 models/demo/examples.jsonl | bazel-bin/understory explain census - --server "$listening"
 cat <<TEXT
 
-Send the next row from another terminal, over HTTP or gRPC:
+Try the model in a browser: http://$http/
+
+Or send the next row from another terminal, over HTTP or gRPC:
 
 curl $http/understory/v1/models/census:explain -d '{"records":[$(tail -n 1 models/demo/examples.jsonl)]}'
 

@@ -83,11 +83,26 @@ use_fastai() {
   export UNDERSTORY_FASTAI_PYTHON=$folder/bin/python
 }
 
+# biome ARGS...: lints or formats the page.
+biome() {
+  local folder
+  folder=$CACHE/biome-$(digest tests/page/environment.yml)
+  install_once "$folder" create_environment "$folder" tests/page/environment.yml
+  "$folder/bin/biome" "$@" server/http/page
+}
+
+# python_apart NAME FILE: prints the folder of a Python that has those requirements alone.
+python_apart() {
+  local folder
+  folder=$CACHE/$1-$(digest environment.yml "$2")
+  install_once "$folder" create_python "$folder" "$2"
+  echo "$folder"
+}
+
 # test_apart NAME ARGS...: runs tests/NAME with a Python of its own.
 test_apart() {
   local folder
-  folder=$CACHE/$1-$(digest environment.yml "tests/$1/requirements.txt")
-  install_once "$folder" create_python "$folder" "tests/$1/requirements.txt"
+  folder=$(python_apart "$1" "tests/$1/requirements.txt")
   "$folder/bin/pytest" "tests/$1" "${@:2}"
 }
 

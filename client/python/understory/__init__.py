@@ -27,12 +27,14 @@ from understory.loading import load
 from understory.model import Model
 from understory.publishing import Parity, export, verify
 from understory.results.common import Counts, Problem, Version
+from understory.results.curves import Curve, Curves
 from understory.results.device_arrays import DeviceArray, DeviceResult
 from understory.results.explanation import Explanation, TopPairs
 from understory.results.features import Features, MiniBatch
 from understory.results.fitted import Fitted
 from understory.results.predictions import Predictions, Totals
 from understory.results.reasons import Reasons
+from understory.results.recourse import Change, Recourse
 from understory.results.summary import Summary
 from understory.tree_explainer import TreeExplainer
 
@@ -40,8 +42,11 @@ __all__ = [
     "AsyncClient",
     "Average",
     "CallError",
+    "Change",
     "Client",
     "Counts",
+    "Curve",
+    "Curves",
     "DeadlineExceededError",
     "DeviceArray",
     "DeviceResult",
@@ -65,6 +70,7 @@ __all__ = [
     "Problem",
     "Product",
     "Reasons",
+    "Recourse",
     "ResourceExhaustedError",
     "Retry",
     "Scored",

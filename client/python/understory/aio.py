@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Mapping, Sequence
 from typing import Self, Unpack
 
-from understory.calls import models, scoring, training, transport
+from understory.calls import models, scoring, training, transport, varying
 from understory.calls import options as o
 from understory.calls.call import Operation, T
 from understory.calls.models import ModelName
@@ -13,11 +13,13 @@ from understory.inputs.cells import Array
 from understory.inputs.files import PathName
 from understory.jobs.answers import Answer
 from understory.jobs.files import Scored, score_files
+from understory.results.curves import Curves
 from understory.results.explanation import Explanation
 from understory.results.features import Features
 from understory.results.fitted import Fitted
 from understory.results.predictions import Predictions
 from understory.results.reasons import Reasons
+from understory.results.recourse import Recourse
 from understory.results.summary import Summary
 from understory.v1.models_pb2 import Model, ModelStatus
 
@@ -52,6 +54,18 @@ class AsyncClient(BaseClient):
     ) -> Summary:
         operation = scoring.summarize(self._catalog, model, rows, options)
         return await self._run(operation, options, o.SummarizeOptions)
+
+    async def what_if(
+        self, model: ModelName, rows: o.Rows, **options: Unpack[o.WhatIfOptions]
+    ) -> Curves:
+        operation = varying.what_if(self._catalog, model, rows, options)
+        return await self._run(operation, options, o.WhatIfOptions)
+
+    async def recourse(
+        self, model: ModelName, rows: o.Rows, **options: Unpack[o.RecourseOptions]
+    ) -> Recourse:
+        operation = varying.recourse(self._catalog, model, rows, options)
+        return await self._run(operation, options, o.RecourseOptions)
 
     async def score_files(
         self,

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self, Unpack
 
-from understory.calls import models, scoring, training, transport, versions
+from understory.calls import models, scoring, training, transport, varying, versions
 from understory.calls import options as o
 from understory.calls.call import Operation, T, run
 from understory.calls.connection import Attempts, Connection, Retry, Tls
@@ -15,11 +15,13 @@ from understory.inputs.cells import Array
 from understory.inputs.files import PathName
 from understory.jobs.answers import Answer
 from understory.jobs.files import Scored, score_files
+from understory.results.curves import Curves
 from understory.results.explanation import Explanation
 from understory.results.features import Features
 from understory.results.fitted import Fitted
 from understory.results.predictions import Predictions
 from understory.results.reasons import Reasons
+from understory.results.recourse import Recourse
 from understory.results.summary import Summary
 from understory.v1.models_pb2 import Model, ModelStatus
 
@@ -130,6 +132,18 @@ class Client(BaseClient):
         """Mean contributions over all rows, and with labels the model's error."""
         operation = scoring.summarize(self._catalog, model, rows, options)
         return self._run(operation, options, o.SummarizeOptions)
+
+    def what_if(self, model: ModelName, rows: o.Rows, **options: Unpack[o.WhatIfOptions]) -> Curves:
+        """Each row's prediction as each column of `vary` changes alone, as exact steps."""
+        operation = varying.what_if(self._catalog, model, rows, options)
+        return self._run(operation, options, o.WhatIfOptions)
+
+    def recourse(
+        self, model: ModelName, rows: o.Rows, **options: Unpack[o.RecourseOptions]
+    ) -> Recourse:
+        """The cheapest change to the columns of `vary` that takes each row to a goal."""
+        operation = varying.recourse(self._catalog, model, rows, options)
+        return self._run(operation, options, o.RecourseOptions)
 
     def score_files(
         self,

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Self, Unpack
 
 from understory import engine
-from understory.calls import models, scoring, training
+from understory.calls import models, scoring, training, varying
 from understory.calls import options as o
 from understory.calls.call import Operation, T, run
 from understory.calls.versions import Catalog
@@ -19,12 +19,14 @@ from understory.jobs.files import Scored, score_files
 from understory.lending import Loan
 from understory.on_device import OnDevice
 from understory.results.common import Version, count_of
+from understory.results.curves import Curves
 from understory.results.display import printable
 from understory.results.explanation import Explanation
 from understory.results.features import Features
 from understory.results.fitted import Fitted
 from understory.results.predictions import Predictions
 from understory.results.reasons import Reasons
+from understory.results.recourse import Recourse
 from understory.results.summary import Summary
 from understory.v1 import models_pb2
 
@@ -119,6 +121,14 @@ class Model:
     def summarize(self, rows: o.Rows, **options: Unpack[o.SummarizeOptions]) -> Summary:
         """Mean contributions over all rows, and with labels the model's error."""
         return self._run_on_rows(scoring.summarize, rows, options, o.SummarizeOptions)
+
+    def what_if(self, rows: o.Rows, **options: Unpack[o.WhatIfOptions]) -> Curves:
+        """Each row's prediction as each column of `vary` changes alone, as exact steps."""
+        return self._run_on_rows(varying.what_if, rows, options, o.WhatIfOptions)
+
+    def recourse(self, rows: o.Rows, **options: Unpack[o.RecourseOptions]) -> Recourse:
+        """The cheapest change to the columns of `vary` that takes each row to a goal."""
+        return self._run_on_rows(varying.recourse, rows, options, o.RecourseOptions)
 
     def score_files(
         self,

@@ -12,6 +12,7 @@ from understory.calls.versions import ModelRef
 from understory.errors import CallError, InvalidArgumentError, ModelChangedError, OutOfRangeError
 from understory.inputs.batches import Batches
 from understory.v1.batch_pb2 import Batch
+from understory.v1.inference_pb2 import RecourseRequest, WhatIfRequest
 
 # The fields that a stream's later requests repeat.
 EACH_REQUEST = (
@@ -23,6 +24,8 @@ EACH_REQUEST = (
     "sequences",
     "reason_table",
 )
+# Those whose later requests repeat every field.
+REPEATING = (WhatIfRequest, RecourseRequest)
 
 
 def requests_for(first: Any, batches: Iterator[tuple[int, Batch]]) -> Iterator[Any]:
@@ -30,12 +33,13 @@ def requests_for(first: Any, batches: Iterator[tuple[int, Batch]]) -> Iterator[A
     fields = {field.name: value for field, value in first.ListFields()}
     for _, batch in batches:
         yield type(first)(**fields, batch=batch)
-        fields = {name: value for name, value in fields.items() if name in EACH_REQUEST}
+        if not isinstance(first, REPEATING):
+            fields = {name: value for name, value in fields.items() if name in EACH_REQUEST}
 
 
 @dataclass
 class BulkCall:
-    """Runs Predict, Explain or Transform as a unary call if the rows fit, or else as a stream."""
+    """Runs a method as a unary call if the rows fit, or else as a stream."""
 
     method: str
     ref: ModelRef | None  # None if the request brings its own preprocessing.

@@ -67,8 +67,41 @@ class ReasonOptions(ScoringOptions, MethodOptions, total=False):
     exclude: Sequence[str]
 
 
+class Limits(TypedDict, total=False):
+    """How one column may vary. Curves take only min, max and categories."""
+
+    direction: Literal["up", "down"] | None
+    min: Any
+    max: Any
+    categories: Sequence[Any]
+    cost: float
+    spread: float
+    step: float
+
+
+# A column's name, several, or each one's limits by its name.
+Vary = str | Sequence[str] | Mapping[str, Limits | None] | None
+
+
 class SummarizeOptions(ScoringOptions, MethodOptions, PairOptions, total=False):
     sparse: bool
+    vary: Vary
+
+
+class WhatIfOptions(RowOptions, total=False):
+    keep_going: bool
+    vary: Vary
+
+
+class RecourseOptions(WhatIfOptions, total=False):
+    to: Any
+    min_score: float | None
+    max_score: float | None
+    min_prediction: float | None
+    max_prediction: float | None
+    output: int | None
+    alternatives: int | None
+    seconds: float | None
 
 
 class DeviceOptions(RowOptions, total=False):
@@ -114,12 +147,14 @@ def _is_count(value: object, bits: int = 32) -> bool:
 # What some options must be, unless they are None. A message would refuse them without their names.
 DEMANDS: dict[str, tuple[Callable[[Any], bool], str]] = {
     **dict.fromkeys(
-        ("count", "top_pairs", "background_sample", "min_count"),
+        ("count", "top_pairs", "background_sample", "min_count", "output", "alternatives"),
         (_is_count, "a whole number of zero or more"),
     ),
     "seed": (lambda value: _is_count(value, 64), "a whole number of zero or more"),
     **dict.fromkeys(
-        ("timeout", "min_size"), (lambda value: isinstance(value, numbers.Real), "a number")
+        ("timeout", "min_size", "seconds", "cost", "spread", "step")
+        + tuple(f"{end}_{goal}" for end in ("min", "max") for goal in ("score", "prediction")),
+        (lambda value: isinstance(value, numbers.Real), "a number"),
     ),
     "grouping": (lambda value: isinstance(value, str), "a name"),
 }

@@ -14,6 +14,7 @@ from understory.calls.models import ModelName
 from understory.calls.options import Rows, enum_of, names_in
 from understory.calls.progress import progress_of
 from understory.calls.shortcut import MOST_SHORTCUTS, Shortcut, key_of
+from understory.calls.variations import varied
 from understory.calls.versions import Catalog, ModelRef, with_model
 from understory.errors import InvalidArgumentError, OutOfRangeError
 from understory.inputs.batches import Batches, sentinels_of
@@ -340,7 +341,8 @@ def summarize(catalog: Catalog, model: ModelName, rows: Rows, options: Any) -> O
         batches = batches_of(rows, ref.info, options)
         if batches.table.rows == 0:
             raise InvalidArgumentError("there are no rows to summarize")
-        first = api.SummarizeRequest(model=ref.name, **explaining(ref.info, options))
+        fields = explaining(ref.info, options) | varied(options.get("vary"))
+        first = api.SummarizeRequest(model=ref.name, **fields)
         with progress_of(options.get("progress"), batches.table.rows) as report:
 
             def sent() -> Iterator[Any]:
@@ -350,6 +352,6 @@ def summarize(catalog: Catalog, model: ModelName, rows: Rows, options: Any) -> O
 
             reply = yield Call("Summarize", lambda: requests_for(first, sent()))
         ref.adopt(reply.model)
-        return Summary.of(reply, ref.info.classes, _manner(ref.info, first, reply.options, reply))
+        return Summary.of(reply, ref.info.message, _manner(ref.info, first, reply.options, reply))
 
     return with_model(catalog, model, work)

@@ -13,7 +13,7 @@ from understory.errors import CallError, ExportError, InvalidArgumentError, Unav
 from understory.exporting import output_stage, serving_keys
 from understory.exporting.checks import Checker
 from understory.exporting.decisions import add_decisions, type_of
-from understory.exporting.distributions import add_distributions
+from understory.exporting.distributions import add_distributions, add_quantiles
 from understory.exporting.input_stage import InputStage, trace_input_stage
 from understory.exporting.offsets import with_offsets
 from understory.exporting.original import Original
@@ -204,6 +204,8 @@ def _make_files(model: Any, settings: Settings) -> tuple[dict[str, bytes], Servi
         if rows is not None:
             add_distributions(inputs.state, inputs.sample)
         files["preprocessing.json"] = as_json(inputs.state)
+    elif rows is not None:
+        add_quantiles(serving, inputs.state, inputs.sample)
     serving.ClearField("files")
     serving.files.update({name: hashlib.sha256(each).hexdigest() for name, each in files.items()})
     serving_keys.settle_version(serving)

@@ -1,4 +1,4 @@
-"""Records how the sample's columns are distributed, so that a server can measure drift."""
+"""Records how the sample's columns are distributed, to measure drift and to price recourse."""
 
 from collections import Counter
 
@@ -9,11 +9,13 @@ from understory.exporting.cleaning import clean
 from understory.exporting.sample import Sample
 from understory.inputs.cells import Array
 from understory.inputs.vocabularies import categories_in
+from understory.v1.bundle_pb2 import Serving
 from understory.v1.preprocessing_pb2 import Distribution, Preprocessing
 
 # With fewer rows, the sample's own noise would pass for drift.
 FEWEST_ROWS = 500
 QUANTILE_STEPS = 20
+MOST_COLUMNS = 1000
 
 
 def _of_numbers(cells: Array) -> Distribution:
@@ -39,14 +41,31 @@ def _of_categories(cells: list[object], categories: list[object]) -> Distributio
 
 
 def add_distributions(state: Preprocessing, sample: Sample) -> None:
-    """Skips dates, which always drift, and columns that have a distribution from Client.fit."""
+    """Skips dates, which always drift, and columns that have a distribution from Client.fit.
+
+    A small sample gives quantiles alone, from which no drift is measured.
+    """
     by_name = sample.by_name(sample.cells)
-    for column in state.columns if len(sample.cells) >= FEWEST_ROWS else ():
+    for column in state.columns:
         if column.date or column.HasField("distribution") or column.name not in by_name:
             continue
-        cells = by_name[column.name]
-        column.distribution.CopyFrom(
-            _of_categories(clean(column, cells), categories_in(column.vocabulary))
-            if column.HasField("vocabulary")
-            else _of_numbers(cells)
-        )
+        cells, is_listed = by_name[column.name], column.HasField("vocabulary")
+        if len(cells) >= FEWEST_ROWS:
+            column.distribution.CopyFrom(
+                _of_categories(clean(column, cells), categories_in(column.vocabulary))
+                if is_listed
+                else _of_numbers(cells)
+            )
+        elif len(cells) > QUANTILE_STEPS and not is_listed:
+            column.distribution.quantiles.extend(_of_numbers(cells).quantiles)
+
+
+def add_quantiles(serving: Serving, state: Preprocessing, sample: Sample) -> None:
+    """For a bundle with no preprocessing.json, in which recourse would otherwise find them."""
+    if len(sample.cells) <= QUANTILE_STEPS or len(state.columns) > MOST_COLUMNS:
+        return
+    by_name = sample.by_name(sample.cells)
+    for column in state.columns:
+        if not column.HasField("vocabulary") and column.name not in serving.distributions:
+            quantiles = _of_numbers(by_name[column.name]).quantiles
+            serving.distributions[column.name].quantiles.extend(quantiles)

@@ -39,6 +39,8 @@ def settle_version(serving: Serving) -> None:
     """Gives it the oldest version that can hold it, so that older servers read what they can."""
     if (
         serving.HasField("ensemble")
+        or serving.HasField("recourse")
+        or serving.distributions
         or serving.exposure
         or serving.offset
         or serving.output.HasField("inverse_temperature")
@@ -65,6 +67,7 @@ def _check_known(what: str, names: Iterable[str], known: Collection[str]) -> Non
 def check_rules(serving: Serving, state: Preprocessing, hashed: Collection[str]) -> None:
     listed = {column.name: column.HasField("vocabulary") for column in state.columns}
     _check_known("rules for", serving.rules, listed)
+    _check_known("recourse that varies", serving.recourse.vary, listed)
     for name, rules in serving.rules.items():
         low = rules.min if rules.HasField("min") else -math.inf
         high = rules.max if rules.HasField("max") else math.inf

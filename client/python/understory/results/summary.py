@@ -15,10 +15,12 @@ from understory.results.common import (
     of_classes,
     output_names,
 )
+from understory.results.curves import Curve, CurveReader
 from understory.results.display import MOST_LINES, Shown
 from understory.results.flat import arrow_table
 from understory.v1.explanation_pb2 import Pair
 from understory.v1.inference_pb2 import SummarizeResponse
+from understory.v1.models_pb2 import Model
 
 if TYPE_CHECKING:
     import pandas
@@ -39,6 +41,7 @@ class Summary(Explained, Shown):
     mean: Array
     mean_absolute: Array
     pairs: list[Pair]
+    curves: dict[str, Curve]  # The partial dependence of each column of `vary`.
     counts: dict[str, Counts]
     rmse: float | None
     log_loss: float | None
@@ -46,8 +49,8 @@ class Summary(Explained, Shown):
     _classes: list[str]
 
     @classmethod
-    def of(cls, reply: SummarizeResponse, classes: list[str], manner: dict[str, Any]) -> Self:
-        outputs = len(reply.baseline)
+    def of(cls, reply: SummarizeResponse, model: Model, manner: dict[str, Any]) -> Self:
+        outputs, classes = len(reply.baseline), list(model.classes)
         shape = (-1,) if outputs == 1 else (-1, outputs)
         return cls(
             model=Version.of(reply.model),
@@ -62,6 +65,7 @@ class Summary(Explained, Shown):
             mean=np.reshape([list(each.mean) for each in reply.importances], shape),
             mean_absolute=np.reshape([list(i.mean_absolute) for i in reply.importances], shape),
             pairs=list(reply.pairs),
+            curves=CurveReader(model).read(reply.curves),
             counts={each.column: Counts(each.missing, each.unseen) for each in reply.counts},
             rmse=reply.rmse if reply.HasField("rmse") else None,
             log_loss=reply.log_loss if reply.HasField("log_loss") else None,

@@ -1,0 +1,139 @@
+// Holds a request for recourse to the owner's policy, and fills in the defaults.
+#include <algorithm>
+#include <set>
+
+#include "models/base/status.h"
+#include "models/base/text.h"
+#include "server/what_if/round_numbers.h"
+#include "server/what_if/varied_column.h"
+#include "server/what_if/varied_row.h"
+
+namespace understory::what_if {
+namespace {
+
+bool IsMultiple(double value, double step) { return Multiples(step).AtLeast(value) == value; }
+
+absl::Status CheckNumbers(const v1::Variation& variation) {
+  if (!v1::Variation::Direction_IsValid(variation.direction())) {
+    return Invalid("its direction is neither up nor down");
+  }
+  for (const auto& [name, is_set, value] :
+       {std::tuple("cost", variation.has_cost(), variation.cost()),
+        {"spread", variation.has_spread(), variation.spread()},
+        {"step", variation.has_step(), variation.step()}}) {
+    if (is_set && !(value >= 1 / kFarthest && value <= kFarthest)) {
+      return Invalid("its ", name, " must be a finite number above zero");
+    }
+  }
+  return absl::OkStatus();
+}
+
+// Returns the owner's variation with the caller's over it, unless that would allow more.
+absl::StatusOr<v1::Variation> Narrowed(const Scorer& scorer, uint32_t index,
+                                       const v1::Variation& owners, const v1::Variation& callers) {
+  v1::Variation both = owners;
+  if (!callers.categories().empty()) both.clear_categories();
+  both.MergeFrom(callers);
+  ASSIGN_OR_RETURN(const VariedColumn allowed, ReadVariation(scorer, index, owners));
+  ASSIGN_OR_RETURN(const VariedColumn asked, ReadVariation(scorer, index, both));
+  std::set<double> readings;
+  for (const double category : allowed.categories) readings.insert(allowed.ReadingOf(category));
+  const auto is_allowed = [&](double each) { return readings.contains(asked.ReadingOf(each)); };
+  const char* widened = owners.direction() != 0 && both.direction() != owners.direction()
+                            ? "direction"
+                        : asked.range.low < allowed.range.low                     ? "min"
+                        : asked.range.high > allowed.range.high                   ? "max"
+                        : !std::ranges::all_of(asked.categories, is_allowed)      ? "categories"
+                        : owners.has_cost() && both.cost() != owners.cost()       ? "cost"
+                        : owners.has_spread() && both.spread() != owners.spread() ? "spread"
+                        : owners.has_step() && !IsMultiple(both.step(), owners.step()) ? "step"
+                                                                                       : nullptr;
+  if (widened == nullptr) return both;
+  return Invalid("the model's owner has fixed its ", widened,
+                 ", and a request can only narrow what is allowed; GetModel shows the policy");
+}
+
+// Keeps new numbers within the bundle's rules, even those that only flag, and chooses their step.
+absl::Status SettleNumbers(VariedColumn& varied) {
+  v1::Variation& variation = varied.variation;
+  const Profile& profile = varied.profile;
+  const Rules& rules = varied.column().rules;
+  if (rules.out_of_range != Policy::kAllow) varied.range.Narrow(rules.low, rules.high);
+  if (!variation.has_min() && profile.is_never_negative && varied.range.high >= 0) {
+    varied.range.Narrow(0, kFarthest);
+    variation.mutable_min()->set_number_value(varied.range.low);
+  }
+  if (!variation.has_spread()) variation.set_spread(profile.spread);
+  const double finest = PowerOfTenBelow(std::max(std::abs(profile.median), profile.spread) * 1e-10);
+  if (variation.has_step()) {
+    if (profile.is_whole && !varied.is_date() && !IsMultiple(variation.step(), 1)) {
+      return Invalid("it holds whole numbers, so its step must be whole");
+    }
+    if (variation.step() < finest) return Invalid("its step must be at least ", finest);
+  } else {
+    const double usual = varied.is_date()   ? kSecondsInDay
+                         : profile.is_whole ? 1
+                                            : std::min(PowerOfTenBelow(profile.spread / 100), 1.0);
+    variation.set_step(std::max(usual, finest));
+    varied.refines_step = !profile.is_whole && !varied.is_date();
+  }
+  const double farthest = variation.step() * Multiples::kMostSteps;
+  varied.range.Narrow(-farthest, farthest);
+  return absl::OkStatus();
+}
+
+absl::StatusOr<VariedColumn> Settle(const Scorer& scorer, uint32_t index,
+                                    const v1::Variation* owners, v1::Variation variation) {
+  RETURN_IF_ERROR(CheckNumbers(variation));
+  if (owners != nullptr) {
+    ASSIGN_OR_RETURN(variation, Narrowed(scorer, index, *owners, variation));
+  }
+  if (!variation.has_cost()) variation.set_cost(1);
+  ASSIGN_OR_RETURN(VariedColumn varied, ReadVariation(scorer, index, variation));
+  if (!varied.is_listed) RETURN_IF_ERROR(SettleNumbers(varied));
+  return varied;
+}
+
+// In the order of their names, since a map has none.
+std::vector<std::string> NamesIn(const Limits& limits) {
+  std::vector<std::string> names;
+  for (const auto& [name, variation] : limits) names.push_back(name);
+  std::ranges::sort(names);
+  return names;
+}
+
+}  // namespace
+
+absl::StatusOr<VariedColumns> ColumnsForRecourse(const Scorer& scorer,
+                                                 const v1::RecoursePolicy* policy,
+                                                 const Names& vary, const Limits& limits) {
+  const Schema& schema = scorer.schema();
+  const std::vector<std::string> names = vary.empty()
+                                             ? NamesIn(policy != nullptr ? policy->vary() : limits)
+                                             : std::vector<std::string>(vary.begin(), vary.end());
+  if (names.empty()) return Invalid("nothing varies unless it is named; name the columns in vary");
+  ASSIGN_OR_RETURN(const auto named, FindColumns(schema, names, limits, VariedRow::kMostColumns));
+  std::vector<NamedColumn> allowed;
+  if (policy != nullptr) {
+    ASSIGN_OR_RETURN(allowed, FindColumns(schema, NamesIn(policy->vary()), policy->vary(),
+                                          VariedRow::kMostColumns));
+  }
+  VariedColumns columns;
+  for (const auto& [index, variation] : named) {
+    const auto owners = std::ranges::find(allowed, index, &NamedColumn::index);
+    absl::StatusOr<VariedColumn> column =
+        policy == nullptr         ? Settle(scorer, index, nullptr, *variation)
+        : owners != allowed.end() ? Settle(scorer, index, owners->variation, *variation)
+                                  : Invalid("the model's owner does not let it vary");
+    RETURN_IF_ERROR(AboutVaried(column.status(), schema.columns()[index].name));
+    columns.push_back(*std::move(column));
+  }
+  return columns;
+}
+
+absl::Status CheckPolicy(const Scorer& scorer, const v1::RecoursePolicy& policy) {
+  if (policy.vary().empty()) return absl::OkStatus();
+  return ColumnsForRecourse(scorer, nullptr, {}, policy.vary()).status();
+}
+
+}  // namespace understory::what_if

@@ -1,0 +1,95 @@
+// Settles which columns may vary, and to what, from a request, the owner's policy and the model.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "models/preprocessing/interval.h"
+#include "server/scoring/scorer.h"
+#include "understory/v1/what_if.pb.h"
+
+namespace understory::what_if {
+
+using Names = google::protobuf::RepeatedPtrField<std::string>;
+using Limits = google::protobuf::Map<std::string, v1::Variation>;
+
+// No number beyond this is tried, and a step that reaches it is reported as having no end.
+inline constexpr double kFarthest = 1e30;
+inline constexpr double kSecondsInDay = 86'400;
+
+// What a column of numbers held in training, as far as the bundle tells.
+struct Profile {
+  // From the bundle's quantiles or, without those, from the trees' thresholds.
+  static Profile Of(const Scorer& scorer, uint32_t column);
+
+  Interval usual;  // The 5th to the 95th percentile. It is empty if nothing is known.
+  double median = 0;
+  double spread = 1;
+  bool is_whole = false;
+  bool is_never_negative = false;
+};
+
+// The values of a column are all numbers here: a date is its seconds, and a category its code or,
+// if the model knows it only by its hash, its position among `texts`. It refers to the model.
+struct VariedColumn {
+  // The number that a value stands for, or NaN if it is text.
+  double NumberOf(double value) const;
+  // What the step that reads the column gives for a value.
+  double ReadingOf(double value) const;
+  std::string_view TextOf(double category) const;
+  google::protobuf::Value Shown(double value) const;
+
+  // A row's own number, or the reading of its category.
+  double ValueIn(const Rows& rows, int64_t row) const;
+  google::protobuf::Value ShownIn(const Query& query, int64_t row) const;
+
+  const Column& column() const { return program->schema().columns()[index]; }
+  bool is_date() const { return column().kind == Column::Kind::kDate; }
+
+  const Program* program = nullptr;
+  uint32_t index = 0;
+  v1::Variation variation;  // For recourse, its cost, spread and step are filled in.
+
+  bool is_listed = false;  // It takes categories, and not numbers.
+  std::vector<double> categories;
+  std::vector<std::string> texts;
+
+  Interval range;  // The numbers that it may take, or that its categories may be.
+  Profile profile;
+  bool refines_step = false;  // See Variation.step.
+};
+
+using VariedColumns = std::vector<VariedColumn>;
+
+absl::Status CheckCanVary(const Rows& rows);
+
+// See WhatIfRequest.
+absl::StatusOr<VariedColumns> ColumnsForCurves(const Scorer& scorer, const Names& vary,
+                                               const Limits& limits);
+
+// See RecourseRequest. `policy` is null if the owner has none.
+absl::StatusOr<VariedColumns> ColumnsForRecourse(const Scorer& scorer,
+                                                 const v1::RecoursePolicy* policy,
+                                                 const Names& vary, const Limits& limits);
+
+absl::Status CheckPolicy(const Scorer& scorer, const v1::RecoursePolicy& policy);
+
+// The rest is what those three share.
+
+absl::StatusOr<VariedColumn> ReadVariation(const Scorer& scorer, uint32_t index,
+                                           const v1::Variation& variation);
+// Puts the column's name before an error, and among its details.
+absl::Status AboutVaried(const absl::Status& status, std::string_view column);
+
+struct NamedColumn {
+  uint32_t index = 0;
+  const v1::Variation* variation = nullptr;
+};
+absl::StatusOr<std::vector<NamedColumn>> FindColumns(const Schema& schema,
+                                                     const std::vector<std::string>& names,
+                                                     const Limits& limits, size_t most);
+
+}  // namespace understory::what_if

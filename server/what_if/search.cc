@@ -42,6 +42,7 @@ Search::Search(const Scorer& scorer, const VariedColumns& columns, const Goal& g
     }
     varied_.Set(dimensions_.size() - 1, readings);
   }
+  varied_.Prune();
   tests_ = varied_.OpenTests();
 }
 

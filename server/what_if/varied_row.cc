@@ -29,6 +29,7 @@ int64_t RisingKey(const Axis& axis, double value) {
 VariedRow::VariedRow(const Plan& plan, std::span<const uint32_t> columns, const Rows* rows,
                      int64_t row)
     : plan_(plan),
+      constants_(plan.constants),
       dependents_(columns.size()),
       offsets_(plan.program.offsets().size()),
       slot_axes_(plan.binning.slots.size()),
@@ -61,6 +62,9 @@ VariedRow::VariedRow(const Plan& plan, std::span<const uint32_t> columns, const 
     }
     for_each_in(masks_[result], [&](Dependents& each) { each.steps.push_back(result); });
     if (step.op == Op::kCheck && masks_[result] != 0) rules_.push_back({.input = result});
+  }
+  for (const FlatTree& tree : plan.trees) {
+    trees_.push_back({&tree, plan.splits.data() + tree.first_split, tree.splits == 0 ? ~0 : 0});
   }
   for (const Axis& axis : plan.binning.axes) {
     std::fill_n(slot_axes_.begin() + axis.first_slot, axis.slots, &axis);
@@ -144,9 +148,7 @@ void VariedRow::Bin(const Axis& axis) {
 }
 
 VariedRow::Outcomes VariedRow::Try(const Test& test) const {
-  if (const Split* split = test.split) {
-    return {split->Test(most_[split->slot]), !split->Test(least_[split->slot])};
-  }
+  if (test.split != nullptr) return Try(*test.split);
   const Interval& x = registers_[test.input];
   Outcomes outcomes{x.missing && test.axis != nullptr, x.missing && test.axis == nullptr};
   if (!x.has_numbers()) return outcomes;
@@ -172,11 +174,11 @@ Interval VariedRow::BoundLinear(const FlatLinearLeaf& leaf, double plain, Mask& 
   return value;
 }
 
-Interval VariedRow::BoundTree(const FlatTree& tree, uint32_t output, int32_t node, Bounds& bounds,
+Interval VariedRow::BoundTree(const Tree& tree, uint32_t output, int32_t node, Bounds& bounds,
                               Mask& first_open) const {
   while (node >= 0) {
-    const Split& split = plan_.splits[tree.first_split + node];
-    const Outcomes outcomes = Try({&split});
+    const Split& split = tree.splits[node];
+    const Outcomes outcomes = Try(split);
     if (!outcomes.is_open()) {
       node = outcomes.passes ? split.if_true : split.if_false;
       continue;
@@ -188,10 +190,11 @@ Interval VariedRow::BoundTree(const FlatTree& tree, uint32_t output, int32_t nod
     const Interval other = BoundTree(tree, output, split.if_true, bounds, first_open);
     return {std::min(one.low, other.low), std::max(one.high, other.high)};
   }
-  const double value = plan_.values[tree.FirstValue(output) + ~node];
-  if (tree.first_linear < 0) return {value, value};
+  const double value = plan_.values[tree.flat->FirstValue(output) + ~node];
+  if (tree.flat->first_linear < 0) return {value, value};
   Mask smooth = 0;
-  const Interval line = BoundLinear(plan_.linear_leaves[tree.first_linear + ~node], value, smooth);
+  const Interval line =
+      BoundLinear(plan_.linear_leaves[tree.flat->first_linear + ~node], value, smooth);
   bounds.smooth |= smooth;
   if (first_open == 0) first_open = smooth;
   return line;
@@ -205,11 +208,11 @@ VariedRow::Bounds VariedRow::Bound() const {
     bounds.is_rejected |= !outcomes.passes;
     if (outcomes.is_open()) bounds.open |= ColumnsOf(rule);
   }
-  for (const double constant : plan_.constants) bounds.sums.push_back({constant, constant});
-  for (const FlatTree& tree : plan_.trees) {
-    for (uint32_t output = tree.first_output; output < tree.first_output + tree.outputs; ++output) {
+  for (const double constant : constants_) bounds.sums.push_back({constant, constant});
+  for (const Tree& tree : trees_) {
+    for (uint32_t i = 0, output = tree.flat->first_output; i < tree.flat->outputs; ++i, ++output) {
       Mask open = 0;
-      const Interval value = BoundTree(tree, output, tree.splits == 0 ? ~0 : 0, bounds, open);
+      const Interval value = BoundTree(tree, output, tree.root, bounds, open);
       bounds.sums[output] += value;
       for (; open != 0; open &= open - 1) {
         bounds.widths[std::countr_zero(open)] += value.high - value.low;
@@ -230,15 +233,47 @@ VariedRow::Bounds VariedRow::Bound() const {
   return bounds;
 }
 
+// Returns what stands for the node among the copies.
+int32_t VariedRow::CopyOpen(const Split* splits, int32_t node, std::vector<Split>& copies) const {
+  while (node >= 0 && copies.size() <= kMostPruned) {
+    Split split = splits[node];
+    const Outcomes outcomes = Try(split);
+    node = outcomes.passes ? split.if_true : split.if_false;
+    if (!outcomes.is_open()) continue;
+    split.if_false = CopyOpen(splits, split.if_false, copies);
+    split.if_true = CopyOpen(splits, split.if_true, copies);
+    copies.push_back(split);
+    return copies.size() - 1;
+  }
+  return node;
+}
+
+void VariedRow::Prune() {
+  std::vector<Split> copies;
+  std::vector<Tree> trees = trees_;
+  for (Tree& tree : trees) tree.root = CopyOpen(tree.splits, tree.root, copies);
+  if (copies.size() > kMostPruned) return;
+  pruned_ = std::move(copies);
+  trees_.clear();
+  for (const auto& [flat, splits, root] : trees) {
+    const bool is_constant = root < 0 && flat->first_linear < 0;
+    if (!is_constant) trees_.push_back({flat, pruned_.data(), root});
+    for (uint32_t i = flat->first_output; is_constant && i < flat->first_output + flat->outputs;
+         ++i) {
+      constants_[i] += plan_.values[flat->FirstValue(i) + ~root];
+    }
+  }
+}
+
 std::vector<VariedRow::Test> VariedRow::OpenTests() const {
   std::vector<Test> tests;
   absl::flat_hash_set<std::tuple<uint32_t, int8_t, int8_t>> seen;
   std::vector<int32_t> nodes;
-  for (const FlatTree& tree : plan_.trees) {
-    for (nodes.assign(tree.splits > 0 ? 1 : 0, 0); !nodes.empty();) {
-      const Split& split = plan_.splits[tree.first_split + nodes.back()];
+  for (const Tree& tree : trees_) {
+    for (nodes.assign(tree.root >= 0 ? 1 : 0, tree.root); !nodes.empty();) {
+      const Split& split = tree.splits[nodes.back()];
       nodes.pop_back();
-      const Outcomes outcomes = Try({&split});
+      const Outcomes outcomes = Try(split);
       if (outcomes.passes && split.if_true >= 0) nodes.push_back(split.if_true);
       if (outcomes.fails && split.if_false >= 0) nodes.push_back(split.if_false);
       if (outcomes.is_open() && seen.emplace(split.slot, split.mask, split.limit).second) {

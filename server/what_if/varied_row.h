@@ -19,6 +19,8 @@ namespace understory::what_if {
 class VariedRow {
  public:
   static constexpr size_t kMostColumns = 64;
+  // With more open splits than this, Prune does nothing.
+  static constexpr size_t kMostPruned = 1 << 14;
   // Bit i stands for the i-th of the varied columns.
   using Mask = uint64_t;
 
@@ -52,6 +54,8 @@ class VariedRow {
   // `readings` are as the step that reads the column would give them, before any rounding.
   void Set(size_t column, Interval readings);
   Bounds Bound() const;
+  // Makes Bound quicker, by dropping the splits that are not open. No range may widen afterwards.
+  void Prune();
 
   // The open tests that a row could meet, each once.
   std::vector<Test> OpenTests() const;
@@ -67,13 +71,28 @@ class VariedRow {
     std::vector<const Axis*> axes;
   };
 
+  // A tree of the plan, or a copy with fewer splits.
+  struct Tree {
+    const FlatTree* flat = nullptr;
+    const Split* splits = nullptr;
+    int32_t root = 0;
+  };
+
+  Outcomes Try(const Split& split) const {
+    return {split.Test(most_[split.slot]), !split.Test(least_[split.slot])};
+  }
+  int32_t CopyOpen(const Split* splits, int32_t node, std::vector<Split>& copies) const;
   void RunSteps(size_t column, Interval readings);
   void Bin(const Axis& axis);
-  Interval BoundTree(const FlatTree& tree, uint32_t output, int32_t node, Bounds& bounds,
+  Interval BoundTree(const Tree& tree, uint32_t output, int32_t node, Bounds& bounds,
                      Mask& first_open) const;
   Interval BoundLinear(const FlatLinearLeaf& leaf, double plain, Mask& smooth) const;
 
   const Plan& plan_;
+  std::vector<Tree> trees_;
+  std::vector<Split> pruned_;
+  std::vector<double>
+      constants_;  // [output]: the plan's, and the trees that were pruned to a leaf.
   Intervals registers_;
   std::vector<Mask> masks_;             // [register]: the columns that it depends on.
   std::vector<Dependents> dependents_;  // [varied column]

@@ -103,7 +103,7 @@ class Page:
 
 @pytest.fixture
 def page(browser, server, request):
-    resize(browser, 1400, 920)
+    resize(browser, 1400, 1040)
     page = Page(browser)
     page.open(server)
     page.expect("#curve", "varies")

@@ -74,7 +74,7 @@ function drawSteps(curve, steps, scale, heightOf, threshold, width) {
     ),
     ...threshold.flatMap((at) => [
       across(at, "guide"),
-      text([x(right), y(at) - 5], "end", "threshold"),
+      text([x(left) + 4, y(at) - 5], "start", "threshold"),
     ]),
     ...own.flatMap((at) => [
       makeSvg("path", { class: "guide", d: `M${x(at)} ${y(top)}V${y(bottom)}` }),

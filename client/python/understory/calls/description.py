@@ -2,6 +2,7 @@
 
 from understory.calls.shortcut import Shortcut
 from understory.results.common import Version
+from understory.results.curves import CurveReader
 from understory.v1.batch_pb2 import ColumnRules
 from understory.v1.models_pb2 import ColumnInfo, Model
 
@@ -21,11 +22,12 @@ class Description:
         self.classes = list(message.classes)
         self.columns = list(message.columns)
         self.flags_rows = any(map(_flags, self.columns))
-        names = [column.name for column in self.columns]
+        self.column_names = names = [column.name for column in self.columns]
         self.features = list(message.features) or names
         # By grouping: what gets a contribution, and which of those have values of their own.
         self.names = {each.name: list(each.names) or names for each in message.groupings}
         self.valued = {each.name: list(each.valued) for each in message.groupings if each.valued}
+        self.reader = CurveReader(message)
         self.shortcuts: dict[object, Shortcut] = {}  # See shortcut.key_of.
         # All that a request is made from, and that the arrays for its answers are sized by.
         self.interface = (

@@ -5,9 +5,6 @@ fill those in, if they bring one plain row or a small matrix of floats. Any othe
 general path, which has the conversions and the messages for them.
 """
 
-import itertools
-import math
-import struct
 from collections.abc import Mapping
 from typing import Any
 
@@ -17,8 +14,7 @@ from understory.calls.call import serialize
 from understory.calls.gathering import problems_and_counts, reason_table_of
 from understory.inputs import batches
 from understory.inputs.cells import Array, Numbers, on_wire
-from understory.inputs.tables import column_reader
-from understory.libraries import is_a
+from understory.inputs.one_row import write_one_row
 from understory.results.plots import PlotData
 from understory.results.reason_table import ReasonTable
 from understory.v1 import batch_pb2
@@ -41,16 +37,6 @@ ARRAYS = {
 OF_THE_ROW = ("index", "problems", "counts", "_reasons", "_plot_data")
 LISTS = ("classes", "names", "pair_outputs")  # Each result has its own, in case it is changed.
 FLOATS = (np.dtype("<f4"), np.dtype("<f8"))
-INTEGERS = (int, np.int64, np.int32, np.int16, np.int8, np.uint32, np.uint16, np.uint8)
-# For each type of cell, its type on the wire and what writes it.
-PACKERS: dict[type, Any] = {
-    **dict.fromkeys((float, np.float64), (batch_pb2.DATA_TYPE_FLOAT64, struct.Struct("<d").pack)),
-    np.float32: (batch_pb2.DATA_TYPE_FLOAT32, struct.Struct("<f").pack),
-    **dict.fromkeys((bool, np.bool_), (batch_pb2.DATA_TYPE_BOOL, struct.Struct("<?").pack)),
-    **dict.fromkeys(INTEGERS, (batch_pb2.DATA_TYPE_INT64, struct.Struct("<q").pack)),
-}
-PLAIN_TYPES = {*PACKERS, str, type(None)}
-pack_offsets = struct.Struct("<II").pack
 
 
 def key_of(kind: type, options: Mapping[str, Any]) -> object:
@@ -62,14 +48,6 @@ def key_of(kind: type, options: Mapping[str, Any]) -> object:
         elif name not in UNSENT:
             return None
     return tuple(key)
-
-
-def _tells_all(cell: Any, dtype: Any, info: ColumnInfo) -> bool:
-    """Whether a cell of one of pandas' own array types means what it would by itself."""
-    if (categories := getattr(dtype, "categories", None)) is not None:
-        is_one_type = categories.dtype != object or categories.inferred_type == "string"
-        return is_one_type and not dtype.ordered and info.kind != ColumnInfo.KIND_CODE
-    return dtype.name in ("str", "string") or isinstance(cell, np.generic)
 
 
 class Shortcut:
@@ -97,18 +75,10 @@ class Shortcut:
         """Returns its bytes, a copy of the cells and the rows' index; None if it cannot be used."""
         if type(rows) is np.ndarray:
             return self._of_matrix(rows)
-        try:
-            if type(rows) is list and len(rows) == 1:
-                rows = rows[0] if type(rows[0]) is dict else None
-            if type(rows) is dict and PLAIN_TYPES.issuperset(map(type, rows.values())):
-                cells = list(map(rows.__getitem__, self._names))
-                return self._by_name(cells), cells, None
-            if is_a(rows, "pandas", "DataFrame") and len(rows.index) == 1:
-                cells = self._cells_of(rows)
-                return self._by_name(cells), cells, rows.index
-        except (LookupError, struct.error, UnicodeError):
-            pass
-        return None
+        request = type(self._request)()
+        request.CopyFrom(self._request)
+        written = write_one_row(rows, self._names, self._columns, request.batch)
+        return None if written is None else (serialize(request), *written)
 
     def _of_matrix(self, rows: Array) -> tuple[bytes, list[Any], None] | None:
         head, shape, dtype = self._head  # The bytes of its request, up to those of its cells.
@@ -123,34 +93,6 @@ class Shortcut:
             head = b"".join(map(serialize, messages))[: -rows.nbytes]
             self._head = head, rows.shape, rows.dtype
         return head + rows.tobytes(), [Numbers(rows.copy())], None
-
-    def _cells_of(self, frame: Any) -> list[Any]:
-        labels, read = frame.columns.tolist(), column_reader(frame)
-        positions = dict(zip(labels, itertools.count(), strict=False))
-        if len(positions) < len(labels):
-            raise LookupError("a name is repeated")
-        cells = []
-        for name, info in zip(self._names, self._columns, strict=True):
-            column = read(positions[name])
-            cells.append(cell := column[0])
-            if type(column) is not np.ndarray and not _tells_all(cell, column.dtype, info):
-                raise LookupError("the column's type has a say")
-        return cells
-
-    def _by_name(self, cells: list[Any]) -> bytes:
-        request = type(self._request)()
-        request.CopyFrom(self._request)
-        request.batch.rows = 1
-        add = request.batch.columns.add
-        for name, cell in zip(self._names, cells, strict=True):
-            if type(cell) is str:
-                text, encoded = add(name=name).text, cell.encode()
-                text.values, text.offsets = encoded, pack_offsets(0, len(encoded))
-            else:
-                cell, numbers = math.nan if cell is None else cell, add(name=name).numbers
-                numbers.type, pack = PACKERS[type(cell)]
-                numbers.values = pack(cell)
-        return serialize(request)
 
     def result(self, reply: Any, cells: list[Any], index: Any) -> Any:
         result: Any = object.__new__(self._kind)

@@ -87,6 +87,9 @@ class Recourse(RowResults):
             f"{sum(map(bool, self.ways)):,}, and proven for {self.proven.sum():,}."
         )
 
+    def _table(self) -> "pandas.DataFrame":
+        return super()._table().filter(["changes", "cost", "proven", "problems"])
+
     def to_pandas(self) -> "pandas.DataFrame":
         """A line for each way, under its row's index. A row with none has one line, of rank 0."""
         nothing = np.nan if self._outputs == 1 else np.full(self._outputs, np.nan)

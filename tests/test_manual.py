@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import subprocess
 
 import lightgbm
@@ -148,6 +149,17 @@ def test_the_example_of_reasons(tmp_path):
     (tmp_path / "serving.json").write_text(json.dumps(serving))
     [row] = answers("explain", tmp_path, "-", "--reasons", stdin=b"age,late,accounts\n30,6,1\n")
     assert [reason["code"] for reason in row["reasons"]] == ["R02"]
+
+
+def test_the_examples_of_recourse(tmp_path):
+    shutil.copytree(ROOT / "models/demo", tmp_path / "models/demo")
+    printed = shell("".join(code_blocks("docs/what-if.md", "sh")), tmp_path)
+    assert "as occupation varies" in printed and "capital_gain: 0 → 7300" in printed
+    bundle = tmp_path / "models/demo/repository/census/1"
+    (bundle / "serving.json").write_text(*code_blocks("docs/what-if.md", "json"))
+    assert answers("recourse", bundle, EXAMPLES, "--to", ">50K")[1]["changes"] == {
+        "capital_gain": 7300
+    }
 
 
 @pytest.mark.parametrize("page", PAGES)

@@ -147,8 +147,13 @@ def seed_http(folder: Path) -> None:
     ]
     matrix = {"name": "x", "shape": [1, 14], "datatype": "UINT8"}
     raw = json.dumps({"inputs": [matrix | {"parameters": {"binary_data_size": 14}}]})
+    limits = {"age": {"min": 20, "max": "1e9"}, "occupation": {"categories": ["Sales"]}}
+    stepped = {"fnlwgt": {"direction": "DIRECTION_UP", "step": 10, "cost": 0.5, "spread": 1e3}}
+    goal = {"to": ">50K", "maxPrediction": 0.9, "alternatives": 3, "seconds": 0.01}
     requests = [
         (f"{own}:explain", {"records": records, "options": options, "reasons": {"count": 2}}),
+        (f"{own}:whatIf", {"records": records, "vary": list(limits), "limits": limits}),
+        (f"{own}:recourse", {"records": records, "limits": limits | stepped} | goal),
         (f"{own}:transform", {"batch": {"rows": 1, "columns": [{"text": {"values": "AA=="}}]}}),
         (f"{own}%3A1\nhost: [::1]:1\norigin: null", {}),
         ("/v1/models/census:explain", {"inputs": table.to_dict("list"), "params": {"reasons": 1}}),

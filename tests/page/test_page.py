@@ -40,7 +40,9 @@ def repository(tmp_path_factory):
             table, pd.qcut(risk, 3, labels=False)
         )
         understory.export(model, root / ODD_NAME, sample=table, classes=[MARKUP, "b", "c"])
-    policy = {"recourse": {"vary": {"__proto__": {"direction": "DIRECTION_UP"}}}}
+    table["branch"] = pd.Categorical(random.choice([7, 40], 300))
+    table["size"] = random.random(300)
+    policy = {"recourse": {"vary": {"__proto__": {"direction": "DIRECTION_UP"}, "size": {}}}}
     model = xgb("Regressor", enable_categorical=True).fit(table, risk)
     understory.export(model, root / "price", sample=table, serving=policy)
     return root
@@ -218,7 +220,15 @@ def test_names_and_values_stay_text_and_versions_can_be_compared(page, tmp_path,
 def test_a_regression_takes_a_number_and_offers_only_what_its_owner_allows(page):
     page.choose("#model", "price")
     page.expect("#vary", "__proto__")
-    assert page.text("#vary").split() == ["__proto__", "only", "up"]
+    assert (
+        " ".join(page.text("#vary").split())
+        == "__proto__ only up size either way only up only down"
+    )
+    assert [each.text for each in Select(page.field("branch")).options] == ["(missing)", "7", "40"]
+    page.type("size", "")
+    page.expect("#waterfall", "size(missing)")
+    assert page.text("#decision").split()[1:] == ["prediction"]
+    assert page.browser.find_elements(By.CSS_SELECTOR, "#fields .note:not(:empty)") == []
     page.find("button.main").click()
     page.expect("#recourse-error", "as a number")
     page.find("#goal-number").send_keys("99", Keys.ENTER)

@@ -50,6 +50,12 @@ def test_the_readmes_notebook_and_the_examples_without_a_server(credit, tmp_path
     np.testing.assert_array_equal(again.contributions, names["why"].contributions)
 
 
+def test_the_example_of_recourse(client, credit):
+    names = {"client": client, "rows": credit[1][:9]}
+    exec(example("docs/what-if.md", "recourse"), names)
+    assert names["found"].proven.all() and any(names["found"].changes)
+
+
 def test_the_pricing_page(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     exec("".join(code_blocks("docs/pricing.md", "python")), names := {})

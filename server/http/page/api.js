@@ -20,6 +20,8 @@ export function cancel(purpose) {
   running.get(purpose)?.abort();
 }
 
+const withoutEmptyLists = (_, value) => (Array.isArray(value) && !value.length ? undefined : value);
+
 // Only the latest call for a purpose matters: an earlier one is cancelled, and never settles.
 export async function call(purpose, path, body) {
   cancel(purpose);
@@ -34,7 +36,7 @@ export async function call(purpose, path, body) {
       body: body && JSON.stringify(body),
       signal: controller.signal,
     });
-    reply = await response.json();
+    reply = JSON.parse(await response.text(), withoutEmptyLists);
   } catch {
     reply = { error: "The server did not answer." };
   }

@@ -97,7 +97,7 @@ function forgetWays() {
 
 function showAnswer(reply) {
   const [result] = reply.results;
-  const unseen = (reply.counts ?? []).filter((counts) => counts.unseen);
+  const unseen = (reply.counts ?? []).filter((counts) => Number(counts.unseen) > 0);
   form.showNotes([
     ...unseen.map(({ column }) => [column, "Training never saw this category.", false]),
     ...(reply.problems ?? []).map(({ column, kind }) => [

@@ -47,14 +47,14 @@ export class RecourseForm {
     const allowed = model.columns.filter(({ name }) => !policy || Object.hasOwn(policy, name));
     const lines = allowed.map((column, i) => {
       const box = make("input", { type: "checkbox", checked: Boolean(policy) });
-      const fixed = policy?.[column.name].direction;
+      const fixed = DIRECTIONS.find(([value]) => value === policy?.[column.name].direction);
       const direction = make("select", {
         hidden: !holdsNumbers(column),
         ariaLabel: `Direction of ${shown(column.name)}`,
       });
       fillSelect(
         direction,
-        DIRECTIONS.filter(([value]) => !fixed || value === fixed),
+        DIRECTIONS.filter(([value]) => !fixed || value === fixed[0]),
       );
       const note = make("p", { id: `vary-note-${i}`, className: "note error" });
       box.setAttribute("aria-describedby", note.id);

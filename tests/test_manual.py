@@ -154,7 +154,8 @@ def test_the_example_of_reasons(tmp_path):
 def test_the_examples_of_recourse(tmp_path):
     shutil.copytree(ROOT / "models/demo", tmp_path / "models/demo")
     printed = shell("".join(code_blocks("docs/what-if.md", "sh")), tmp_path)
-    assert "as occupation varies" in printed and "capital_gain: 0 → 7300" in printed
+    assert "as occupation varies" in printed
+    assert "capital_gain: 0 → 7300" in printed
     bundle = tmp_path / "models/demo/repository/census/1"
     (bundle / "serving.json").write_text(*code_blocks("docs/what-if.md", "json"))
     assert answers("recourse", bundle, EXAMPLES, "--to", ">50K")[1]["changes"] == {

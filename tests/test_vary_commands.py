@@ -42,7 +42,8 @@ def test_recourse_is_the_same_from_a_file_a_server_and_http():
     rows = answers("recourse", CENSUS, EXAMPLES, *RICH, *VARY)
     assert (rows[0]["changes"], rows[0]["cost"], rows[0]["proven"]) == ({}, 0, True)
     ways = [rows[1], *rows[1]["alternatives"]]
-    assert len(ways) > 1 and all(way["proven"] for way in ways)
+    assert len(ways) > 1
+    assert all(way["proven"] for way in ways)
     for way, each in zip(ways, predicted(RECORDS[1] | way["changes"] for way in ways), strict=True):
         assert (each["predicted_class"], each["prediction"]) == (">50K", way["prediction"])
     with serve_http(DEMO) as server:
@@ -98,15 +99,19 @@ def test_every_format_has_kept_cells_and_rejected_rows(tmp_path):
         assert 'line 4: column "age"' in run(*command).stderr
         command += ["--keep-going", "--keep", "id"]
         lines = answers(*command)
-        assert [line["id"] for line in lines] == list(table["id"]) and "not a number" in lines[2][
+        assert [line["id"] for line in lines] == list(table["id"])
+        assert "not a number" in lines[2][
             "error"
         ]
         frame = pd.read_csv(io.StringIO(output(*command, "--format", "csv")))
-        assert list(frame["row"].unique()) == [1, 2, 3] and frame["id"][0] == "'=1+1"
+        assert list(frame["row"].unique()) == [1, 2, 3]
+        assert frame["id"][0] == "'=1+1"
         assert frame["problems"].notna().tolist() == frame["prediction"].isna().tolist()
         text = output(*command)
-        assert "\x1b" not in text and "row 3 (id=c): rejected" in text
-    assert "capital_gain: 0 → 7298" in text and "which is proven" in text
+        assert "\x1b" not in text
+        assert "row 3 (id=c): rejected" in text
+    assert "capital_gain: 0 → 7298" in text
+    assert "which is proven" in text
 
 
 def test_a_sample_says_which_rows_it_has(people, tmp_path):
@@ -121,7 +126,8 @@ def test_summarize_gives_the_mean_of_the_curves():
         "summarize", CENSUS, EXAMPLES, "--vary", "sex,age", "--min", "age=30", "--max", "age=40"
     )
     steps = summary["curves"]["age"]
-    assert steps[0]["low"] == 30 and steps[-1]["high"] == pytest.approx(40)
+    assert steps[0]["low"] == 30
+    assert steps[-1]["high"] == pytest.approx(40)
     for step in steps:
         each = predicted(record | {"age": step["value"]} for record in RECORDS)
         assert step["prediction"][0] == pytest.approx(sum(row["prediction"][0] for row in each) / 2)

@@ -77,19 +77,19 @@ def print_peers(model: Any, rows: pd.DataFrame, ours: dict[int, Any], task: Path
 def run(data: Path | None, folder: Path) -> None:
     table, labels = read_adult(data)
     table = table.fillna("unknown")  # Neither peer takes a missing value.
-    numbers = list(table.select_dtypes("number"))
+    numbers = list(map(str, table.select_dtypes("number")))
     usual = ADULT_COLUMNS if data else [*numbers[:3], table.columns.drop(numbers)[0]]
     model = train(table, labels)
     loaded = understory.load(model, sample=table, device="cpu", threads=1)
     rows = table[model.predict(table) == 0].sample(ROWS, random_state=0)
-    print_curves(model, loaded, rows, str(numbers[0]))
+    print_curves(model, loaded, rows, numbers[0])
 
     print_heading(
         f"Recourse for {ROWS} declined rows, one at a time, on one thread:",
         ["Columns", "Ways", "Median ms", "95% ms", "Proven", "Found"],
     )
     ours: dict[int, Any] = {}
-    for vary, ways in [(usual, 1), (usual, 3), (numbers[:4], 3), (list(table), 3)]:
+    for vary, ways in [(usual, 1), (usual, 3), (numbers[:4], 3), (list(map(str, table)), 3)]:
         search = partial(loaded.recourse, to=1, vary=vary, alternatives=ways - 1)
         times, results = time_each(search, rows.to_dict("records"))
         ours.setdefault(ways, (times, results))

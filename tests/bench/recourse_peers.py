@@ -103,12 +103,13 @@ def by_ocean() -> Callable[[int], Ways]:
 
 def main() -> None:
     warnings.simplefilter("ignore")
-    peers = [
+    peers: list[tuple[str, int, Callable[[], Callable[[int], Ways]]]] = [
         (f"DiCE, {method}", ways, partial(by_dice, method, ways))
         for method in ("random", "genetic")
         for ways in (1, 3)
     ]
-    for name, ways, prepare in [*peers, ("OCEAN, CP-SAT", 1, by_ocean)]:
+    peers.append(("OCEAN, CP-SAT", 1, by_ocean))
+    for name, ways, prepare in peers:
         seconds, found = [], []
         with contextlib.redirect_stdout(None), contextlib.redirect_stderr(io.StringIO()):
             search = prepare()

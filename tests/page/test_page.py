@@ -78,7 +78,8 @@ class Page:
         eventually(lambda: text in self.text(selector))
 
     def named(self, within, tag, text):
-        script = "return [...document.querySelectorAll(arguments[0])].find(e => e.textContent === arguments[1])"
+        script = """return [...document.querySelectorAll(arguments[0])]
+            .find(e => e.textContent === arguments[1])"""
         return eventually(lambda: self.browser.execute_script(script, f"{within} {tag}", text))
 
     def field(self, column):
@@ -164,7 +165,8 @@ def test_an_error_is_beside_its_field_and_no_old_answer_stays(page):
         note = "#" + page.field("age").get_attribute("aria-describedby")
         page.expect(note, words)
         assert page.field("age").get_attribute("aria-invalid") == "true"
-        assert "50K" not in page.text("#decision") and not page.find("#waterfall").is_displayed()
+        assert "50K" not in page.text("#decision")
+        assert not page.find("#waterfall").is_displayed()
     page.type("age", "40")
     page.expect("#decision", "50K")
     assert page.text(note) == ""
@@ -197,7 +199,8 @@ def test_a_narrow_screen_needs_no_scrolling_sideways(page):
     resize(page.browser, 320, 2400)
     page.named("#fields", "button", "capital_gain").click()
     page.expect("#curve", "capital_gain")
-    script = "return [...document.querySelectorAll('body *')].filter(e => e.getBoundingClientRect().right > 320)"
+    script = """return [...document.querySelectorAll('body *')]
+        .filter(e => e.getBoundingClientRect().right > 320)"""
     assert page.browser.execute_script(script) == []
 
 
@@ -209,7 +212,8 @@ def test_names_and_values_stay_text_and_versions_can_be_compared(page, tmp_path,
     page.expect("#decision strong", MARKUP)
     page.expect("#reasons", "__proto__ is 0.01")
     assert page.browser.find_elements(By.CSS_SELECTOR, "img, header b") == []
-    assert page.run_curl()["model"]["version"] == 2 and not list(tmp_path.iterdir())
+    assert page.run_curl()["model"]["version"] == 2
+    assert not list(tmp_path.iterdir())
     newest = page.text("#decision")
     page.choose("#version", "1")
     eventually(lambda: page.text("#decision") not in ("", newest))
@@ -259,7 +263,8 @@ def test_the_policy_stops_markup_and_other_sites(page, server):
         fetch("http://127.0.0.1:1/").catch(() => done("stopped"));"""
     assert page.browser.execute_async_script(script) == "stopped"
     said = " ".join(complaints(page.browser))
-    assert "TrustedHTML" in said and "connect-src" in said
+    assert "TrustedHTML" in said
+    assert "connect-src" in said
     loaded = page.browser.execute_script(
         "return performance.getEntriesByType('resource').map(e => e.name)"
     )

@@ -53,7 +53,8 @@ def test_the_readmes_notebook_and_the_examples_without_a_server(credit, tmp_path
 def test_the_example_of_recourse(client, credit):
     names = {"client": client, "rows": credit[1][:9]}
     exec(example("docs/what-if.md", "recourse"), names)
-    assert names["found"].proven.all() and any(names["found"].changes)
+    assert names["found"].proven.all()
+    assert any(names["found"].changes)
 
 
 def test_the_pricing_page(tmp_path, monkeypatch):

@@ -69,7 +69,8 @@ def test_each_way_is_the_cheapest_of_all_and_the_fitted_object_agrees(both, name
 
     rows = table[~reaches(client.predict(served, table))][:8]
     result = client.recourse(served, rows, vary=VARY, seconds=7, **goal)
-    assert result.proven.all() and any(result.ways)
+    assert result.proven.all()
+    assert any(result.ways)
     assert on_gpu.recourse(served, rows, vary=VARY, seconds=7, **goal).changes == result.changes
     for i, ways in enumerate(result.ways):
         row = rows[i : i + 1]
@@ -111,7 +112,8 @@ def test_a_narrow_range_between_round_values_is_found():
     model.fit(table, np.arange(500) >= 400)
     loaded = understory.load(model, sample=table)
     [change] = loaded.recourse(table[:1], to=True, vary="x").changes
-    assert change == {"x": round(change["x"], 2)} and model.predict(pd.DataFrame([change]))[0]
+    assert change == {"x": round(change["x"], 2)}
+    assert model.predict(pd.DataFrame([change]))[0]
     none = loaded.recourse(table[:1], to=True, vary={"x": {"step": 2}})
     assert (none.changes, list(none.proven)) == ([None], [True])
 
@@ -124,7 +126,8 @@ def test_scores_dates_exposures_and_rows_that_are_there_already(client, credit):
     assert [each == {} for each in result.changes] == list(scores >= goal)
     assert all(way.score >= goal for way in itertools.chain(*result.ways))
     frame = result.to_pandas()
-    assert list(frame[frame["rank"] <= 1].index) == list(range(30)) and "score" in frame
+    assert list(frame[frame["rank"] <= 1].index) == list(range(30))
+    assert "score" in frame
 
     model, table = fitted("seasons")
     loaded = understory.load(model, sample=table)
@@ -164,11 +167,15 @@ def test_the_owners_policy_and_the_bundles_rules_hold(client, governed):
         assert way.changes.get("job", "clerk") in ("clerk", "nurse")
         if "debt" in way.changes:
             assert (
-                900 <= way.changes["debt"] < way.before["debt"] and way.changes["debt"] % 100 == 0
+                900 <= way.changes["debt"] < way.before["debt"]
+            )
+            assert (
+                way.changes["debt"] % 100 == 0
             )
     narrowed = client.recourse(name, rows, to=0, vary={"debt": {"min": 2000, "step": 500}})
     debts = [each["debt"] for each in narrowed.changes if each]
-    assert debts and all(debt >= 2000 and debt % 500 == 0 for debt in debts)
+    assert debts
+    assert all(debt >= 2000 and debt % 500 == 0 for debt in debts)
 
 
 @pytest.mark.parametrize(
@@ -254,7 +261,8 @@ def test_a_search_lets_other_calls_by_and_stops_when_cancelled(hard):
     with grpc.insecure_channel(server.address) as channel:
         call = inference_pb2_grpc.InferenceServiceStub(channel).Recourse.future(request)
         eventually(lambda: server.metrics()[held] > 0)
-        assert len(client.explain("hard", pd.concat([row] * 2000))) == 2000 and not call.done()
+        assert len(client.explain("hard", pd.concat([row] * 2000))) == 2000
+        assert not call.done()
         call.cancel()
         started = time.monotonic()
         eventually(lambda: server.metrics()[held] == 0)

@@ -85,12 +85,15 @@ def test_what_repeats_without_end_is_on_a_grid_and_months_are_exact_within_bound
     model, table = fitted("seasons")
     loaded = understory.load(model, sample=table)
     [curves] = loaded.what_if(table[:1], vary=["age", "opened"]).curves
-    assert curves["age"].on_grid and curves["opened"].on_grid
+    assert curves["age"].on_grid
+    assert curves["opened"].on_grid
     assert set(range(20, 78)) <= set(curves["age"].values)
     year = {"opened": {"min": "2024-01-01", "max": pd.Timestamp("2024-12-31")}}
     curve = loaded.what_if(table[:1], vary=year)[0]["opened"]
     starts = pd.to_datetime(curve.low[np.isfinite(curve.low)], unit="s")
-    assert not curve.on_grid and pd.Timestamp("2024-10-01") in starts and (starts.day == 1).all()
+    assert not curve.on_grid
+    assert pd.Timestamp("2024-10-01") in starts
+    assert (starts.day == 1).all()
     assert "2024-10-01" in curve.values
 
 
@@ -137,12 +140,14 @@ def test_many_rows_are_streamed_and_bad_ones_are_set_aside(service, credit):
     with pytest.raises(understory.InvalidArgumentError, match='row 8, column "age"'):
         service.client.what_if("credit", rows)
     result = service.client.what_if("credit", rows, keep_going=True)
-    assert [each.row for each in result.problems] == [7] and result[7] == {}
+    assert [each.row for each in result.problems] == [7]
+    assert result[7] == {}
     own = [result[i]["debt"].at(table["debt"][i]) for i in range(8, 300)]
     np.testing.assert_array_equal(own, service.client.predict("credit", table[8:300]).prediction)
     frame = result.to_pandas()
     assert set(frame.index) == set(rows.index) - {1007}
-    assert {"score", "predicted_class", "on_grid"} <= set(frame) and "Curves of 300" in repr(result)
+    assert {"score", "predicted_class", "on_grid"} <= set(frame)
+    assert "Curves of 300" in repr(result)
     summary = service.client.summarize("credit", rows, keep_going=True, vary="debt")
     expected = np.mean([each["debt"].at(5000) for each in result.curves if each])
     assert summary.curves["debt"].at(5000) == pytest.approx(expected, abs=1e-12)

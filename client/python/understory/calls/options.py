@@ -152,8 +152,7 @@ DEMANDS: dict[str, tuple[Callable[[Any], bool], str]] = {
     ),
     "seed": (lambda value: _is_count(value, 64), "a whole number of zero or more"),
     **dict.fromkeys(
-        ("timeout", "min_size", "seconds", "cost", "spread", "step")
-        + tuple(f"{end}_{goal}" for end in ("min", "max") for goal in ("score", "prediction")),
+        ("timeout", "min_size", "seconds", "cost", "spread", "step", *tuple(f"{end}_{goal}" for end in ("min", "max") for goal in ("score", "prediction"))),
         (lambda value: isinstance(value, numbers.Real), "a number"),
     ),
     "grouping": (lambda value: isinstance(value, str), "a name"),

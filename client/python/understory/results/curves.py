@@ -114,7 +114,7 @@ class Curve(Shown):
 
     def at(self, value: Any) -> Any:
         """The prediction for a number, a category or None. It raises KeyError if no step has it."""
-        value = None if value != value else value  # noqa: PLR0124 - NaN is missing.
+        value = None if value != value else value
         is_number = isinstance(value, int | float | np.number)
         holds = (self.low <= value) & (value < self.high) if is_number else np.zeros(0, bool)
         if not holds.any() and value not in self.values:

@@ -28,13 +28,23 @@ absl::Status CheckNumbers(const v1::Variation& variation) {
   return absl::OkStatus();
 }
 
+// A column that was never negative in training stays so, unless its min says otherwise.
+void SetDefaultMin(VariedColumn& varied) {
+  if (varied.variation.has_min() || !varied.profile.is_never_negative || varied.range.high < 0) {
+    return;
+  }
+  varied.range.Narrow(0, kFarthest);
+  varied.variation.mutable_min()->set_number_value(varied.range.low);
+}
+
 // Returns the owner's variation with the caller's over it, unless that would allow more.
 absl::StatusOr<v1::Variation> Narrowed(const Scorer& scorer, uint32_t index,
                                        const v1::Variation& owners, const v1::Variation& callers) {
-  v1::Variation both = owners;
+  ASSIGN_OR_RETURN(VariedColumn allowed, ReadVariation(scorer, index, owners));
+  SetDefaultMin(allowed);
+  v1::Variation both = allowed.variation;
   if (!callers.categories().empty()) both.clear_categories();
   both.MergeFrom(callers);
-  ASSIGN_OR_RETURN(const VariedColumn allowed, ReadVariation(scorer, index, owners));
   ASSIGN_OR_RETURN(const VariedColumn asked, ReadVariation(scorer, index, both));
   std::set<double> readings;
   for (const double category : allowed.categories) readings.insert(allowed.ReadingOf(category));
@@ -53,20 +63,23 @@ absl::StatusOr<v1::Variation> Narrowed(const Scorer& scorer, uint32_t index,
                  ", and a request can only narrow what is allowed; GetModel shows the policy");
 }
 
-// Keeps new numbers within the bundle's rules, even those that only flag, and chooses their step.
+// New values keep within the bundle's rules, even those that only flag.
+void KeepWithinRules(VariedColumn& varied) {
+  const Rules& rules = varied.column().rules;
+  if (rules.out_of_range == Policy::kAllow || varied.column().takes_text()) return;
+  varied.range.Narrow(rules.low, rules.high);
+  std::erase_if(varied.categories,
+                [&](double category) { return !varied.range.Has(varied.NumberOf(category)); });
+}
+
 absl::Status SettleNumbers(VariedColumn& varied) {
   v1::Variation& variation = varied.variation;
   const Profile& profile = varied.profile;
-  const Rules& rules = varied.column().rules;
-  if (rules.out_of_range != Policy::kAllow) varied.range.Narrow(rules.low, rules.high);
-  if (!variation.has_min() && profile.is_never_negative && varied.range.high >= 0) {
-    varied.range.Narrow(0, kFarthest);
-    variation.mutable_min()->set_number_value(varied.range.low);
-  }
+  SetDefaultMin(varied);
   if (!variation.has_spread()) variation.set_spread(profile.spread);
   const double finest = PowerOfTenBelow(std::max(std::abs(profile.median), profile.spread) * 1e-10);
   if (variation.has_step()) {
-    if (profile.is_whole && !varied.is_date() && !IsMultiple(variation.step(), 1)) {
+    if (varied.column().type == ValueType::kInteger && !IsMultiple(variation.step(), 1)) {
       return Invalid("it holds whole numbers, so its step must be whole");
     }
     if (variation.step() < finest) return Invalid("its step must be at least ", finest);
@@ -74,7 +87,8 @@ absl::Status SettleNumbers(VariedColumn& varied) {
     const double usual = varied.is_date()   ? kSecondsInDay
                          : profile.is_whole ? 1
                                             : std::min(PowerOfTenBelow(profile.spread / 100), 1.0);
-    variation.set_step(std::max(usual, finest));
+    const double reaching = PowerOfTenBelow(profile.largest * 100 / Multiples::kMostSteps);
+    variation.set_step(std::max({usual, finest, reaching}));
     varied.refines_step = !profile.is_whole && !varied.is_date();
   }
   const double farthest = variation.step() * Multiples::kMostSteps;
@@ -90,6 +104,7 @@ absl::StatusOr<VariedColumn> Settle(const Scorer& scorer, uint32_t index,
   }
   if (!variation.has_cost()) variation.set_cost(1);
   ASSIGN_OR_RETURN(VariedColumn varied, ReadVariation(scorer, index, variation));
+  KeepWithinRules(varied);
   if (!varied.is_listed) RETURN_IF_ERROR(SettleNumbers(varied));
   return varied;
 }

@@ -19,20 +19,29 @@ bool SplitsWholeNumbers(double threshold) {
   return std::abs(2 * threshold - std::round(2 * threshold)) <= 1e-6 * std::abs(threshold) + 1e-30;
 }
 
+// One or two thresholds may be such by chance, which shows if no whole number lies between them.
+bool SplitOnlyWholeNumbers(const std::vector<double>& rising) {
+  return std::ranges::all_of(rising, SplitsWholeNumbers) &&
+         (rising.size() != 2 || std::ceil(rising[0]) < rising[1]);
+}
+
 }  // namespace
+
+const v1::Distribution& DistributionOf(const Scorer& scorer, uint32_t column) {
+  const auto& served = scorer.model().distributions;
+  if (const auto found = served.find(scorer.schema().columns()[column].name);
+      found != served.end()) {
+    return found->second;
+  }
+  const auto& fitted = scorer.transformer().state().columns();
+  return fitted.empty() ? v1::Distribution::default_instance() : fitted[column].distribution();
+}
 
 Profile Profile::Of(const Scorer& scorer, uint32_t column) {
   const Column& kind = scorer.schema().columns()[column];
   const bool is_date = kind.kind == Column::Kind::kDate;
-  std::vector<double> rising;
-  const auto& fitted = scorer.transformer().state().columns();
-  const auto served = scorer.model().distributions.find(kind.name);
-  if (const bool is_served = served != scorer.model().distributions.end();
-      is_served || !fitted.empty()) {
-    const auto& quantiles =
-        (is_served ? served->second : fitted[column].distribution()).quantiles();
-    rising.assign(quantiles.begin(), quantiles.end());
-  }
+  const v1::Distribution& trained = DistributionOf(scorer, column);
+  std::vector<double> rising(trained.quantiles().begin(), trained.quantiles().end());
   const bool are_quantiles = !rising.empty();
   if (!are_quantiles) {
     for (const int64_t cut : CutsOn(scorer.model().plan(), column, false)) {
@@ -54,9 +63,11 @@ Profile Profile::Of(const Scorer& scorer, uint32_t column) {
   profile.median = rising[rising.size() / 2];
   profile.is_never_negative =
       !is_date && rising.front() >= 0 && (are_quantiles || rising.size() > 1);
+  profile.largest = std::max(-rising.front(), rising.back());
+  const auto is_whole = [](double value) { return value == std::round(value); };
   profile.is_whole |= are_quantiles
-                          ? std::ranges::all_of(rising, [](double x) { return x == std::round(x); })
-                          : std::ranges::all_of(rising, SplitsWholeNumbers) && rising.size() > 2;
+                          ? std::ranges::all_of(rising, is_whole) && !trained.hides_fractions()
+                          : SplitOnlyWholeNumbers(rising);
   return profile;
 }
 

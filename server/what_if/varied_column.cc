@@ -63,23 +63,28 @@ absl::Status AddCategory(const Value& value, VariedColumn& varied) {
   return absl::OkStatus();
 }
 
-// All that the model knows of. Codes count from 0, so those below one that a tree tests are taken
-// to exist too.
-std::vector<double> AllCategories(const Plan& plan, const VariedColumn& varied) {
+// All that the model knows of. Of plain codes it knows those that a tree tests and those among the
+// sample's quantiles. Without a sample, they are taken to count from 0.
+std::vector<double> AllCategories(const Scorer& scorer, const VariedColumn& varied) {
   const Column& column = varied.column();
   const std::vector<int64_t> tested = column.kind == Column::Kind::kCode
-                                          ? CutsOn(plan, varied.index, true)
+                                          ? CutsOn(scorer.model().plan(), varied.index, true)
                                           : std::vector<int64_t>();
   std::vector<double> all(column.vocabulary != nullptr ? column.vocabulary->size()
                           : IsBoolean(column)          ? 2
                           : tested.empty() ? 0
                                            : std::min(tested.back(), kMostAssumedCodes));
   std::iota(all.begin(), all.end(), 0);
+  if (const auto& seen = DistributionOf(scorer, varied.index).quantiles();
+      !tested.empty() && !seen.empty()) {
+    all.clear();
+    std::ranges::copy_if(seen, std::back_inserter(all), [](double code) { return code >= 0; });
+  }
   all.insert(all.end(), tested.begin(), tested.end());
   return all;
 }
 
-absl::Status ListCategories(const Plan& plan, VariedColumn& varied) {
+absl::Status ListCategories(const Scorer& scorer, VariedColumn& varied) {
   const Column& column = varied.column();
   const v1::Variation& variation = varied.variation;
   if (variation.has_step() || variation.has_spread() ||
@@ -99,7 +104,7 @@ absl::Status ListCategories(const Plan& plan, VariedColumn& varied) {
     varied.texts = {"0", "1"};
   }
   std::vector<double>& categories = varied.categories;
-  if (variation.categories().empty()) categories = AllCategories(plan, varied);
+  if (variation.categories().empty()) categories = AllCategories(scorer, varied);
   std::ranges::sort(categories);
   categories.erase(std::unique(categories.begin(), categories.end()), categories.end());
   std::erase_if(categories, [&](double category) {
@@ -137,10 +142,11 @@ Value VariedColumn::Shown(double value) const {
     if (integer) return ValueOf(FromInteger(*integer));
     shown.set_string_value(TextOf(value));
   } else if (is_date()) {
-    const bool is_midnight = std::fmod(value, kSecondsInDay) == 0;
-    shown.set_string_value(absl::FormatTime(is_midnight ? "%E4Y-%m-%d" : "%E4Y-%m-%dT%H:%M:%E*S",
-                                            absl::UnixEpoch() + absl::Seconds(value),
-                                            absl::UTCTimeZone()));
+    const char* format = std::fmod(value, kSecondsInDay) == 0 ? "%E4Y-%m-%d"
+                         : column().clock_time                ? "%E4Y-%m-%dT%H:%M:%E*S"
+                                                              : "%E4Y-%m-%dT%H:%M:%E*SZ";
+    shown.set_string_value(
+        absl::FormatTime(format, absl::UnixEpoch() + absl::Seconds(value), absl::UTCTimeZone()));
   } else if (column().vocabulary != nullptr) {
     return ValueOf(column().vocabulary->numbers()[std::lround(value)]);
   } else {
@@ -165,8 +171,7 @@ Value VariedColumn::ShownIn(const Query& query, int64_t row) const {
 
 absl::StatusOr<VariedColumn> ReadVariation(const Scorer& scorer, uint32_t index,
                                            const v1::Variation& variation) {
-  const Plan& plan = scorer.model().plan();
-  VariedColumn varied{&plan.program, index, variation};
+  VariedColumn varied{&scorer.model().plan().program, index, variation};
   const Column& column = varied.column();
   varied.range = {varied.is_date() ? kEarliestDate : -kFarthest, kFarthest};
   if (variation.has_min()) {
@@ -181,7 +186,7 @@ absl::StatusOr<VariedColumn> ReadVariation(const Scorer& scorer, uint32_t index,
   varied.is_listed =
       IsBoolean(column) || (column.kind != Column::Kind::kNumber && !varied.is_date());
   if (varied.is_listed) {
-    RETURN_IF_ERROR(ListCategories(plan, varied));
+    RETURN_IF_ERROR(ListCategories(scorer, varied));
     return varied;
   }
   if (!variation.categories().empty()) {

@@ -20,6 +20,9 @@ using Limits = google::protobuf::Map<std::string, v1::Variation>;
 inline constexpr double kFarthest = 1e30;
 inline constexpr double kSecondsInDay = 86'400;
 
+// It is empty if the bundle has none for the column.
+const v1::Distribution& DistributionOf(const Scorer& scorer, uint32_t column);
+
 // What a column of numbers held in training, as far as the bundle tells.
 struct Profile {
   // From the bundle's quantiles or, without those, from the trees' thresholds.
@@ -28,6 +31,7 @@ struct Profile {
   Interval usual;  // The 5th to the 95th percentile. It is empty if nothing is known.
   double median = 0;
   double spread = 1;
+  double largest = 0;  // In size.
   bool is_whole = false;
   bool is_never_negative = false;
 };

@@ -134,6 +134,9 @@ def test_scores_dates_exposures_and_rows_that_are_there_already(client, credit):
     row = table[(model.predict(table) == 1) & (table["opened"].dt.month == 9)][:1]
     [change] = loaded.recourse(row, to=0, vary={"opened": {"direction": "up"}}).changes
     assert change == {"opened": "2023-10-01"}
+    within = {"opened": {"min": "2023-08-01", "max": "2023-12-01"}}
+    curve = loaded.what_if(row, vary=within)[0]["opened"]
+    assert curve.at("2023-10-01") < 0.5 < curve.at(pd.Timestamp("2023-10-01 01:00+02:00"))
 
     table = TABLE[["age", "years"]]
     model = lgb("Regressor", objective="poisson").fit(table[["age"]], labels_of("positive", RISK))
@@ -141,6 +144,42 @@ def test_scores_dates_exposures_and_rows_that_are_there_already(client, credit):
     rate = model.predict(table[["age"]][:1])[0]
     result = loaded.recourse(table[:1], min_prediction=2.345 * rate, vary="years")
     assert (result.changes, list(result.proven)) == ([{"years": 2.35}], [True])
+
+
+def test_a_column_whose_percentiles_alone_are_whole_takes_fractions():
+    rng = np.random.default_rng(0)
+    share = np.where(rng.random(5000) < 0.96, 0, np.minimum(rng.random(5000) * 1.2, 1))
+    table = pd.DataFrame({"share": share, "noise": rng.random(5000)})
+    model = xgb().fit(table, (share > 0.3) & (share < 0.7))
+    result = understory.load(model, sample=table).recourse(table[:1] * 0, to=1, vary="share")
+    assert 0.3 <= result.changes[0]["share"] <= 0.33
+
+
+def test_a_flag_stays_whole_without_a_sample():
+    table = pd.DataFrame({"flag": [0, 1] * 100})
+    loaded = understory.load(lgb().fit(table, table["flag"]).booster_)
+    assert loaded.recourse(table[:1], to=1, vary="flag").changes == [{"flag": 1}]
+
+
+def test_plain_codes_are_those_of_training_and_keep_within_rules():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"code": rng.choice([1, 2, 5, 10, 20], 3000), "x": rng.random(3000)})
+    model = lgb().fit(table, table["code"] <= 5, categorical_feature=["code"])
+    rules = {"code": {"min": 1, "max": 15, "out_of_range": "POLICY_FLAG"}}
+    loaded = understory.load(model, sample=table[table["code"] < 15])
+    row = {"code": 1, "x": 0.5}
+    assert loaded.recourse(row, to=False, vary="code").changes[0]["code"] in (10, 20)
+    ruled = understory.load(model.booster_, serving={"rules": rules})
+    assert 1 <= ruled.recourse(row, to=0, vary="code").changes[0]["code"] <= 15
+
+
+def test_a_caller_cannot_go_below_the_zero_that_a_policy_implies():
+    model, table = fitted("xgboost")
+    loaded = understory.load(model, sample=table, serving={"recourse": {"vary": {"debt": {}}}})
+    with pytest.raises(understory.InvalidArgumentError, match="fixed its min"):
+        loaded.recourse(table[:1], to=0, vary={"debt": {"min": -1}})
+    with pytest.raises(understory.InvalidArgumentError, match="between 0 and 1"):
+        loaded.recourse(table[:1], min_prediction=70, vary="debt")
 
 
 POLICY = {

@@ -6,6 +6,8 @@ import { holdsNumbers } from "./form.js";
 const HEIGHT = 200;
 const MARGIN = { left: 52, right: 14, top: 20, bottom: 24 };
 const MOST_LINES = 200;
+const DAY = 86400;
+const FARTHEST = 1e30;
 
 // About `count` round numbers from `low` to `high`.
 function ticks(low, high, count) {
@@ -24,17 +26,27 @@ function padded(numbers, share) {
   return [low - room, high + room];
 }
 
-// How a column's values lie on an axis. Dates are seconds since 1970.
+function roundedUp(value) {
+  const unit = 10 ** Math.min(Math.floor(Math.log10(Math.abs(value) || 1)) - 5, 0);
+  return Math.ceil(value / unit) * unit + 0;
+}
+
+// How a column's values lie on an axis. Dates are seconds since 1970. A step's edge is rounded up,
+// so that the value which is shown lies within the step that it starts.
 function scaleOf(column) {
-  if (column.kind !== "KIND_DATE") return { number: Number, label: (x) => rounded(x, 6) };
+  if (column.kind !== "KIND_DATE") {
+    return { number: Number, label: (x) => rounded(x, 6), edge: (x) => rounded(roundedUp(x), 6) };
+  }
+  const label = (seconds) => new Date(seconds * 1000).toISOString().slice(0, 10);
   return {
-    number: (text) => Date.parse(text.includes("T") ? `${text}Z` : text) / 1000,
-    label: (seconds) => new Date(seconds * 1000).toISOString().slice(0, 10),
+    number: (text) => Date.parse(/T.*\d$/.test(text) ? `${text}Z` : text) / 1000,
+    label,
+    edge: (seconds) => label(Math.ceil(seconds / DAY) * DAY),
   };
 }
 
 function drawSteps(curve, steps, scale, heightOf, threshold, width) {
-  const own = curve.value === null ? [] : [scale.number(curve.value)];
+  const own = curve.value === null ? [] : [scale.number(curve.value)].filter((at) => Math.abs(at) < FARTHEST);
   const ends = steps.flatMap((step) =>
     curve.onGrid ? [scale.number(step.value)] : [step.low, step.high],
   );
@@ -128,10 +140,10 @@ export function drawCurve(model, curve, output, width) {
   const scale = scaleOf(column);
   const labelOf = ({ value, low, high }) => {
     if (value === null || curve.onGrid) return shown(value);
-    if (low === undefined) return high === undefined ? "any number" : `below ${scale.label(high)}`;
+    if (low === undefined) return high === undefined ? "any number" : `below ${scale.edge(high)}`;
     return high === undefined
-      ? `${scale.label(low)} and above`
-      : `${scale.label(low)} to ${scale.label(high)}`;
+      ? `${scale.edge(low)} and above`
+      : `${scale.edge(low)} to below ${scale.edge(high)}`;
   };
   const threshold = model.threshold !== undefined && model.outputs === 1 ? [model.threshold] : [];
   const present = steps.filter((step) => step.value !== null);

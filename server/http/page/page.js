@@ -153,9 +153,10 @@ function findRecourse(event) {
     byId("goal").focus({ preventScroll: true });
     update();
   };
+  const { to, output: asked = output } = recourseForm.request;
+  const about = to !== undefined && model.outputs > 1 ? model.classes.indexOf(to) : asked;
   ask("recourse").then(
-    (reply) =>
-      show("ways", drawWays(model, reply.results[0], recourseForm.request.output ?? output, apply)),
+    (reply) => show("ways", drawWays(model, reply.results[0], about, apply)),
     onFailure((error) => {
       show("ways", []);
       recourseForm.showError(causeOf(error), error.column);

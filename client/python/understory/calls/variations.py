@@ -26,6 +26,10 @@ def _value(cell: Any) -> Value:
     raise InvalidArgumentError(f"{cell!r} is not a number, a date or a category")
 
 
+def _distance(given: float | datetime.timedelta | None) -> float | None:
+    return given.total_seconds() if isinstance(given, datetime.timedelta) else given
+
+
 def _variation(limits: Limits) -> Variation:
     if not isinstance(limits, Mapping):
         raise InvalidArgumentError('give a dict such as {"direction": "down", "min": 0}')
@@ -40,8 +44,8 @@ def _variation(limits: Limits) -> Variation:
         max=None if most is None else _value(most),
         categories=None if categories is None else list(map(_value, categories)),
         cost=limits.get("cost"),
-        spread=limits.get("spread"),
-        step=limits.get("step"),
+        spread=_distance(limits.get("spread")),
+        step=_distance(limits.get("step")),
     )
 
 

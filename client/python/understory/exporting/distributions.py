@@ -18,6 +18,10 @@ QUANTILE_STEPS = 20
 MOST_COLUMNS = 1000
 
 
+def _are_whole(numbers: Array) -> bool:
+    return bool((numbers == np.round(numbers)).all())
+
+
 def _of_numbers(cells: Array) -> Distribution:
     numbers = pd.to_numeric(pd.Series(cells), errors="coerce").to_numpy(float)
     present = np.sort(numbers[~np.isnan(numbers)])
@@ -27,7 +31,13 @@ def _of_numbers(cells: Array) -> Distribution:
         quantiles = present[np.maximum(reached - 1, 0)]
         distribution.quantiles.extend(quantiles)
         distribution.shares_at_most.extend(present.searchsorted(quantiles, "right") / len(cells))
+        distribution.hides_fractions = _are_whole(quantiles) and not _are_whole(present)
     return distribution
+
+
+def _quantiles_of(cells: Array) -> Distribution:
+    whole = _of_numbers(cells)
+    return Distribution(quantiles=whole.quantiles, hides_fractions=whole.hides_fractions)
 
 
 def _of_categories(cells: list[object], categories: list[object]) -> Distribution:
@@ -57,7 +67,9 @@ def add_distributions(state: Preprocessing, sample: Sample) -> None:
                 else _of_numbers(cells)
             )
         elif len(cells) > QUANTILE_STEPS and not is_listed:
-            column.distribution.quantiles.extend(_of_numbers(cells).quantiles)
+            column.distribution.CopyFrom(_quantiles_of(cells))
+        if column.distribution.hides_fractions:
+            state.format_version = 2
 
 
 def add_quantiles(serving: Serving, state: Preprocessing, sample: Sample) -> None:
@@ -67,5 +79,4 @@ def add_quantiles(serving: Serving, state: Preprocessing, sample: Sample) -> Non
     by_name = sample.by_name(sample.cells)
     for column in state.columns:
         if not column.HasField("vocabulary") and column.name not in serving.distributions:
-            quantiles = _of_numbers(by_name[column.name]).quantiles
-            serving.distributions[column.name].quantiles.extend(quantiles)
+            serving.distributions[column.name].CopyFrom(_quantiles_of(by_name[column.name]))

@@ -1,5 +1,6 @@
 """What what_if returns, and a summary's partial dependence."""
 
+import datetime
 import functools
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -20,6 +21,12 @@ from understory.v1.models_pb2 import ColumnInfo, Model
 
 if TYPE_CHECKING:
     import pandas
+
+
+def _seconds_at(date: object) -> float:
+    """A date with no zone is in UTC."""
+    time = datetime.datetime.fromisoformat(str(date))
+    return time.replace(tzinfo=time.tzinfo or datetime.UTC).timestamp()
 
 
 class CurveReader:
@@ -113,10 +120,14 @@ class Curve(Shown):
         return np.array(scores) if self._reader.has_points else None
 
     def at(self, value: Any) -> Any:
-        """The prediction for a number, a category or None. It raises KeyError if no step has it."""
+        """The prediction for a number, date, category or None; KeyError if no step has it."""
         value = None if value != value else value
+        if self._message.of_ranges and isinstance(value, str | datetime.date | np.datetime64):
+            value = _seconds_at(value)
         is_number = isinstance(value, int | float | np.number)
-        holds = (self.low <= value) & (value < self.high) if is_number else np.zeros(0, bool)
+        holds = np.zeros(0, bool)
+        if is_number:
+            holds = (self.low <= value) & ((value < self.high) | np.isposinf(self.high))
         if not holds.any() and value not in self.values:
             raise KeyError(f"the curve of {self.column!r} has no step for {value!r}")
         return self.prediction[holds.argmax() if holds.any() else self.values.index(value)]

@@ -36,6 +36,7 @@ class Signals {
   Signals() {
     sem_init(&arrived, 0, 0);
     std::signal(SIGPIPE, SIG_IGN);  // The log's reader may go away.
+    std::signal(SIGXFSZ, SIG_IGN);  // A limit on a file's size is met as a full disk is.
     for (const int signal : {SIGHUP, SIGINT, SIGTERM}) {
       std::signal(signal, [](int caught) {
         if (caught != SIGHUP) stop = caught;
@@ -119,18 +120,26 @@ absl::Status RunClient(const cli::Command& command) {
     return cli::Run(command, client, command.model);
   }
   ServerOptions options = command.serve;
-  options.models = command.model;
   options.listen = options.metrics = "";
   using enum ServerSetup::Source;
   std::error_code error;
   const bool is_state =
       command.verb == cli::Verb::kTransform && !std::filesystem::is_directory(command.model, error);
-  const ServerSetup setup{command.verb == cli::Verb::kFit ? kNothing
-                          : is_state                      ? kPreprocessing
-                                                          : kBundle,
-                          OpenGpu, [](const LogLine& line) { cli::Say(line.message); }};
+  ServerSetup setup{command.verb == cli::Verb::kFit ? kNothing
+                    : is_state                      ? kPreprocessing
+                                                    : kBundle,
+                    command.other, OpenGpu, [](const LogLine& line) { cli::Say(line.message); }};
+  if (command.verb == cli::Verb::kReplay) {
+    options.poll_seconds = options.watch_columns = 0;
+    setup.source = kRepository;
+    setup.log = [](const LogLine& line) {
+      if (line.event == "model_failed") cli::Say(line.message);
+    };
+  } else {
+    options.models = command.model;
+  }
   ASSIGN_OR_RETURN(const std::unique_ptr<Server> server, Server::Start(options, setup));
-  return cli::Run(command, Client({server->InProcessChannel()}), "local");
+  return cli::Run(command, Client({server->InProcessChannel()}), "local:1");
 }
 
 }  // namespace

@@ -25,12 +25,21 @@ proto_messages(
 proto_messages(
     name = "api",
     srcs = [
+        "understory/v1/decisions.proto",
         "understory/v1/inference.proto",
         "understory/v1/models.proto",
         "understory/v1/training.proto",
     ],
     visibility = ["//tools/bazel:may_use_requests"],
-    deps = [":bundle"],
+    deps = [
+        ":bundle",
+        ":quality",
+    ],
+)
+
+proto_messages(
+    name = "quality",
+    srcs = ["understory/v1/quality.proto"],
 )
 
 # With their comments, for the OpenAPI document.

@@ -56,6 +56,10 @@ struct ServerOptions {
   std::string tokens;
   std::string admin_tokens;
 
+  std::string decisions;  // The decision log's folder; empty for none.
+  int64_t decisions_file_mib = 128;
+  double decisions_days = 0;  // 0 keeps everything.
+
   bool log_calls = false;
   int watch_columns = 64;
   int64_t watch_series = 10'000;

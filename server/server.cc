@@ -10,6 +10,9 @@
 #include "models/base/status.h"
 #include "models/base/text.h"
 #include "models/batch/row_error.h"
+#include "server/calls/shadows.h"
+#include "server/decisions/decision_log.h"
+#include "server/decisions/record.h"
 #include "server/grpc/listeners.h"
 #include "server/grpc/service.h"
 #include "server/housekeeping.h"
@@ -120,15 +123,33 @@ struct Server::Parts {
 
   void CheckReadiness() {
     if (phase == Phase::kLoading) return;
-    const absl::Status status = repository.CheckReady(phase == Phase::kNeverReady);
+    const MutexLock lock(readiness_mutex);
+    absl::Status status = repository.CheckReady(phase == Phase::kNeverReady);
     if (status.ok()) phase = Phase::kHasBeenReady;
+    if (decisions != nullptr) status.Update(decisions->status());
     if (!listeners.SetAble(status.ok())) return;
     setup.log(status.ok() ? LogLine{Level::kInfo, "ready", "ready"}
                           : LogLine{Level::kError, "not_ready",
                                     absl::StrCat("not ready: ", status.message())});
   }
 
+  void Record(const LoadEvent& event) const {
+    using enum LoadEvent::Kind;
+    if (decisions == nullptr || event.kind == kFailed || event.kind == kHeldBack) return;
+    if (event.kind != kLabelled) {
+      return decisions->Note(RecordOfEvent(
+          {.kind = event.kind == kLoaded ? "loaded" : "unloaded", .model = &event.model->id()}));
+    }
+    v1::ModelVersion id;
+    id.set_name(event.name);
+    decisions->Note(RecordOfEvent({.kind = "labelled",
+                                   .asked_for = ModelName::Join(event.name, event.label),
+                                   .model = &id,
+                                   .detail = event.target}));
+  }
+
   void Report(const LoadEvent& event) {
+    Record(event);
     const std::string model = absl::StrCat(event.name, ":", event.version);
     const auto log = [&](Level level, std::string_view what, std::string message) {
       setup.log({level,
@@ -148,8 +169,9 @@ struct Server::Parts {
                  absl::StrCat(model, " is not the default: ", failure.message()));
     }
     if (event.kind == LoadEvent::Kind::kLabelled) {
-      return setup.log(
-          {Level::kInfo, "label_moved", absl::StrCat(event.name, " is version ", event.version)});
+      return setup.log({Level::kInfo, "label_moved",
+                        absl::StrCat(event.name, ":", event.label, " is ",
+                                     event.target.empty() ? "gone" : event.target)});
     }
     const v1::Model& facts = event.model->description();
     if (event.kind == LoadEvent::Kind::kUnloaded) {
@@ -173,6 +195,8 @@ struct Server::Parts {
                       .gpu = devices.gpu() != nullptr ? devices.gpu()->name : "",
                       .ready = listeners.is_ready(),
                       .gpu_lost = devices.gpu_lost(),
+                      .decisions_failing = decisions != nullptr && !decisions->status().ok(),
+                      .decision_bytes = decisions != nullptr ? decisions->committed_bytes() : 0,
                       .model_bytes = budgets.models->used(),
                       .working_bytes = budgets.working->used(),
                       .prepared_bytes = budgets.prepared->used(),
@@ -188,6 +212,7 @@ struct Server::Parts {
         version.device = (*model)->transformer().engines().gpu && devices.gpu() ? "gpu" : "cpu";
         version.resident_bytes = (*model)->resident_bytes();
         version.drift = (*model)->drift();
+        version.traffic = (*model)->traffic().totals();
         version.is_current = !status.labels().empty() || repository.Pin(version.name) == model;
       }
     }
@@ -199,30 +224,34 @@ struct Server::Parts {
     return state;
   }
 
-  ServedModel::Loaded ReadOne(const v1::ModelVersion& id) const {
-    const std::string place = Printable(options.models);
+  ServedModel::Loaded ReadOne(const std::string& path, const v1::ModelVersion& id) const {
+    const std::string place = Printable(path);
     if (setup.source == Source::kBundle) {
-      ASSIGN_OR_RETURN(Bundle bundle, ReadBundle(options.models));
+      ASSIGN_OR_RETURN(Bundle bundle, ReadBundle(path));
       return ServedModel::Load(std::move(bundle), place, id, resources);
     }
-    ASSIGN_OR_RETURN(v1::Preprocessing state, ReadPreprocessing(options.models));
+    ASSIGN_OR_RETURN(v1::Preprocessing state, ReadPreprocessing(path));
     return At(ServedModel::Load(std::move(state), id, resources), place);
   }
 
-  absl::Status LoadOne() {
+  absl::Status LoadOwn() {
     v1::ModelVersion id;
     id.set_name("local");
-    id.set_version(1);
-    ASSIGN_OR_RETURN(const auto model, UnlessOutOfMemory([&] { return ReadOne(id); }));
-    repository.Publish(id.name(),
-                       std::make_shared<Repository::Entry>(Repository::Entry{{{1, {model}}}}));
-    Report({LoadEvent::Kind::kLoaded, id.name(), 1, model});
+    const auto entry = std::make_shared<Repository::Entry>();
+    for (const std::string& path : {options.models, setup.second_bundle}) {
+      if (id.version() > 0 && path.empty()) break;
+      id.set_version(id.version() + 1);
+      ASSIGN_OR_RETURN(const auto model, UnlessOutOfMemory([&] { return ReadOne(path, id); }));
+      entry->versions[id.version()].model = model;
+      Report({LoadEvent::Kind::kLoaded, id.name(), id.version(), model});
+    }
+    repository.Publish(id.name(), entry);
     return absl::OkStatus();
   }
 
   absl::Status LoadModels() {
     if (setup.source == Source::kNothing) return absl::OkStatus();
-    if (!shared) return LoadOne();
+    if (!shared) return LoadOwn();
     RETURN_IF_ERROR(loader.Reload());
     if (std::ranges::none_of(repository.Statuses(), &v1::ModelStatus::serving)) {
       return Invalid(
@@ -245,6 +274,19 @@ struct Server::Parts {
     if (status.ok()) return;
     setup.log({Level::kError, "repository_unreadable",
                absl::StrCat(status.message(), "; the models stay as they were")});
+  }
+
+  absl::Status OpenDecisions() {
+    if (options.decisions.empty()) return absl::OkStatus();
+    ASSIGN_OR_RETURN(
+        decisions, At(DecisionLog::Open({.folder = options.decisions,
+                                         .file_bytes = options.decisions_file_mib << 20,
+                                         .retention = options.decisions_days * std::chrono::days(1),
+                                         .log = setup.log,
+                                         .on_change = [this] { CheckReadiness(); }}),
+                      "--decisions"));
+    env.decisions = decisions.get();
+    return absl::OkStatus();
   }
 
   absl::Status OpenTokens() {
@@ -328,11 +370,14 @@ struct Server::Parts {
                  std::bind_front(&Parts::CheckReadiness, this)}};
   TaskThread preparing;
   TaskThread fitting{shared};
+  Mutex readiness_mutex;
+  std::unique_ptr<DecisionLog> decisions;
+  Shadows shadows{admission};
   TaskThread managing;
   CallEnvironment env{
-      options,     repository, admission, resources,
-      preparing,   fitting,    metrics,   shared ? setup.log : [](const LogLine&) {},
-      budgets.fits};
+      options,      repository, admission, resources,
+      preparing,    fitting,    metrics,   shared ? setup.log : [](const LogLine&) {},
+      budgets.fits, nullptr,    &shadows};
   const AdminHandler admin{env, authorizer, shared ? &loader : nullptr, managing};
   const std::jthread housekeeping = shared ? StartHousekeeping(env, *uploads) : std::jthread();
   std::jthread poller;
@@ -356,6 +401,7 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(const ServerOptions& optio
   ASSIGN_OR_RETURN(Devices::Options devices, FindDevices(options, setup, threads, budgets));
   auto parts = std::make_unique<Parts>(options, setup, budgets, std::move(devices));
   RETURN_IF_ERROR(parts->OpenTokens());
+  RETURN_IF_ERROR(parts->OpenDecisions());
   RETURN_IF_ERROR(parts->OpenEarlyPorts());
   RETURN_IF_ERROR(parts->LoadModels());
   RETURN_IF_ERROR(parts->OpenOtherPorts());

@@ -24,6 +24,7 @@ struct ServerSetup {
   enum class Source : uint8_t { kRepository, kBundle, kPreprocessing, kNothing };
 
   Source source = Source::kRepository;
+  std::string second_bundle;  // With kBundle: the path of "local:2", if there is one.
   // Tests supply the CUDA emulator here. The budgets are for GPU and for pinned memory.
   std::function<absl::StatusOr<Device>(std::shared_ptr<Budget>, std::shared_ptr<Budget>)> open_gpu;
   Log log = [](const LogLine&) {};

@@ -100,9 +100,7 @@ def test_every_format_has_kept_cells_and_rejected_rows(tmp_path):
         command += ["--keep-going", "--keep", "id"]
         lines = answers(*command)
         assert [line["id"] for line in lines] == list(table["id"])
-        assert "not a number" in lines[2][
-            "error"
-        ]
+        assert "not a number" in lines[2]["error"]
         frame = pd.read_csv(io.StringIO(output(*command, "--format", "csv")))
         assert list(frame["row"].unique()) == [1, 2, 3]
         assert frame["id"][0] == "'=1+1"

@@ -27,6 +27,7 @@ library(
     deps = [
         ":command",
         "//client/cpp:row_source",
+        "//client/decisions",
         "@env//:indicators",
     ],
 )

@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "models/base/text.h"
 
 namespace understory::cli {
 namespace {
@@ -56,6 +57,21 @@ std::string DrawBar(int begin, int end) {
 }
 
 }  // namespace
+
+std::vector<Bar> Waterfall(double baseline, std::vector<Bar> changes, int top,
+                           const std::string& end) {
+  std::ranges::stable_sort(changes, std::greater(),
+                           [](const Bar& bar) { return std::abs(bar.to); });
+  double level = baseline;
+  std::vector<Bar> bars = {{"baseline", "", level, level, Bar::Kind::kMark}};
+  for (int rank = 0; rank < std::ssize(changes); ++rank) {
+    if (rank < top) bars.push_back({changes[rank].name, changes[rank].detail, level});
+    if (rank == top) bars.push_back({Count(changes.size() - top, "other"), "", level});
+    bars.back().to = level += changes[rank].to;
+  }
+  bars.push_back({end, "", level, level, Bar::Kind::kMark});
+  return bars;
+}
 
 void DrawChart(std::span<const Bar> bars, const Terminal& terminal, std::string& out,
                bool factors) {

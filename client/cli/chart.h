@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "client/cli/terminal_text.h"
 
@@ -22,6 +23,11 @@ struct Bar {
   double to = 0;
   Kind kind = Kind::kChange;
 };
+
+// Lays changes, which start from 0, end to end from the baseline, with the largest first. Those
+// after the first `top` are summed into one.
+std::vector<Bar> Waterfall(double baseline, std::vector<Bar> changes, int top,
+                           const std::string& end);
 
 // Each line shows `to` if it is a mark, and otherwise `to` less `from`, on one scale. With
 // `factors` those are logarithms, and it shows their exponentials.

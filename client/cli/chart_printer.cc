@@ -84,28 +84,16 @@ class ChartPrinter final : public Printer {
   }
 
   void DrawWaterfall(const Answer& answer, int output, std::string& out) const {
-    std::vector<double> values;
-    for (const float value :
-         answer.contributions.subspan(output * report_.names.size(), report_.names.size())) {
-      values.push_back(OnAxis(report_.unit, value));
+    std::vector<Bar> changes;
+    const size_t width = report_.names.size();
+    for (size_t i = 0; i < width; ++i) {
+      changes.push_back({report_.names[i],
+                         report_.columns[i] < 0 ? "" : answer.cell_text(report_.columns[i]), 0,
+                         OnAxis(report_.unit, answer.contributions[output * width + i])});
     }
-    std::vector<int> order(values.size());
-    std::iota(order.begin(), order.end(), 0);
-    std::ranges::stable_sort(order, std::greater(), [&](int at) { return std::abs(values[at]); });
-    double level = OnAxis(report_.unit, answer.baseline[output]);
-    std::vector<Bar> bars = {{"baseline", "", level, level, Bar::Kind::kMark}};
-    for (int rank = 0; rank < std::ssize(order); ++rank) {
-      const int column = report_.columns[order[rank]];
-      if (rank < top_) {
-        bars.push_back(
-            {report_.names[order[rank]], column < 0 ? "" : answer.cell_text(column), level});
-      }
-      if (rank == top_) bars.push_back({Count(order.size() - top_, "other"), "", level});
-      bars.back().to = level += values[order[rank]];
-    }
-    bars.push_back(
-        {in_factors() ? "prediction" : NameOf(report_.unit), "", level, level, Bar::Kind::kMark});
-    DrawChart(bars, terminal_, out, in_factors());
+    DrawChart(Waterfall(OnAxis(report_.unit, answer.baseline[output]), std::move(changes), top_,
+                        in_factors() ? "prediction" : NameOf(report_.unit)),
+              terminal_, out, in_factors());
     if (!model_.classes().empty() && report_.unit != v1::UNIT_LOG_LOSS) {
       const bool falls = report_.unit == v1::UNIT_POINTS && model_.points().points_to_double() > 0;
       out +=

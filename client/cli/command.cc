@@ -78,6 +78,8 @@ void AddFileOptions(CLI::App& app, FileOptions& files) {
 
 void AddScoring(CLI::App& app, Command& command) {
   AddModel(app, command);
+  if (app.get_name() == "compare")
+    app.add_option("OTHER", command.other, "The version to compare it with")->required();
   AddRows(app, command);
   AddFormat(app, command);
   app.add_flag("--reproducible", command.reproducible,
@@ -116,6 +118,24 @@ void SettleOutput(const CLI::App& app, Command& command) {
     throw CLI::ValidationError("--format", "it differs from the suffix of --out; leave it out");
   }
   command.format = found->second;
+}
+
+void AddTallying(CLI::App& app, Command& command) {
+  AddText(app, "--weight", command.weight, "COLUMN", "How much each row counts");
+  AddText(app, "--by", command.by, "COLUMN", "Give the figures for each of its values too");
+}
+
+void AddReplay(CLI::App& app, Command& command) {
+  app.add_option("LOG", command.rows,
+                 "The folder that serve --decisions wrote, or some of its files")
+      ->required();
+  AddText(app, "--models", command.serve.models, "PATH", "Where the bundles are, as for serve")
+      ->required();
+  AddText(app, "--request-id", command.request_id, "ID",
+          "Print this call's decisions, and score only those");
+  AddChoice(app, "--format", {{"table", Format::kTable}, {"jsonl", Format::kJsonl}}, command.format,
+            "How to print the results; table by default");
+  AddDevice(app, command);
 }
 
 void AddExplaining(CLI::App& app, Command& command) {
@@ -288,9 +308,21 @@ std::variant<Command, int> ParseCommand(int argc, char** argv, const std::string
   CLI::App& summarize =
       add(Verb::kSummarize, "summarize", "Print how much each column matters over all the rows");
   AddScoring(summarize, command);
-  AddText(summarize, "--weight", command.weight, "COLUMN", "How much each row counts");
+  AddTallying(summarize, command);
   AddExplaining(summarize, command);
   AddVary(summarize, command.vary, "Add these columns' partial dependence");
+  CLI::App& compare =
+      add(Verb::kCompare, "compare", "Print which decisions another version changes, and why");
+  AddScoring(compare, command);
+  AddKeep(compare, command);
+  AddTallying(compare, command);
+  AddExplaining(compare, command);
+  for (const char* unused : {"--reproducible", "--method", "--grouping", "--sparse", "--top-pairs",
+                             "--pair-outputs", "--interactions"}) {
+    compare.remove_option(compare.get_option(unused));
+  }
+  AddReplay(add(Verb::kReplay, "replay", "Check a decision log, and score its rows again"),
+            command);
   CLI::App& what_if =
       add(Verb::kWhatIf, "what-if", "Print each row's prediction as one column at a time varies");
   CLI::App& recourse =
@@ -312,8 +344,8 @@ std::variant<Command, int> ParseCommand(int argc, char** argv, const std::string
   CLI::App& load =
       add(Verb::kLoad, "load", "Drive a server with calls, and print throughput and latency");
   AddLoad(load, command);
-  for (CLI::App* client :
-       {&predict, &explain, &summarize, &what_if, &recourse, &fit, &transform, &describe, &load}) {
+  for (CLI::App* client : {&predict, &explain, &summarize, &compare, &what_if, &recourse, &fit,
+                           &transform, &describe, &load}) {
     AddServer(*client, command)->required(client == &load);
     if (client != &describe) AddFileOptions(*client, command.files);
   }

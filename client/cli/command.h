@@ -18,6 +18,8 @@ enum class Verb : uint8_t {
   kPredict,
   kExplain,
   kSummarize,
+  kCompare,
+  kReplay,
   kWhatIf,
   kRecourse,
   kFit,
@@ -110,13 +112,16 @@ struct Command {
 
   // For the verbs other than `serve`.
   std::string model;   // A path; or with `server`, name[:version].
+  std::string other;   // The same, for the version that it is compared with.
   std::string server;  // Empty to run a server inside this process.
   ConnectOptions connection;
   std::string token_file;
   std::vector<std::string> rows;
   FileOptions files;
-  std::string label;  // The names of the columns that hold labels and weights.
+  std::string label;  // The names of the columns that hold labels, weights and groups.
   std::string weight;
+  std::string by;
+  std::string request_id;  // The one call that `replay` is about.
   Format format = Format::kTable;
   std::string out;  // Empty for standard output.
   bool reproducible = false;

@@ -103,6 +103,12 @@ std::string DescribeModel(const v1::GetModelResponse& described, bool embedded) 
   add("device", model.device());
   add("resident", absl::StrCat(FormatBytes(model.resident_bytes()), " of host memory"));
   add("sha256", model.id().sha256());
+  if (const v1::Origin& origin = model.origin(); model.has_origin()) {
+    const std::map<std::string, std::string> sorted(origin.libraries().begin(),
+                                                    origin.libraries().end());
+    add("exported", absl::StrCat(origin.date(), ", with ",
+                                 absl::StrJoin(sorted, ", ", absl::PairFormatter(" "))));
+  }
   for (int i = 2; i < model.groupings_size(); ++i) add("grouping", model.groupings(i).name());
   for (const std::string& name : model.backgrounds()) {
     add("background", name + (name == model.default_background() ? " (the default)" : ""));

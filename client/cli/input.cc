@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <numeric>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_join.h"
 #include "client/cli/run.h"
 #include "client/cpp/sampler.h"
@@ -115,7 +116,10 @@ v1::ColumnInfo UntypedColumn(const std::string& name) {
 }
 
 Input::Source Input::SourceOf(const Command& command) {
-  return {command.rows, command.files, command.label, command.weight, command.sample, command.seed};
+  Source source{command.rows,   command.files, command.label,      command.weight,
+                command.sample, command.seed,  !command.by.empty()};
+  if (source.grouped) source.options.keep.push_back(command.by);
+  return source;
 }
 
 Input::Input(Source source, v1::Model model)
@@ -174,6 +178,7 @@ absl::StatusOr<bool> Input::Read(v1::Batch& batch) {
   ASSIGN_OR_RETURN(const bool more, files_.Next(batch));
   if (!more) return false;
   progress_.Show(rows_ += batch.rows(), files_.ShareRead());
+  if (source_.grouped) RETURN_IF_ERROR(TakeGroups(batch));
   if (source_.label.empty() && source_.weight.empty()) return true;
   if (batch.columns().empty()) {
     return Invalid("LIBSVM has no named columns for a label or a weight; use CSV");
@@ -181,6 +186,15 @@ absl::StatusOr<bool> Input::Read(v1::Batch& batch) {
   if (!source_.weight.empty()) RETURN_IF_ERROR(TakeWeights(batch));
   if (!source_.label.empty()) batch.set_allocated_labels(batch.mutable_columns()->ReleaseLast());
   return true;
+}
+
+absl::Status Input::TakeGroups(v1::Batch& batch) const {
+  ASSIGN_OR_RETURN(const TextCells cells, At(files_.kept().back()->AsText(), "--by"));
+  for (int64_t row = 0; row < batch.rows(); ++row) {
+    AppendText(absl::StripAsciiWhitespace(cells.At(row).text),
+               *batch.mutable_groups()->mutable_text());
+  }
+  return absl::OkStatus();
 }
 
 absl::Status Input::TakeWeights(v1::Batch& batch) {

@@ -27,6 +27,7 @@ class Input {
     std::string weight;
     int64_t sample = 0;
     uint64_t seed = 0;
+    bool grouped = false;  // The last of the kept columns becomes the batches' groups.
   };
 
   static Source SourceOf(const Command& command);
@@ -55,6 +56,7 @@ class Input {
  private:
   absl::Status AddExtraColumns();
   absl::StatusOr<bool> Read(v1::Batch& batch);
+  absl::Status TakeGroups(v1::Batch& batch) const;
   absl::Status TakeWeights(v1::Batch& batch);
   absl::StatusOr<std::deque<FileRows>> ReadSample();
 

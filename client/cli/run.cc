@@ -5,6 +5,7 @@
 #include <cerrno>
 #include <cstdio>
 #include <cstdlib>
+#include <filesystem>
 
 #include "client/cli/printer.h"
 #include "client/cli/verbs.h"
@@ -47,6 +48,19 @@ std::string PinnedName(const v1::Model& model) {
   return absl::StrCat(model.id().name(), ":", model.id().version());
 }
 
+v1::ModelVersion RecordedId(const Command& command, v1::ModelVersion id) {
+  if (!command.server.empty()) return id;
+  std::error_code error;
+  std::filesystem::path folder = std::filesystem::absolute(command.model, error);
+  if (std::filesystem::is_directory(folder, error)) folder /= "";
+  folder = folder.lexically_normal().parent_path();
+  if (uint32_t version = 0; absl::SimpleAtoi(folder.filename().string(), &version) && version > 0) {
+    id.set_name(Printable(folder.parent_path().filename().string()));
+    id.set_version(version);
+  }
+  return id;
+}
+
 absl::StatusOr<Client> Connect(const Command& command) {
   ConnectOptions options = command.connection;
   options.retry = command.verb != Verb::kLoad && command.verb != Verb::kHealth;
@@ -60,6 +74,7 @@ absl::StatusOr<Client> Connect(const Command& command) {
 
 absl::Status Run(const Command& command, const Client& client, const std::string& model) {
   if (command.verb == Verb::kHealth) return CheckHealth(command, client);
+  if (command.verb == Verb::kReplay) return Replay(command, client);
   if (!command.out.empty()) RETURN_IF_ERROR(CheckOutFile(command));
   if (command.verb == Verb::kFit) {
     RETURN_IF_ERROR(
@@ -70,6 +85,7 @@ absl::Status Run(const Command& command, const Client& client, const std::string
       client.WithTimeout(kSetupTimeout).GetModel(model);
   RETURN_IF_ERROR(NoteUnreachable(described.status(), command));
   if (command.verb == Verb::kSummarize) return Summarize(command, client, described->model());
+  if (command.verb == Verb::kCompare) return Compare(command, client, described->model());
   if (command.verb == Verb::kWhatIf) return WhatIf(command, client, described->model());
   if (command.verb == Verb::kRecourse) return Recourse(command, client, described->model());
   if (command.verb == Verb::kTransform) return Transform(command, client, described->model());

@@ -1,7 +1,6 @@
 // Implements `understory predict` and `understory explain`, which stream rows and write answers.
 #include <algorithm>
 #include <array>
-#include <filesystem>
 
 #include "client/cli/answers.h"
 #include "client/cli/input.h"
@@ -26,20 +25,6 @@ absl::StatusOr<std::unique_ptr<Writer>> WriterFor(const Command& command, const 
   if (!report.explains) return MakePredictionTablePrinter(report, append);
   return MakeChartPrinter(report, append, command.explain.top.value_or(kUsualTop),
                           Terminal::OfStandardOutput());
-}
-
-// Without a server, a model in a folder NAME/VERSION goes by those, as it would on one.
-v1::ModelVersion RecordedId(const Command& command, v1::ModelVersion id) {
-  if (!command.server.empty()) return id;
-  std::error_code error;
-  std::filesystem::path folder = std::filesystem::absolute(command.model, error);
-  if (std::filesystem::is_directory(folder, error)) folder /= "";
-  folder = folder.lexically_normal().parent_path();
-  if (uint32_t version = 0; absl::SimpleAtoi(folder.filename().string(), &version) && version > 0) {
-    id.set_name(Printable(folder.parent_path().filename().string()));
-    id.set_version(version);
-  }
-  return id;
 }
 
 v1::ReasonOptions ReasonOptionsOf(const ExplainFlags& flags) {

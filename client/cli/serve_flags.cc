@@ -77,6 +77,16 @@ void AddServe(CLI::App& app, Command& command) {
   AddText(app, "--predict-route", flags.predict_route, "PATH",
           "One more HTTP path that takes instances");
 
+  Heading(app, "The decision log");
+  CLI::Option* decisions = AddText(app, "--decisions", flags.decisions, "DIR",
+                                   "Record every row and answer here, before replying");
+  AddNumber(app, "--decisions-file-mib", flags.decisions_file_mib, 1, kMostMebibytes,
+            "The size at which a new file is begun")
+      ->needs(decisions);
+  AddNumber(app, "--decisions-days", flags.decisions_days, 1e-6, 1e6,
+            "Delete its files after this many days; by default, never")
+      ->needs(decisions);
+
   Heading(app, "Security");
   AddList(app, "--allow-hosts", flags.allow_hosts,
           "Names by which HTTP may reach it, besides localhost and addresses")

@@ -7,6 +7,7 @@
 #include "client/cli/curve_text.h"
 #include "client/cli/input.h"
 #include "client/cli/printer.h"
+#include "client/cli/quality_text.h"
 #include "client/cli/resumable_stream.h"
 #include "client/cli/run.h"
 #include "client/cli/verbs.h"
@@ -23,13 +24,16 @@ std::vector<std::pair<const char*, double>> ErrorsOf(const Summary& summary) {
   if (summary.has_rmse()) errors.emplace_back("rmse", summary.rmse());
   if (summary.has_log_loss()) errors.emplace_back("log_loss", summary.log_loss());
   if (summary.has_accuracy()) errors.emplace_back("accuracy", summary.accuracy());
+  if (summary.quality().has_auc()) errors.emplace_back("auc", summary.quality().auc());
   return errors;
 }
 
 std::string AsJson(const Summary& summary) {
   std::string out = absl::StrCat("{\"rows\":", summary.rows(), ",\"rejected\":", summary.rejected(),
-                                 ",\"weight\":", FormatNumber(summary.weight()), ",\"unit\":\"",
-                                 NameOf(summary.options().unit()), "\"");
+                                 ",\"weight\":", FormatNumber(summary.weight()));
+  out += summary.has_options()
+             ? absl::StrCat(",\"unit\":\"", NameOf(summary.options().unit()), "\"")
+             : ",\"group\":" + JsonString(summary.group());
   if (summary.rescaled()) out += ",\"rescaled\":true";
   const auto list = [&](const auto& values) {
     AppendJsonList<double>({values.data(), values.data() + values.size()}, 1, out);
@@ -57,10 +61,20 @@ std::string AsJson(const Summary& summary) {
   for (const auto& [name, value] : ErrorsOf(summary)) {
     AppendJsonNumber(value, out += absl::StrCat(",\"", name, "\":"));
   }
-  return out + "}\n";
+  absl::StrAppend(&out, ",\"quality\":{", JsonFields(summary.quality()), "}");
+  for (const Summary& group : summary.groups()) {
+    absl::StrAppend(&out, &group == &summary.groups(0) ? ",\"groups\":[" : ",", AsJson(group));
+  }
+  return out + (summary.groups().empty() ? "}" : "]}");
 }
 
-std::string AsCsv(const Summary& summary) {
+Figures FiguresOfGroup(const Summary& group, const v1::Model& model) {
+  Figures figures = QualityFigures(group.quality(), model);
+  figures.insert(figures.begin(), {"rows", group.rows()});
+  return figures;
+}
+
+std::string AsCsv(const Summary& summary, const v1::Model& model) {
   std::string out = "kind,output,name,second,mean,mean_absolute\n";
   for (int output = 0; output < summary.baseline_size(); ++output) {
     absl::StrAppend(&out, "baseline,", output, ",,,", FormatNumber(summary.baseline(output)),
@@ -87,6 +101,12 @@ std::string AsCsv(const Summary& summary) {
   }
   for (const auto& [name, value] : ErrorsOf(summary)) {
     absl::StrAppend(&out, "metric,,", name, ",,", FormatNumber(value), ",\n");
+  }
+  for (const Summary& group : summary.groups()) {
+    for (const auto& [name, value] : FiguresOfGroup(group, model)) {
+      absl::StrAppend(&out, "group,,", CsvCell(name), ",", CsvCell(group.group()), ",",
+                      FormatNumber(value), ",\n");
+    }
   }
   return out;
 }
@@ -140,6 +160,10 @@ std::string AsChart(const Summary& summary, const v1::Model& model, int top) {
   for (const auto& [name, value] : ErrorsOf(summary)) {
     absl::StrAppendFormat(&out, "  %-9s %.6g\n", name, value);
   }
+  std::vector<std::pair<std::string, Figures>> groups;
+  for (const Summary& group : summary.groups())
+    groups.emplace_back(GroupName(group.group()), FiguresOfGroup(group, model));
+  DrawFigures(groups, terminal, out);
   return out;
 }
 
@@ -200,9 +224,9 @@ absl::Status Summarize(const Command& command, const Client& client, const v1::M
     Say(absl::StrCat(summary->rejected(), " of ", summary->rows() + summary->rejected(),
                      " rows were rejected and left out; predict --keep-going says why"));
   }
-  std::string out = command.format == Format::kJsonl ? AsJson(*summary)
+  std::string out = command.format == Format::kJsonl ? AsJson(*summary) + "\n"
                     : command.format == Format::kCsv
-                        ? AsCsv(*summary)
+                        ? AsCsv(*summary, answering)
                         : AsChart(*summary, answering, command.explain.top.value_or(kUsualTop));
   return Print(out);
 }

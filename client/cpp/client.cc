@@ -209,6 +209,11 @@ absl::Status Client::RecourseStream(Source<v1::RecourseRequest> source,
                     sink);
 }
 
+absl::Status Client::Compare(Source<v1::CompareRequest> source,
+                             Sink<v1::CompareResponse> sink) const {
+  return CallStream(connection_, timeout_, "/understory.v1.InferenceService/Compare", source, sink);
+}
+
 absl::StatusOr<v1::SummarizeResponse> Client::Summarize(Source<v1::SummarizeRequest> source) const {
   return CallUpload<v1::SummarizeResponse>(connection_, timeout_,
                                            "/understory.v1.InferenceService/Summarize", source);

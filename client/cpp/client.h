@@ -71,6 +71,7 @@ class Client {
   absl::Status WhatIfStream(Source<v1::WhatIfRequest> source, Sink<v1::WhatIfResponse> sink) const;
   absl::Status RecourseStream(Source<v1::RecourseRequest> source,
                               Sink<v1::RecourseResponse> sink) const;
+  absl::Status Compare(Source<v1::CompareRequest> source, Sink<v1::CompareResponse> sink) const;
   absl::Status TransformStream(Source<v1::TransformRequest> source,
                                Sink<v1::TransformResponse> sink) const;
 

@@ -30,6 +30,11 @@ void AppendJsonList(std::span<const T> values, size_t stride, std::string& out) 
 
 void AppendJsonValue(const google::protobuf::Value& value, std::string& out);
 
+// Returns a JSON object's members, without its braces. Unlike protobuf's own form, it has every
+// field that is not optional, and gives counts as numbers. The message holds only text, counts,
+// doubles and other such messages.
+std::string JsonFields(const google::protobuf::Message& message);
+
 // Whether line ends and tabs are spelt out, as other control characters are, or stay, in quotes.
 enum class LineEnds : bool { kEscape, kKeep };
 

@@ -1,4 +1,4 @@
-"""The dashboard of what one version of a model is seeing. It needs the recording rules."""
+"""The dashboard of what a model's versions are seeing. It needs the recording rules."""
 
 from deploy.grafana.panels import Panel, dashboard, variable
 
@@ -14,6 +14,15 @@ PREDICTIONS = (
 def worst(rule: str) -> str:
     """The ten highest columns, each in the namespace where it is highest."""
     return f"topk(10, max by (column) ({rule}{{{VERSION}}}))"
+
+
+def by_version(series: str, labels: str = MODEL, by: str = "version") -> str:
+    return f"sum by ({by}) (rate(understory_{series}{{{labels}}}[$__rate_interval]))"
+
+
+def percentile(share: float, histogram: str) -> str:
+    buckets = by_version(f"{histogram}_bucket", by="version, le")
+    return f"histogram_quantile({share}, {buckets})"
 
 
 HEADLINES = [
@@ -104,6 +113,56 @@ OUTPUTS = [
     ),
 ]
 
+CALLS = by_version("version_calls_total")
+OUTPUT = f'{MODEL}, output="$output"'
+SIDE_BY_SIDE = [
+    Panel("Calls by version", "How a label's weights fall out.", "reqps", {"{{version}}": CALLS}),
+    Panel(
+        "Errors by version",
+        "The share of each version's calls that fail, for any cause but the caller's cancelling.",
+        "percentunit",
+        {"{{version}}": f"{by_version('version_errors_total')} / {CALLS}"},
+    ),
+    Panel(
+        "Latency by version",
+        "The 99th percentile of unary calls.",
+        "s",
+        {"{{version}}": percentile(0.99, "version_call_seconds")},
+    ),
+    Panel(
+        "Mean prediction by version",
+        "For the chosen output. Each version is seen on its own callers' rows.",
+        "short",
+        {
+            "{{version}}": " / ".join(
+                by_version(f"prediction_{each}", OUTPUT) for each in ("sum", "count")
+            )
+        },
+    ),
+]
+
+CHANGED = by_version("shadow_rows_total", f'{MODEL}, outcome="changed"')
+SHADOWS = [
+    Panel(
+        "Decisions that a shadow would change",
+        "Of the rows that it scored after they were answered.",
+        "percentunit",
+        {"{{version}}": f"{CHANGED} / {by_version('shadow_difference_count')}"},
+    ),
+    Panel(
+        "A shadow's differences",
+        "How far its predictions are from those that were sent.",
+        "short",
+        {f"{{{{version}}}} p{p}": percentile(p / 100, "shadow_difference") for p in (50, 99)},
+    ),
+    Panel(
+        "A shadow's rows",
+        "They are dropped under load, and fail if the shadow rejects them.",
+        "short",
+        {"{{version}} {{outcome}}": by_version("shadow_rows_total", by="version, outcome")},
+    ),
+]
+
 DASHBOARD = dashboard(
     "understory-model",
     "Understory: model behaviour",
@@ -114,5 +173,5 @@ DASHBOARD = dashboard(
         variable("column", f"understory_column_bin_training_share{{{VERSION}}}"),
         variable("output", f"understory_prediction_count{{{VERSION}}}"),
     ],
-    [HEADLINES, INPUTS, BINS, OUTPUTS],
+    [HEADLINES, INPUTS, BINS, OUTPUTS, SIDE_BY_SIDE, SHADOWS],
 )

@@ -101,6 +101,13 @@ groups:
         annotations:
           summary: "Only some replicas serve {{ $labels.model }}:{{ $labels.version }}."
 
+      - alert: UnderstoryDecisionLogFailing
+        expr: understory_decision_log_failing == 1
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.instance }} cannot write its decision log, and refuses calls."
+
       - alert: UnderstoryGpuLost
         expr: understory_gpu_lost == 1
         labels:

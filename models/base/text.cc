@@ -118,6 +118,12 @@ std::string JsonString(std::string_view text) {
                       "\"");
 }
 
+void AppendJsonString(std::string_view text, std::string& out) {
+  const auto is_plain = [](char c) { return c >= ' ' && c <= '~' && c != '"' && c != '\\'; };
+  if (!std::ranges::all_of(text, is_plain)) return void(out += JsonString(text));
+  ((out += '"') += text) += '"';
+}
+
 std::string Count(int64_t count, std::string_view noun) {
   return absl::StrCat(count, " ", noun, count == 1 ? "" : "s");
 }

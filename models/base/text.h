@@ -32,6 +32,7 @@ std::string Quote(std::string_view text);
 
 // Returns all of the text as a printable JSON string, with its quotes.
 std::string JsonString(std::string_view text);
+void AppendJsonString(std::string_view text, std::string& out);
 
 // Returns a phrase such as "1 row" or "2 rows".
 std::string Count(int64_t count, std::string_view noun);

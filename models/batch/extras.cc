@@ -101,6 +101,9 @@ absl::StatusOr<Extras> ViewExtras(const v1::Batch& batch, int64_t outputs, int64
     }
     ASSIGN_OR_RETURN(extras.labels, At(labels, "labels"));
   }
+  if (batch.has_groups()) {
+    ASSIGN_OR_RETURN(extras.groups, At(ViewColumn(batch.groups(), rows, first_row), "groups"));
+  }
   RETURN_IF_ERROR(ReadSequences(batch, extras));
   return extras;
 }

@@ -1,4 +1,4 @@
-// Checks a batch's extras: its ids, base margins, weights, labels and sequence boundaries.
+// Checks a batch's extras: its ids, base margins, weights, labels, groups and sequences.
 #pragma once
 
 #include <cstdint>

@@ -27,6 +27,7 @@ struct Extras {
   std::optional<Cells> base_margins;  // Finite, one for each output.
   std::optional<Cells> weights;       // Finite and not negative.
   std::optional<Cells> labels;
+  std::optional<Cells> groups;
   std::optional<Cells> targets;  // See ResolveLabels. Float64, one for each output.
   std::vector<uint32_t> sequence_starts;
   std::vector<uint32_t> subsequence_starts;

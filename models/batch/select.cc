@@ -114,6 +114,7 @@ absl::StatusOr<BatchView> BatchView::Create(const v1::Batch& batch) {
         add(labels.has_numbers() ? ViewPerRow(labels.numbers(), rows) : ViewColumn(labels, rows, 0),
             "labels"));
   }
+  if (batch.has_groups()) RETURN_IF_ERROR(add(ViewColumn(batch.groups(), rows, 0), "groups"));
   return view;
 }
 
@@ -149,6 +150,7 @@ void BatchView::Append(std::span<const uint32_t> rows, v1::Batch& selected) cons
   if (batch_->has_base_margins()) SelectDense(*cells++, rows, *selected.mutable_base_margins());
   if (batch_->has_weights()) SelectDense(*cells++, rows, *selected.mutable_weights());
   if (batch_->has_labels()) SelectRows(*cells++, rows, *selected.mutable_labels());
+  if (batch_->has_groups()) SelectRows(*cells++, rows, *selected.mutable_groups());
 }
 
 }  // namespace understory

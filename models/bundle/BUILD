@@ -5,10 +5,10 @@ package(default_visibility = ["//tools/bazel:may_read_models"])
 library(
     name = "bundle",
     deps = [
+        "//models/digest",
         "//models/formats",
         "//models/preprocessing:fitted",
         "//proto:model_config",
-        "@env//:crypto",
         "@env//:yaml",
     ],
 )

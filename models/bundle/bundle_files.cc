@@ -1,13 +1,10 @@
 #include "models/bundle/bundle_files.h"
 
-#include <openssl/evp.h>
-
 #include <algorithm>
 #include <memory>
 #include <vector>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
@@ -15,6 +12,7 @@
 #include "models/base/status.h"
 #include "models/base/text.h"
 #include "models/bundle/fil_config.h"
+#include "models/digest/sha256.h"
 
 namespace understory {
 namespace {
@@ -77,18 +75,6 @@ absl::StatusOr<Paths> FindModelFiles(const fs::path& folder, const FilConfig& fi
   std::error_code error;
   const bool is_there = !fil.model_file.empty() && fs::exists(folder / fil.model_file, error);
   return is_there ? Paths{folder / fil.model_file} : FindModelFiles(folder);
-}
-
-std::string Sha256(const std::vector<std::string_view>& pieces) {
-  const std::unique_ptr<EVP_MD_CTX, void (*)(EVP_MD_CTX*)> context(EVP_MD_CTX_new(),
-                                                                   EVP_MD_CTX_free);
-  EVP_DigestInit(context.get(), EVP_sha256());
-  for (const std::string_view piece : pieces) {
-    EVP_DigestUpdate(context.get(), piece.data(), piece.size());
-  }
-  std::string digest(32, '\0');
-  EVP_DigestFinal(context.get(), reinterpret_cast<unsigned char*>(digest.data()), nullptr);
-  return absl::BytesToHexString(digest);
 }
 
 }  // namespace

@@ -1,11 +1,14 @@
 #include "server/api/admin_handler.h"
 
 #include "models/base/status.h"
+#include "server/decisions/decision_log.h"
+#include "server/decisions/record.h"
 
 namespace understory {
 namespace {
 
 constexpr int64_t kMostAdminRequestBytes = 1 << 20;
+constexpr size_t kLongestRecordedName = 400;
 constexpr size_t kMostUncountedReplyBytes = 16 << 10;
 
 absl::Status Open(Admission& admission, const Admission::HolderPtr& holder, AdminReply& reply) {
@@ -36,14 +39,21 @@ absl::Status Answer(const Method& method, const AdminRequest& request,
 }  // namespace
 
 absl::StatusOr<const ServedModel*> AdminCall::Pin(std::string_view model) {
-  ASSIGN_OR_RETURN(pinned_, env.repository.Pin(model));
+  ASSIGN_OR_RETURN(pinned_, env.repository.Pin(model, caller_.key));
   return pinned_.get();
 }
 
 absl::Status AdminCall::Manage(absl::Status (Loader::*change)(std::string_view),
                                std::string_view model) {
-  if (loader_ != nullptr) return (loader_->*change)(model);
-  return absl::FailedPreconditionError("this server has no folder of models");
+  if (loader_ == nullptr)
+    return absl::FailedPreconditionError("this server has no folder of models");
+  if (env.decisions != nullptr) {
+    env.decisions->Note(
+        RecordOfEvent({"managed", caller_.request_id, caller_.token_name, caller_.certificate,
+                       caller_.connection, change == &Loader::Load ? "LoadModel" : "UnloadModel",
+                       model.substr(0, kLongestRecordedName)}));
+  }
+  return (loader_->*change)(model);
 }
 
 absl::Status AdminHandler::Allows(Access access, std::string_view authorization) const {
@@ -60,7 +70,7 @@ void AdminHandler::Handle(const Method& method, AdminRequest request, Done done)
   if (manages && status.ok()) status = Open(env.admission, holder, reply);
   auto run = [=, this, &method, request = std::move(request), reply = std::move(reply),
               done = std::move(done), start = std::chrono::steady_clock::now()]() mutable {
-    AdminCall call(env, loader);
+    AdminCall call(env, holder->caller, loader);
     if (manages && request.is_cancelled()) status.Update(absl::CancelledError("it was cancelled"));
     if (status.ok()) {
       status = UnlessOutOfMemory([&] { return Answer(method, request, holder, call, reply); });

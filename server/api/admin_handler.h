@@ -16,7 +16,8 @@ namespace understory {
 // What the code that answers one such call can use.
 class AdminCall {
  public:
-  AdminCall(const CallEnvironment& env, Loader* loader) : env(env), loader_(loader) {}
+  AdminCall(const CallEnvironment& env, const Caller& caller, Loader* loader)
+      : env(env), caller_(caller), loader_(loader) {}
 
   // Pins the model that the call is about. The call is counted and logged under its name.
   absl::StatusOr<const ServedModel*> Pin(std::string_view model);
@@ -28,6 +29,7 @@ class AdminCall {
   const CallEnvironment& env;
 
  private:
+  const Caller& caller_;
   Loader* const loader_;
   std::shared_ptr<const ServedModel> pinned_;
 };

@@ -43,6 +43,7 @@ std::vector<Service> MakeServices() {
                            {"PredictStream", kStream, MakePredictCall},
                            {"ExplainStream", kStream, MakeExplainCall},
                            {"Summarize", kUpload, MakeSummarizeCall},
+                           {"Compare", kStream, MakeCompareCall},
                            {"WhatIf", kUnary, MakeWhatIfCall},
                            {"Recourse", kUnary, MakeRecourseCall},
                            {"WhatIfStream", kStream, MakeWhatIfCall},

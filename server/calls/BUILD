@@ -8,6 +8,7 @@ library(
     deps = [
         "//kernels/fit:fitter",
         "//server:options",
+        "//server/decisions",
         "//server/replies",
         "//server/repository",
     ],

@@ -101,6 +101,10 @@ bool Call::MustWait(Admission::Wake wake) const {
 }
 
 void Call::End(const absl::Status& status) const {
+  if (model() != nullptr) {
+    const auto time = std::chrono::steady_clock::now() - start_;
+    model()->traffic().AddCall(status, is_unary() ? std::optional(time) : std::nullopt);
+  }
   env().Record(setting_.method, caller(), model_id(),
                holder_->was_ended() ? absl::AbortedError("") : status, start_);
 }

@@ -94,7 +94,8 @@ class Call {
   const Caller& caller() const { return holder_->caller; }
   bool is_unary() const { return setting_.unary; }
   // Null if the call names no model that is served.
-  virtual const v1::ModelVersion* model_id() const { return nullptr; }
+  virtual const ServedModel* model() const { return nullptr; }
+  const v1::ModelVersion* model_id() const { return model() ? &model()->id() : nullptr; }
 
   // Records the call in the metrics and the log.
   void End(const absl::Status& status) const;
@@ -144,6 +145,7 @@ class Call {
 std::unique_ptr<Call> MakePredictCall(Call::Setting setting);
 std::unique_ptr<Call> MakeExplainCall(Call::Setting setting);
 std::unique_ptr<Call> MakeSummarizeCall(Call::Setting setting);
+std::unique_ptr<Call> MakeCompareCall(Call::Setting setting);
 std::unique_ptr<Call> MakeWhatIfCall(Call::Setting setting);
 std::unique_ptr<Call> MakeRecourseCall(Call::Setting setting);
 std::unique_ptr<Call> MakeTransformCall(Call::Setting setting);

@@ -33,11 +33,14 @@ uint64_t RandomBits() {
   return bits();
 }
 
-Caller Caller::Of(std::string_view id, std::string_view traceparent, std::string connection) {
+Caller Caller::Of(std::string_view id, std::string_view traceparent, std::string_view key,
+                  std::string connection) {
   const bool usable =
       !id.empty() && id.size() <= kLongestId && std::ranges::all_of(id, absl::ascii_isprint);
-  return {usable ? std::string(id) : absl::StrCat(absl::Hex(RandomBits(), absl::kZeroPad16)),
-          IsTraceparent(traceparent) ? std::string(traceparent) : "", std::move(connection)};
+  Caller caller{usable ? std::string(id) : absl::StrCat(absl::Hex(RandomBits(), absl::kZeroPad16)),
+                IsTraceparent(traceparent) ? std::string(traceparent) : "", std::move(connection)};
+  caller.key = key.empty() ? caller.request_id : key;
+  return caller;
 }
 
 }  // namespace understory

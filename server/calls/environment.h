@@ -16,6 +16,9 @@
 
 namespace understory {
 
+class DecisionLog;
+class Shadows;
+
 struct CallEnvironment {
   // Counts a call that ends now, and logs it if it failed for a cause other than overload. `model`
   // is null if it named none that is served. A message may quote a row, so none is logged.
@@ -34,6 +37,8 @@ struct CallEnvironment {
   Metrics& metrics;
   Log log = [](const LogLine&) {};
   std::shared_ptr<Budget> fit_memory;
+  DecisionLog* decisions = nullptr;  // Null unless there is one.
+  Shadows* shadows = nullptr;        // Null if there can be no labels.
   // The most work in a unary call of several rows. One with more is told to use a stream.
   double most_unary_seconds = options.max_work_seconds;
   std::atomic<bool> draining = false;

@@ -8,9 +8,7 @@
 #include "models/base/mutex.h"
 #include "models/base/status.h"
 #include "models/base/text.h"
-#include "models/batch/builder.h"
-#include "models/batch/extras.h"
-#include "models/batch/row_error.h"
+#include "server/calls/record_extras.h"
 #include "server/calls/rows_call.h"
 #include "server/what_if/curves.h"
 
@@ -28,26 +26,6 @@ uint64_t HashOf(const google::protobuf::Message& message) {
     static_cast<void>(message.SerializeToCodedStream(&coded));
   }
   return absl::HashOf(bytes);
-}
-
-// Gives records the labels and weights that a batch would carry. The rows own the result.
-absl::Status AddExtras(const Values& labels, std::span<const double> weights, HeldQuery& query) {
-  if (labels.empty() && weights.empty()) return absl::OkStatus();
-  if (query.records == nullptr) return Invalid("a batch carries its own labels and weights");
-  const auto batch = std::make_shared<v1::Batch>();
-  batch->set_rows(query.rows.count);
-  if (!labels.empty() && labels.size() != query.rows.count) {
-    return Invalid("there are ", Count(labels.size(), "label"), " for ",
-                   Count(query.rows.count, "record"));
-  }
-  for (const google::protobuf::Value& label : labels) {
-    RETURN_IF_ERROR(At(AppendUntyped(label, *batch->mutable_labels()->mutable_text()), "labels"));
-  }
-  if (!weights.empty()) SetNumbers(*batch->mutable_weights(), weights);
-  ASSIGN_OR_RETURN(query.rows.extras,
-                   ViewExtras(*batch, query.model->scorer().outputs(), query.first_row));
-  query.rows.extras.owner = batch;
-  return absl::OkStatus();
 }
 
 absl::StatusOr<GroupOptions> GroupOptionsOf(const v1::SequenceOptions& options) {
@@ -92,6 +70,8 @@ class ExplainingCall : public RowsCall {
   // Adds what only this kind of request has, has the scorer accept the query, and sizes its
   // replies.
   virtual absl::Status Complete(const Message& message, HeldQuery& query) = 0;
+
+  bool KeepsFirstOptions() const final { return true; }
 
   Settings settings_;
   std::shared_ptr<const Engines> engines_;
@@ -183,7 +163,7 @@ class ExplainCall final : public ExplainingCall<v1::ExplainRequest> {
   absl::Status Complete(const v1::ExplainRequest& message, HeldQuery& query) override {
     query.feature_values = message.feature_values() && query.records == nullptr;
     query.reason_table = message.reason_table() && query.records == nullptr;
-    RETURN_IF_ERROR(AddExtras(message.labels(), {}, query));
+    RETURN_IF_ERROR(AddExtras(message.labels(), {}, "", query));
     ASSIGN_OR_RETURN(query.groups, GroupOptionsOf(message.sequences()));
     RETURN_IF_ERROR(model_->scorer().Accept(query));
     ASSIGN_OR_RETURN(query.capacity, CapacityFor(*model_, query));
@@ -201,23 +181,28 @@ class SummarizeCall final : public ExplainingCall<v1::SummarizeRequest> {
   }
 
   void Conclude(Done done) override {
-    std::move(done)([&]() -> absl::StatusOr<Replies> {
-      if (settings_ == nullptr) {
-        return Invalid("there was no request, so there is nothing to summarize");
-      }
-      const MutexLock lock(mutex_);
-      ASSIGN_OR_RETURN(Messages messages, WriteSummary(*model_, *settings_, *engines_, summary_));
-      if (curves_) {
-        curves_->WriteMeans(*static_cast<v1::SummarizeResponse&>(*messages[0]).mutable_curves());
-      }
-      if (!setting().as_text && messages[0]->ByteSizeLong() > kMaxReplyBytes) {
-        return absl::OutOfRangeError("the reply would pass 4 MiB; vary fewer columns");
-      }
-      return Replies{std::move(messages)};
-    }());
+    absl::StatusOr<Messages> reply = UnlessOutOfMemory([&] { return WriteReply(); });
+    reply.ok() ? ConcludeWith(*std::move(reply), std::move(done)) : std::move(done)(reply.status());
   }
 
  private:
+  bool GivesDecisions() const override { return false; }
+
+  absl::StatusOr<Messages> WriteReply() {
+    if (settings_ == nullptr) {
+      return Invalid("there was no request, so there is nothing to summarize");
+    }
+    const MutexLock lock(mutex_);
+    ASSIGN_OR_RETURN(auto reply,
+                     WriteSummary(*model_, *settings_, *engines_, std::move(summaries_)));
+    if (curves_) curves_->WriteMeans(*reply->mutable_curves());
+    if (!setting().as_text && reply->ByteSizeLong() > kMaxReplyBytes) {
+      return absl::OutOfRangeError(
+          "the reply would pass 4 MiB; vary fewer columns, or use fewer groups");
+    }
+    return OneMessage(std::move(reply));
+  }
+
   absl::StatusOr<Settings> Resolve(const v1::SummarizeRequest& message) const override {
     v1::PairOptions pairs = message.pairs();
     if (pairs.top() == 0) pairs.set_top(kUsualSummaryPairs);
@@ -227,16 +212,7 @@ class SummarizeCall final : public ExplainingCall<v1::SummarizeRequest> {
   absl::Status Complete(const v1::SummarizeRequest& message, HeldQuery& query) override {
     const Scorer& scorer = model_->scorer();
     reproducible_ = message.reproducible();
-    RETURN_IF_ERROR(AddExtras(
-        message.labels(),
-        {message.weights().data(), message.weights().data() + message.weights_size()}, query));
-    RETURN_IF_ERROR(ResolveLabels(scorer.classes(), scorer.outputs(), query.first_row, query.rows));
-    const bool labelled = query.rows.extras.targets.has_value();
-    if (query.rows.count > 0 && labelled != labelled_.value_or(labelled)) {
-      return AtRow(Invalid("either all of a summary's rows have labels, or none"), query.first_row,
-                   ErrorKind::kMissing);
-    }
-    if (query.rows.count > 0) labelled_ = labelled;
+    RETURN_IF_ERROR(extras_.Add(message, query));
     ASSIGN_OR_RETURN(query.capacity, CapacityForSummary(*model_, query));
     RETURN_IF_ERROR(scorer.Accept(query));
     return AddCurves(message, query);
@@ -258,7 +234,7 @@ class SummarizeCall final : public ExplainingCall<v1::SummarizeRequest> {
   }
 
   void Compute(const HeldQuery& query, const Piece& piece, OnMessages done) override {
-    // Two sums for each cell, in the total and in the piece that is being added to it.
+    // Two sums for each cell, and the means that the reply makes of them.
     const Shape shape = query.engines->cpu->shape();
     if (!sums_) sums_ = Hold(32 * (shape.outputs * shape.contributors + shape.pairs));
     RowsCall::Compute(query, piece, std::move(done));
@@ -277,19 +253,18 @@ class SummarizeCall final : public ExplainingCall<v1::SummarizeRequest> {
   }
 
   absl::StatusOr<Messages> Answer(const HeldQuery& /*query*/, ScoredRows scored) override {
-    const Summary piece = Summary::Of(scored);
     const MutexLock lock(mutex_);
-    summary_.Add(piece);
+    RETURN_IF_ERROR(summaries_.Add(scored));
     return Messages();
   }
 
   bool reproducible_ = false;
-  std::optional<bool> labelled_;
+  TalliedExtras extras_;
   std::optional<Admission::Ticket> sums_;
   what_if::VariedColumns varied_;
   std::optional<what_if::Curves> curves_;
   Mutex mutex_;
-  Summary summary_ ABSL_GUARDED_BY(mutex_);
+  Summaries summaries_ ABSL_GUARDED_BY(mutex_){env().fit_memory};
 };
 
 }  // namespace

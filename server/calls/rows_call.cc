@@ -6,6 +6,9 @@
 #include "models/base/status.h"
 #include "models/base/text.h"
 #include "models/batch/wire.h"
+#include "server/calls/shadows.h"
+#include "server/decisions/decision_log.h"
+#include "server/decisions/record.h"
 #include "server/scoring/groups.h"
 
 namespace understory {
@@ -41,8 +44,8 @@ int64_t RowsInMemory(const Query& query) {
 
 absl::Status RowsCall::PinModel(const std::string& name) {
   if (model_ == nullptr) {
-    ASSIGN_OR_RETURN(model_, env().repository.Pin(name));
-    pinned_as_ = name;
+    ASSIGN_OR_RETURN(model_, env().repository.Pin(name, caller().key));
+    pinned_as_ = caller().asked_for.empty() ? name : caller().asked_for;
     return absl::OkStatus();
   }
   const v1::ModelVersion& id = model_->id();
@@ -77,12 +80,28 @@ absl::StatusOr<HeldQuery> RowsCall::BindRows(std::shared_ptr<const Request> requ
                   model_,
                   std::move(request)};
   if (setting().loan != nullptr) query.kept = setting().loan->answers;
-  const BindOptions options = OptionsFor(rows_accepted_, keep_going);
-  if (batch == nullptr) batch = &v1::Batch::default_instance();
-  ASSIGN_OR_RETURN(
-      query.rows, records.empty() ? Bind(schema, *batch, options) : Bind(schema, records, options));
+  if (records.empty()) query.batch = batch != nullptr ? batch : &v1::Batch::default_instance();
+  RETURN_IF_ERROR(BindInto(query, schema));
   rows_accepted_ += query.rows.count;
   return query;
+}
+
+absl::StatusOr<HeldQuery> RowsCall::BindAgain(const HeldQuery& query,
+                                              std::shared_ptr<const ServedModel> model) {
+  HeldQuery again{
+      {.records = query.records, .first_row = query.first_row, .keep_going = query.keep_going},
+      std::move(model),
+      query.request,
+      query.batch};
+  RETURN_IF_ERROR(BindInto(again, again.model->scorer().schema()));
+  return again;
+}
+
+absl::Status RowsCall::BindInto(HeldQuery& query, const Schema& schema) {
+  const BindOptions options = OptionsFor(query.first_row, query.keep_going);
+  ASSIGN_OR_RETURN(query.rows, query.records == nullptr ? Bind(schema, *query.batch, options)
+                                                        : Bind(schema, *query.records, options));
+  return absl::OkStatus();
 }
 
 absl::Status RowsCall::CheckReply(const HeldQuery& query) const {
@@ -132,12 +151,12 @@ int64_t RowsCall::RowBytes(const HeldQuery& query) const {
 }
 
 int64_t RowsCall::HeldRowBytes(const HeldQuery& query) const {
-  if (!setting().as_text) return RowBytes(query);
+  if (!setting().as_text) return RowBytes(query) + query.record_bytes;
   const int64_t names = query.explain != nullptr && !query.explain->reasons
                             ? query.explain->grouping->all_name_bytes
                             : 0;
   return RowBytes(query) + kTextBytesPerWireByte * (kMaxReplyBytes / query.capacity.rows) +
-         2 * names;
+         2 * names + query.record_bytes;
 }
 
 absl::Status RowsCall::Enqueue(HeldQuery query) {
@@ -145,6 +164,19 @@ absl::Status RowsCall::Enqueue(HeldQuery query) {
     query.capacity.rows = kMaxBatchRows;  // Few bytes come back.
   }
   RETURN_IF_ERROR(CheckSize(query));
+  if (GivesDecisions() && env().decisions != nullptr) {
+    RETURN_IF_ERROR(env().decisions->status());
+    query.asked_for = pinned_as_;
+    query.options_json = options_json_;
+    query.record_bytes = RecordBytesPerRow(*query.model, query, AnswersWhole()) +
+                         (query.observed ? 0 : RowBytes(query));
+  }
+  if (GivesDecisions() && query.observed && env().shadows != nullptr) {
+    const auto [shadow, share] = env().repository.ShadowOf(pinned_as_);
+    if (shadow != nullptr && shadow != query.model && 0x1p-64 * RandomBits() < share) {
+      query.shadow = shadow;
+    }
+  }
   const int64_t row_bytes = HeldRowBytes(query);
   const int64_t piece_bytes =
       std::clamp(env().admission.limit().bytes / 8, 2 * kMaxReplyBytes, kMostPieceBytes);
@@ -205,12 +237,29 @@ void RowsCall::Compute(const HeldQuery& query, const Piece& piece, OnMessages do
     if (!scored.ok()) return std::move(done)(scored.status());
     const auto [queue, transfer, compute, on_gpu] = scored->results.timing;
     env().metrics.RecordStages(query.model->id().name(), on_gpu, queue, transfer, compute);
+    if (query.shadow != nullptr && scored->first == 0) {
+      done = ThenShadowed(query, *scored, std::move(done));
+    }
+    if (query.record_bytes > 0) done = OnceRecorded(query, *scored, std::move(done));
     FollowUp(query, *std::move(scored), std::move(done));
   };
   if (query.task == Task::kTransform) {
     return query.model->transformer().Start(query, piece, std::move(answer));
   }
   query.model->scorer().Start(query, piece, std::move(answer));
+}
+
+RowsCall::OnMessages RowsCall::ThenShadowed(const HeldQuery& query, const ScoredRows& scored,
+                                            OnMessages done) const {
+  // `done` keeps the query alive, but the call may end within it.
+  return [this, &query, sent = Shadows::Sent::Of(scored),
+          done = std::move(done)](absl::StatusOr<Messages> messages) mutable {
+    if (!messages.ok()) return std::move(done)(std::move(messages));
+    Shadows& shadows = *env().shadows;
+    const Admission::Ticket keeps_server_up = Take({.calls = 1});
+    std::move(done)(std::move(messages));
+    shadows.Offer(query, std::move(sent));
+  };
 }
 
 void RowsCall::FollowUp(const HeldQuery& query, ScoredRows scored, OnMessages done) {

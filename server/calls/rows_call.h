@@ -7,28 +7,21 @@
 #include <optional>
 #include <string>
 
+#include "models/base/status.h"
 #include "models/batch/bind.h"
 #include "server/calls/call.h"
+#include "server/calls/held_query.h"
 
 namespace understory {
 
-// A query that a call has in hand, with what keeps its rows and its model alive.
-struct HeldQuery : Query {
-  std::shared_ptr<const ServedModel> model;
-  std::shared_ptr<const Request> request;
-  ReplyCapacity capacity;
-  std::optional<Rows> labels;           // For a transform that gives targets.
-  std::shared_ptr<const void> options;  // Anything else that the call read from the request.
-};
+struct RecordHeading;
 
 class RowsCall : public Call {
  public:
   bool HasPiece() const override { return query_ != nullptr; }
   size_t MostPiecesAtOnce() const override;
   void StartPiece(Done done) override;
-  const v1::ModelVersion* model_id() const final {
-    return model_ == nullptr ? nullptr : &model_->id();
-  }
+  const ServedModel* model() const final { return model_.get(); }
 
  protected:
   using Call::Call;
@@ -51,9 +44,13 @@ class RowsCall : public Call {
   template <typename Message>
   absl::StatusOr<HeldQuery> BindRows(const std::shared_ptr<const Request>& request,
                                      const Message& message, const Schema& schema) {
+    RETURN_IF_ERROR(NoteOptions(message));
     return BindRows(request, schema, message.records(),
                     message.has_batch() ? &message.batch() : nullptr, message.keep_going());
   }
+  // The same rows, for another model.
+  absl::StatusOr<HeldQuery> BindAgain(const HeldQuery& query,
+                                      std::shared_ptr<const ServedModel> model);
 
   // OUT_OF_RANGE if the query's replies or its estimated work are too much for this call.
   absl::Status CheckSize(const HeldQuery& query) const;
@@ -80,9 +77,28 @@ class RowsCall : public Call {
     return WriteReplies(*query.model, std::move(scored), query.capacity);
   }
 
+  // Whether each row gets an answer, for the decision log to hold and a shadow to repeat.
+  virtual bool GivesDecisions() const { return true; }
+  virtual bool KeepsFirstOptions() const { return false; }
+  // Gives a last reply that is not by row, once the decision log has it.
+  void ConcludeWith(Messages messages, Done done) const;
+
   std::shared_ptr<const ServedModel> model_;
 
  private:
+  absl::Status BindInto(HeldQuery& query, const Schema& schema);
+  OnMessages ThenShadowed(const HeldQuery& query, const ScoredRows& scored, OnMessages done) const;
+
+  // These are in recording.cc.
+  absl::Status NoteOptions(const google::protobuf::Message& request);
+  RecordHeading HeadingOf(std::string_view kind, const ServedModel& model,
+                          std::string_view asked_for, std::string_view options) const;
+  OnMessages OnceRecorded(const HeldQuery& query, const ScoredRows& scored, OnMessages done) const;
+  // If `reply` is not null, the messages are recorded too, under that heading.
+  void Commit(std::vector<std::string> records, const RecordHeading* reply, Messages messages,
+              OnMessages done) const;
+
+  std::string options_json_ = "{}";
   std::string pinned_as_;
   std::shared_ptr<const HeldQuery> query_;
   int64_t piece_rows_ = 0;

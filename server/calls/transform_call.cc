@@ -21,6 +21,8 @@ class TransformCall final : public RowsCall {
       : RowsCall(std::move(setting), v1::TransformRequest::default_instance()) {}
 
  private:
+  bool GivesDecisions() const override { return false; }
+
   void AcceptParsed(std::shared_ptr<const Request> request, Accepted accepted) override {
     const auto& message = request->as<v1::TransformRequest>();
     if (!message.has_preprocessing()) {

@@ -30,8 +30,8 @@ int64_t CountIn(std::string_view text, int64_t most) {
 }  // namespace
 
 Caller Identify(grpc::CallbackServerContext& context) {
-  Caller caller =
-      Caller::Of(Header(context, "x-request-id"), Header(context, "traceparent"), context.peer());
+  Caller caller = Caller::Of(Header(context, "x-request-id"), Header(context, "traceparent"),
+                             Header(context, "understory-key"), context.peer());
   const std::pair<std::string_view, std::string_view> rows =
       absl::StrSplit(Header(context, "understory-resume"), ',');
   caller.first_row = CountIn(rows.first, kMostRows);
@@ -50,6 +50,13 @@ Caller Identify(grpc::CallbackServerContext& context) {
   // It goes in the trailer, since clients do not retry a call once a header has come back.
   context.AddTrailingMetadata("x-request-id", caller.request_id);
   return caller;
+}
+
+std::string CertificateOf(const grpc::CallbackServerContext& context) {
+  const auto known = context.auth_context();
+  if (known == nullptr) return "";
+  const std::vector<grpc::string_ref> subjects = known->FindPropertyValues("x509_subject");
+  return subjects.empty() ? "" : std::string(subjects[0].data(), subjects[0].size());
 }
 
 std::string_view AuthorizationOf(const grpc::CallbackServerContext& context) {

@@ -13,6 +13,8 @@ namespace understory {
 // Takes the caller's x-request-id, or makes one up, and sends it back in the reply's trailer.
 Caller Identify(grpc::CallbackServerContext& context);
 
+// The subject of the caller's certificate, or nothing.
+std::string CertificateOf(const grpc::CallbackServerContext& context);
 std::string_view AuthorizationOf(const grpc::CallbackServerContext& context);
 
 // Tells a caller whose call has failed which version it reached, unless `model` is null, and when

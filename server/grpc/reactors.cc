@@ -61,8 +61,17 @@ void Serialize(const google::protobuf::Message& message, ByteBuffer& bytes) {
       grpc::SerializationTraits<google::protobuf::Message>::Serialize(message, &bytes, &owned));
 }
 
+Caller CallerOf(const Served& served, Context& context) {
+  Caller caller = Identify(context);
+  if (served.handler.env.decisions == nullptr) return caller;
+  caller.token_name = served.handler.authorizer.NameOf(AuthorizationOf(context));
+  caller.certificate = CertificateOf(context);
+  return caller;
+}
+
 std::unique_ptr<Call> MakeCall(const Served& served, Context& context, bool unary) {
-  return served.method.make({served.handler.env, served.method.name, unary, Identify(context)});
+  return served.method.make(
+      {served.handler.env, served.method.name, unary, CallerOf(served, context)});
 }
 
 class AdminReactor final : public grpc::ServerUnaryReactor {
@@ -71,7 +80,7 @@ class AdminReactor final : public grpc::ServerUnaryReactor {
     const bool is_probe = served.method.access == Access::kProbe;
     served.handler.Handle(
         served.method,
-        {AuthorizationOf(context), is_probe ? Caller() : Identify(context),
+        {AuthorizationOf(context), is_probe ? Caller() : CallerOf(served, context),
          static_cast<int64_t>(request.Length()), std::bind_front(Deserialize, std::ref(request)),
          [&context] { return context.IsCancelled(); }},
         [this, &context, &reply](absl::StatusOr<AdminReply> answer) {

@@ -24,8 +24,12 @@ class Door::Visit final : public Exchange, public std::enable_shared_from_this<V
  public:
   Visit(Door& door, Request sent) : door_(door), env_(door.handler_.env) {
     request = std::move(sent);
-    caller_ =
-        Caller::Of(request.Header("x-request-id"), request.Header("traceparent"), request.peer);
+    caller_ = Caller::Of(request.Header("x-request-id"), request.Header("traceparent"),
+                         request.Header("understory-key"), request.peer);
+    if (env_.decisions != nullptr) {
+      caller_.token_name = door.handler_.authorizer.NameOf(request.Header("authorization"));
+      caller_.certificate = request.certificate;
+    }
     caller_.abort = [abort = request.abort](const absl::Status&) { abort(); };
     allowed_ = Screen();
   }
@@ -135,7 +139,8 @@ class Door::Visit final : public Exchange, public std::enable_shared_from_this<V
     const auto claim = [this](int64_t more) {
       return upload_ == nullptr && more < 64 * kSmallBytes ? absl::OkStatus() : Claim(more);
     };
-    Incoming& incoming = incoming_.emplace(request, env_.repository, std::move(parts_), claim);
+    Incoming& incoming =
+        incoming_.emplace(request, env_.repository, caller_, std::move(parts_), claim);
     if (route_->method == nullptr) {
       absl::StatusOr<Reply> reply = UnlessOutOfMemory([&] { return route_->answer(incoming); });
       return Finish(reply.ok() ? *std::move(reply) : ErrorOf(reply.status()));
@@ -231,11 +236,11 @@ class Door::Visit final : public Exchange, public std::enable_shared_from_this<V
       headers.emplace_back("Understory-Version", absl::StrCat(model->version()));
     }
     if (!door_.options_.guard.IsWelcome(request)) return reply;
-    headers.insert(
-        headers.end(),
-        {{"Access-Control-Allow-Origin", std::string(request.Header("origin"))},
-         {"Access-Control-Allow-Headers", "authorization, content-type, traceparent, x-request-id"},
-         {"Access-Control-Expose-Headers", "*"}});
+    headers.insert(headers.end(),
+                   {{"Access-Control-Allow-Origin", std::string(request.Header("origin"))},
+                    {"Access-Control-Allow-Headers",
+                     "authorization, content-type, traceparent, understory-key, x-request-id"},
+                    {"Access-Control-Expose-Headers", "*"}});
     return reply;
   }
 

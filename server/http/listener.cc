@@ -81,6 +81,16 @@ struct Listener::Parts {
 
 namespace {
 
+// In the form that gRPC gives it.
+std::string SubjectOf(const X509* certificate) {
+  if (certificate == nullptr) return "";
+  const std::unique_ptr<BIO, int (*)(BIO*)> text(BIO_new(BIO_s_mem()), BIO_free);
+  X509_NAME_print_ex(text.get(), X509_get_subject_name(certificate), 0, XN_FLAG_RFC2253);
+  std::string subject(BIO_ctrl_pending(text.get()), ' ');
+  BIO_read(text.get(), subject.data(), static_cast<int>(subject.size()));
+  return subject;
+}
+
 class Connection : public std::enable_shared_from_this<Connection> {
  public:
   Connection(const Listener::Parts& parts, tcp::socket socket)
@@ -98,6 +108,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
       if (!has_room) co_return;  // A handshake costs too much to say so.
       tls_.emplace(socket_, SSL_new(options_.tls().get()));
       co_await tls_->async_handshake(asio::ssl::stream_base::server, Into(error));
+      certificate_ = SubjectOf(SSL_get0_peer_certificate(tls_->native_handle()));
     }
     if (error) co_return;
     if (!has_room) {
@@ -238,6 +249,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
                                    field.value());
     }
     request.peer = peer_;
+    request.certificate = certificate_;
     request.abort = [weak = weak_from_this(), number = served_, loop = socket_.get_executor()] {
       std::shared_ptr<Connection> held = weak.lock();
       if (held == nullptr) return;  // Its loop may have gone too.
@@ -323,6 +335,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   std::optional<asio::ssl::stream<tcp::socket&>> tls_;
   boost::beast::flat_buffer buffer_;
   std::string peer_;
+  std::string certificate_;
   std::shared_ptr<Exchange> exchange_;
   int64_t served_ = 0;
 

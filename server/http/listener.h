@@ -34,6 +34,7 @@ struct Request {
   std::vector<std::pair<std::string, std::string>> headers;
   std::string body;
   std::string peer;
+  std::string certificate;  // Its subject, if the caller showed one.
   // Ends the connection, if it is still on this request. Any thread may call it.
   std::function<void()> abort;
 };

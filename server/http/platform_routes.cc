@@ -34,11 +34,11 @@ std::set<std::string> ServedNames(const Repository& repository) {
 // For a route that names no model.
 absl::StatusOr<Pinned> PinUsual(const Incoming& incoming, const ServerOptions& options) {
   if (const std::string asked = incoming.Query("model"); !asked.empty()) {
-    return incoming.repository.Pin(asked);
+    return incoming.Pin(asked);
   }
-  if (!options.name.empty()) return incoming.repository.Pin(options.name);
+  if (!options.name.empty()) return incoming.Pin(options.name);
   const std::set<std::string> names = ServedNames(incoming.repository);
-  if (names.size() == 1) return incoming.repository.Pin(*names.begin());
+  if (names.size() == 1) return incoming.Pin(*names.begin());
   if (names.empty()) return absl::UnavailableError("no model is being served");
   return Invalid("this server has several models; add ?model=NAME, or start it with --name");
 }
@@ -147,9 +147,8 @@ Translation Scoring(const Offer& offer, const Pinned& model,
 
 // KServe's and Vertex AI's bodies are JSON, whatever their type says.
 absl::StatusOr<Translation> ScoreInstances(const Offer& offer, Incoming& incoming, bool explains) {
-  ASSIGN_OR_RETURN(const Pinned model, incoming.parts.empty()
-                                           ? PinUsual(incoming, offer.options)
-                                           : incoming.repository.Pin(incoming.parts[0]));
+  ASSIGN_OR_RETURN(const Pinned model, incoming.parts.empty() ? PinUsual(incoming, offer.options)
+                                                              : incoming.Pin(incoming.parts[0]));
   const auto call = std::make_shared<Invocation>(
       Asked{{.output = model->signature().output, .lists_explanations = explains}, explains});
   ASSIGN_OR_RETURN(v1::Batch batch, ReadJsonRows(incoming, *model, call->asked));

@@ -20,9 +20,15 @@ struct Incoming {
   absl::StatusOr<const Json*> ParseJson(size_t bytes = std::string::npos);
   // A parameter of the query, or empty.
   std::string Query(std::string_view name) const;
+  // For a route that must know the model before the call does.
+  absl::StatusOr<std::shared_ptr<const ServedModel>> Pin(std::string_view model) const {
+    caller.asked_for = model;
+    return repository.Pin(model, caller.key);
+  }
 
   Request& request;
   const Repository& repository;
+  Caller& caller;
   std::vector<std::string> parts;  // What stood for each * of the route's path, decoded.
   // Counts more memory for decoding the body, before it is allocated.
   std::function<absl::Status(int64_t)> claim;

@@ -16,13 +16,19 @@ struct LocalMethod {
   bool unary = false;
 };
 
-constexpr LocalMethod kLocalMethods[] = {
-    {"Predict", MakePredictCall, true},     {"Explain", MakeExplainCall, true},
-    {"Transform", MakeTransformCall, true}, {"PredictStream", MakePredictCall},
-    {"ExplainStream", MakeExplainCall},     {"TransformStream", MakeTransformCall},
-    {"Summarize", MakeSummarizeCall},       {"Fit", MakeFitCall},
-    {"WhatIf", MakeWhatIfCall, true},       {"Recourse", MakeRecourseCall, true},
-    {"WhatIfStream", MakeWhatIfCall},       {"RecourseStream", MakeRecourseCall}};
+constexpr LocalMethod kLocalMethods[] = {{"Predict", MakePredictCall, true},
+                                         {"Explain", MakeExplainCall, true},
+                                         {"Transform", MakeTransformCall, true},
+                                         {"PredictStream", MakePredictCall},
+                                         {"ExplainStream", MakeExplainCall},
+                                         {"TransformStream", MakeTransformCall},
+                                         {"Summarize", MakeSummarizeCall},
+                                         {"Fit", MakeFitCall},
+                                         {"WhatIf", MakeWhatIfCall, true},
+                                         {"Recourse", MakeRecourseCall, true},
+                                         {"WhatIfStream", MakeWhatIfCall},
+                                         {"RecourseStream", MakeRecourseCall},
+                                         {"Compare", MakeCompareCall}};
 
 }  // namespace
 

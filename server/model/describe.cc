@@ -131,6 +131,7 @@ v1::Model Describe(const Bundle& bundle, const Scorer& scorer, const Devices& de
   model.set_exposure(bundle.serving.exposure());
   model.set_offset(bundle.serving.offset());
   if (bundle.serving.has_recourse()) *model.mutable_recourse() = bundle.serving.recourse();
+  if (bundle.serving.has_origin()) *model.mutable_origin() = bundle.serving.origin();
   model.mutable_classes()->Assign(facts.classes.begin(), facts.classes.end());
   if (!facts.classes.empty()) model.set_class_type(static_cast<v1::ValueType>(facts.class_type));
   model.set_bundle_sets_threshold(bundle.serving.output().has_threshold());

@@ -12,6 +12,7 @@
 #include "server/model/usage.h"
 #include "server/scoring/scorer.h"
 #include "server/telemetry/drift_monitor.h"
+#include "server/telemetry/traffic.h"
 #include "understory/v1/models.pb.h"
 
 namespace understory {
@@ -38,6 +39,7 @@ class ServedModel {
   const Scorer& scorer() const { return *scorer_; }
   const Signature& signature() const { return signature_; }
   Usage& usage() const { return usage_; }
+  Traffic& traffic() const { return traffic_; }
 
   std::optional<DriftTotals> drift() const;
   // Why it, or one of its groupings, is not on the GPU; OK if it is, or if there is none.
@@ -58,6 +60,7 @@ class ServedModel {
   std::unique_ptr<DriftMonitor> drift_;
   Signature signature_;
   mutable Usage usage_;
+  mutable Traffic traffic_;
   std::vector<std::string_view> optional_files_;  // Which of our own two files it has.
   bool lists_files_ = false;
   int64_t longest_name_ = 0;

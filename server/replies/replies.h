@@ -25,8 +25,10 @@ Messages WriteReplies(const ServedModel& model, ScoredRows scored, ReplyCapacity
 void WriteReasonTable(const Schema& schema, const ScoredRows& scored, v1::ReasonTable& table);
 
 // `engines` are those that explained the rows.
-absl::StatusOr<Messages> WriteSummary(const ServedModel& model, const ExplainSettings& settings,
-                                      const Engines& engines, const Summary& summary);
+absl::StatusOr<std::unique_ptr<v1::SummarizeResponse>> WriteSummary(const ServedModel& model,
+                                                                    const ExplainSettings& settings,
+                                                                    const Engines& engines,
+                                                                    Summaries summaries);
 
 // `labels` is set if targets were asked for, to the query's rows bound to the label's schema.
 absl::StatusOr<Messages> WriteFeatures(const ServedModel& model, const ScoredRows& scored,

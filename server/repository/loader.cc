@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <ranges>
 
-#include "absl/strings/ascii.h"
 #include "models/base/files.h"
 #include "models/base/status.h"
 #include "models/base/text.h"
@@ -38,16 +37,20 @@ ServedModel::Loaded LoadBundle(const VersionFolder& folder, const v1::ModelVersi
                            options.watched_columns);
 }
 
-absl::StatusOr<v1::Labels> ReadLabels(const ModelFolder& folder) {
-  if (folder.labels.text.empty()) return v1::Labels();
+absl::StatusOr<Labels> ReadLabels(const ModelFolder& folder) {
+  if (folder.labels.text.empty()) return Labels();
   const std::string place = Printable(folder.labels_path.string());
   ASSIGN_OR_RETURN(const std::string json, ReadFile(folder.labels_path));
-  ASSIGN_OR_RETURN(v1::Labels labels, At(ParseVersioned<v1::Labels>(json, 1), place));
-  for (const auto& [label, version] : labels.labels()) {
-    if (!label.empty() && absl::ascii_isalpha(label[0])) continue;
-    return Invalid(place, ": label ", Quote(label), " must start with a letter");
+  ASSIGN_OR_RETURN(const auto message, At(ParseVersioned<v1::Labels>(json, 2), place));
+  return At(LabelsFrom(message), place);
+}
+
+// The name of a label that gives some of its calls to a version, or null.
+const std::string* LabelOn(const Labels& labels, uint32_t number) {
+  for (const auto& [name, label] : labels) {
+    if (label.shares.contains(number)) return &name;
   }
-  return labels;
+  return nullptr;
 }
 
 absl::Status CheckNothingLost(const ServedModel& model, const ServedModel* earlier) {
@@ -130,23 +133,34 @@ void Loader::Drop(const std::string& name, uint32_t number, Repository::Version&
       {LoadEvent::Kind::kUnloaded, name, number, std::exchange(version.model, nullptr)});
 }
 
-// A label moves only to a version that is being served.
+// A label moves only to versions that are being served. Its shadow may be anything.
 absl::Status Loader::ApplyLabels(const std::string& name, State& state) {
   RETURN_IF_ERROR(state.wanted_labels.status());
-  const auto& wanted = state.wanted_labels->labels();
-  auto& labels = state.entry.labels;
+  const Labels& wanted = *state.wanted_labels;
+  Labels& labels = state.entry.labels;
+  const auto note = [&](const std::string& label, std::string target) {
+    events_.push_back({.kind = LoadEvent::Kind::kLabelled,
+                       .name = name,
+                       .label = label,
+                       .target = std::move(target)});
+  };
+  for (const auto& [label, gone] : labels) {
+    if (!wanted.contains(label)) note(label, "");
+  }
   std::erase_if(labels, [&](const auto& label) { return !wanted.contains(label.first); });
   absl::Status status;
-  for (const auto& [label, number] :
-       std::map<std::string, uint32_t>(wanted.begin(), wanted.end())) {
-    const auto found = state.entry.versions.find(number);
-    if (labels.contains(label) && labels[label] == number) continue;
-    if (found != state.entry.versions.end() && found->second.model != nullptr) {
-      labels[label] = number;
-      events_.push_back({LoadEvent::Kind::kLabelled, absl::StrCat(name, ":", label), number});
+  for (const auto& [label, target] : wanted) {
+    if (labels.contains(label) && labels[label] == target) continue;
+    const auto unserved = std::ranges::find_if(target.shares, [&](const auto& share) {
+      const auto found = state.entry.versions.find(share.first);
+      return found == state.entry.versions.end() || found->second.model == nullptr;
+    });
+    if (unserved == target.shares.end()) {
+      labels[label] = target;
+      note(label, target.ToString());
     } else {
-      status.Update(Invalid("labels.json: ", Quote(label), " cannot move to version ", number,
-                            ", which is not being served"));
+      status.Update(Invalid("labels.json: ", Quote(label), " cannot move to version ",
+                            unserved->first, ", which is not being served"));
     }
   }
   return status;
@@ -154,9 +168,7 @@ absl::Status Loader::ApplyLabels(const std::string& name, State& state) {
 
 bool Loader::LoadVersions(const std::string& name, const ModelFolder& folder,
                           const ModelFolder* before, bool loads_all, State& state) {
-  const v1::Labels labels = state.wanted_labels.value_or(v1::Labels());
-  std::set<uint32_t> labelled;
-  for (const auto& [label, number] : labels.labels()) labelled.insert(number);
+  const Labels labels = state.wanted_labels.value_or(Labels());
   std::bitset<2> files;
   for (const auto& [number, version] : folder.versions) files |= version.own_files;
   // The newest that loads is the default. If it may be a half copy, only the one before can tell.
@@ -164,7 +176,7 @@ bool Loader::LoadVersions(const std::string& name, const ModelFolder& folder,
   bool passed_over = false;
   for (bool is_newest = true;
        const auto& [number, version] : std::views::reverse(folder.versions)) {
-    const bool is_wanted = loads_all || still_needed > 0 || labelled.contains(number);
+    const bool is_wanted = loads_all || still_needed > 0 || LabelOn(labels, number) != nullptr;
     passed_over |= !is_wanted;
     if (is_wanted && !stopped_ && IsSettled(folder, before, number) && !state.unloaded &&
         !state.unloaded_versions.contains(number)) {
@@ -202,9 +214,8 @@ bool Loader::Sync(const std::string& name, const ModelFolder& folder, const Mode
   // place.
   for (auto it = entry.versions.begin(); it != entry.versions.end() && folder.error.ok();) {
     auto& [number, version] = *it;
-    const bool needed =
-        version.model != nullptr && exists &&
-        (!has_own || std::ranges::count(std::views::values(entry.labels), number) > 0);
+    const bool needed = version.model != nullptr && exists &&
+                        (!has_own || LabelOn(entry.labels, number) != nullptr);
     if (folder.versions.contains(number) || !IsSettled(folder, before, number) || needed) {
       ++it;
       continue;
@@ -314,10 +325,9 @@ absl::Status Loader::Unload(std::string_view model) {
     return absl::NotFoundError(absl::StrCat("the server does not hold ", Quote(model)));
   }
   auto& [name, state] = *found;
-  for (const auto& [label, number] : state.entry.labels) {
-    if (number != wanted.version) continue;
-    return absl::FailedPreconditionError(
-        absl::StrCat("label ", Quote(label), " stands for version ", number, "; move it first"));
+  if (const auto* label = wanted.version ? LabelOn(state.entry.labels, *wanted.version) : nullptr) {
+    return absl::FailedPreconditionError(absl::StrCat(
+        "label ", Quote(*label), " stands for version ", *wanted.version, "; move it first"));
   }
   if (wanted.version) state.unloaded_versions.insert(*wanted.version);
   state.unloaded |= !wanted.version;

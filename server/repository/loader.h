@@ -35,6 +35,8 @@ struct LoadEvent {
   uint32_t version = 0;
   std::shared_ptr<const ServedModel> model;  // The one that was loaded or unloaded.
   absl::Status error;
+  std::string label;  // The one that moved, and what it now stands for; nothing if it was removed.
+  std::string target;
 };
 
 // Safe to use concurrently; one change is made at a time. Keeps a reference to the repository.
@@ -75,7 +77,7 @@ class Loader {
     Repository::Entry entry;
     std::map<uint32_t, Attempt> attempts;
     Fingerprint labels;
-    absl::StatusOr<v1::Labels> wanted_labels = v1::Labels();
+    absl::StatusOr<Labels> wanted_labels = Labels();
     bool unloaded = false;
     std::set<uint32_t> unloaded_versions;
   };

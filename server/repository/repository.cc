@@ -4,6 +4,7 @@
 #include <ranges>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "models/base/status.h"
 #include "models/base/text.h"
@@ -21,18 +22,44 @@ Pinned PinVersion(std::string_view name, uint32_t number, const Repository::Vers
                                   which, " failed to load: ", version.error.message()));
 }
 
-Pinned PinIn(const Repository::Entry& entry, const ModelName& wanted) {
+// A version that is only a shadow must answer no one who has not named it.
+bool IsOnlyShadow(const Repository::Entry& entry, uint32_t number) {
+  const auto labels = std::views::values(entry.labels);
+  return std::ranges::any_of(labels, [&](const Label& each) { return each.shadow == number; }) &&
+         std::ranges::none_of(labels,
+                              [&](const Label& each) { return each.shares.contains(number); });
+}
+
+bool IsDigest(std::string_view suffix) {
+  constexpr size_t kFewestDigits = 12;
+  return suffix.size() >= kFewestDigits && suffix.size() <= 64 &&
+         std::ranges::all_of(suffix, absl::ascii_isxdigit);
+}
+
+Pinned PinIn(const Repository::Entry& entry, const ModelName& wanted, std::string_view key) {
   if (entry.versions.empty()) return PinVersion(wanted.name, 0, {.error = entry.error});
   const auto& [newest, newest_version] = *entry.versions.rbegin();
   if (!wanted.suffix) {
     for (const auto& [number, version] : std::views::reverse(entry.versions)) {
-      if (version.model != nullptr && version.held_back.empty()) return version.model;
+      if (version.model != nullptr && version.held_back.empty() && !IsOnlyShadow(entry, number)) {
+        return version.model;
+      }
     }
     return PinVersion(wanted.name, newest, newest_version);
   }
   const auto label = entry.labels.find(*wanted.suffix);
+  if (label == entry.labels.end() && IsDigest(*wanted.suffix)) {
+    for (const auto& [number, version] : std::views::reverse(entry.versions)) {
+      const auto& model = version.model;
+      if (model && absl::StartsWithIgnoreCase(model->id().sha256(), *wanted.suffix)) return model;
+    }
+    if (!wanted.version) {
+      return absl::NotFoundError(
+          absl::StrCat(Quote(wanted.name), " has no version with the digest ", *wanted.suffix));
+    }
+  }
   const std::optional<uint32_t> number =
-      label != entry.labels.end() ? label->second : wanted.version;
+      label != entry.labels.end() ? label->second.VersionFor(wanted.name, key) : wanted.version;
   const auto found = number ? entry.versions.find(*number) : entry.versions.end();
   if (found != entry.versions.end()) return PinVersion(wanted.name, found->first, found->second);
   return absl::NotFoundError(absl::StrCat(Quote(wanted.name), " has no version ",
@@ -58,14 +85,27 @@ std::string ModelName::Join(std::string_view name, std::string_view suffix) {
   return absl::StrCat(name, suffix.empty() ? "" : ":", suffix);
 }
 
-Pinned Repository::Pin(std::string_view model) const {
+Pinned Repository::Pin(std::string_view model, std::string_view key) const {
   if (model.empty()) return Invalid("the request names no model; ListModels lists them");
   const ModelName wanted = ModelName::Parse(model);
   const MutexLock lock(mutex_);
   const auto found = entries_.find(wanted.name);
-  if (found != entries_.end()) return PinIn(*found->second, wanted);
+  if (found != entries_.end()) return PinIn(*found->second, wanted, key);
   return absl::NotFoundError(
       absl::StrCat("there is no model named ", Quote(wanted.name), "; ListModels lists them"));
+}
+
+Repository::Shadow Repository::ShadowOf(std::string_view model) const {
+  const ModelName wanted = ModelName::Parse(model);
+  if (!wanted.suffix || wanted.version) return {};
+  const MutexLock lock(mutex_);
+  const auto entry = entries_.find(wanted.name);
+  if (entry == entries_.end()) return {};
+  const auto label = entry->second->labels.find(*wanted.suffix);
+  if (label == entry->second->labels.end() || !label->second.shadow) return {};
+  const auto version = entry->second->versions.find(*label->second.shadow);
+  if (version == entry->second->versions.end()) return {};
+  return {version->second.model, label->second.shadow_share};
 }
 
 std::vector<std::shared_ptr<const ServedModel>> Repository::PinAll(
@@ -100,7 +140,7 @@ std::vector<v1::ModelStatus> Repository::Statuses(std::optional<std::string_view
     for (const auto& [number, version] : entry->versions) {
       add(model, number, version);
       for (const auto& [label, labelled] : entry->labels) {
-        if (labelled == number) statuses.back().add_labels(label);
+        if (labelled.shares.contains(number)) statuses.back().add_labels(label);
       }
     }
   }

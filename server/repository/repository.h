@@ -12,10 +12,11 @@
 
 #include "absl/status/statusor.h"
 #include "server/model/served_model.h"
+#include "server/repository/label.h"
 
 namespace understory {
 
-// "name", "name:3" or "name:stable", taken apart.
+// "name", "name:3", "name:stable" or "name:DIGEST", taken apart.
 struct ModelName {
   static ModelName Parse(std::string_view text);
   // The suffix may be empty.
@@ -37,13 +38,21 @@ class Repository {
   // All that is known of one model at one moment.
   struct Entry {
     std::map<uint32_t, Version> versions;
-    std::map<std::string, uint32_t, std::less<>> labels;
+    Labels labels;
     absl::Status error;        // Of its folder, or of labels.json.
     absl::Status label_error;  // The latter alone.
   };
 
-  // A name alone gives the newest version that is being served, and is not held back.
-  absl::StatusOr<std::shared_ptr<const ServedModel>> Pin(std::string_view model) const;
+  struct Shadow {
+    std::shared_ptr<const ServedModel> model;  // Null if there is none.
+    double share = 0;
+  };
+
+  // A name alone gives the newest version that is being served, and is neither held back nor only a
+  // shadow. `key` chooses among a label's versions.
+  absl::StatusOr<std::shared_ptr<const ServedModel>> Pin(std::string_view model,
+                                                         std::string_view key = "") const;
+  Shadow ShadowOf(std::string_view model) const;
 
   // These two cover one model, or all of them if `name` is unset.
   std::vector<std::shared_ptr<const ServedModel>> PinAll(

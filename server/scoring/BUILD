@@ -7,6 +7,7 @@ library(
     deps = [
         "//kernels/cpu",
         "//models/bundle",
+        "//proto:quality",
         "//server/devices",
     ],
 )

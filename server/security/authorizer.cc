@@ -25,6 +25,13 @@ absl::Status Authorizer::MayCall(std::string_view authorization) const {
                     : "the token is not one that this server knows");
 }
 
+std::string Authorizer::NameOf(std::string_view authorization) const {
+  const std::string_view token = BearerOf(authorization);
+  const std::string name = admin_tokens != nullptr ? admin_tokens->NameOf(token) : "";
+  if (!name.empty()) return name + " (admin)";
+  return tokens != nullptr ? tokens->NameOf(token) : "";
+}
+
 absl::Status Authorizer::MayManage(std::string_view authorization) const {
   if (absl::Status status = MayCall(authorization); !status.ok()) return status;
   if (admin_tokens != nullptr) {

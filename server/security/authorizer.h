@@ -13,6 +13,8 @@ namespace understory {
 struct Authorizer {
   absl::Status MayCall(std::string_view authorization) const;
   absl::Status MayManage(std::string_view authorization) const;
+  // The name of its token, or nothing.
+  std::string NameOf(std::string_view authorization) const;
 
   std::unique_ptr<Tokens> tokens;        // Null if anyone may call.
   std::unique_ptr<Tokens> admin_tokens;  // Each is also good for calling.

@@ -34,35 +34,41 @@ Tokens::Digest Tokens::DigestOf(std::string_view token) {
 }
 
 absl::Status Tokens::Adopt(std::string_view text) {
-  std::vector<Digest> digests;
+  std::vector<std::pair<Digest, std::string>> named;
   int number = 0;
   for (const std::string_view line :
        absl::StrSplit(absl::StripPrefix(text, "\xef\xbb\xbf"), '\n')) {
     ++number;
-    const std::string_view token = absl::StripAsciiWhitespace(line);
+    std::string_view token = absl::StripAsciiWhitespace(line);
     if (token.empty() || token[0] == '#') continue;
-    if (!std::ranges::all_of(token, absl::ascii_isgraph)) {
-      return Invalid("line ", number,
-                     ": a token is printable ASCII with no spaces, alone on its line");
+    std::string name = absl::StrCat("the token on line ", number);
+    if (const size_t colon = token.find(": "); colon != token.npos && colon > 0) {
+      name = Printable(token.substr(0, colon));
+      token = absl::StripAsciiWhitespace(token.substr(colon + 1));
     }
-    digests.push_back(DigestOf(token));
+    if (!std::ranges::all_of(token, absl::ascii_isgraph)) {
+      return Invalid(
+          "line ", number,
+          ": a token is printable ASCII with no spaces, alone on its line or after \"NAME: \"");
+    }
+    named.emplace_back(DigestOf(token), std::move(name));
   }
   // Emptying the file later on revokes them all.
-  if (digests.empty() && !opened_) return Invalid("it holds no token; put one on each line");
+  if (named.empty() && !opened_) return Invalid("it holds no token; put one on each line");
   opened_ = true;
   const MutexLock lock(mutex_);
-  digests_ = std::move(digests);
+  named_ = std::move(named);
   return absl::OkStatus();
 }
 
-bool Tokens::Contains(std::string_view token) {
+std::string Tokens::NameOf(std::string_view token) {
   const Digest offered = DigestOf(token);
   const MutexLock lock(mutex_);
-  bool found = false;
-  for (const Digest& digest : digests_) {
-    found |= CRYPTO_memcmp(digest.data(), offered.data(), digest.size()) == 0;
+  std::string_view found;
+  for (const auto& [digest, name] : named_) {
+    if (CRYPTO_memcmp(digest.data(), offered.data(), digest.size()) == 0) found = name;
   }
-  return found;
+  return std::string(found);
 }
 
 }  // namespace understory

@@ -1,4 +1,5 @@
 // The bearer tokens in a file: one on each line, but for empty lines and those that start with #.
+// "NAME: TOKEN" gives one the name by which the decision log knows its callers.
 #pragma once
 
 #include <array>
@@ -18,8 +19,9 @@ class Tokens {
  public:
   static absl::StatusOr<std::unique_ptr<Tokens>> Open(const std::filesystem::path& path, Log log);
 
-  // It takes the same time however near a wrong token is to a right one.
-  bool Contains(std::string_view token);
+  // Empty for an unknown token. It takes the same time however near that is to a right one.
+  std::string NameOf(std::string_view token);
+  bool Contains(std::string_view token) { return !NameOf(token).empty(); }
 
  private:
   using Digest = std::array<unsigned char, 32>;
@@ -29,7 +31,7 @@ class Tokens {
   absl::Status Adopt(std::string_view text);
 
   Mutex mutex_;
-  std::vector<Digest> digests_ ABSL_GUARDED_BY(mutex_);
+  std::vector<std::pair<Digest, std::string>> named_ ABSL_GUARDED_BY(mutex_);
   bool opened_ = false;
   WatchedFiles file_;
 };

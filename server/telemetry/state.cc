@@ -70,6 +70,11 @@ class Publisher {
     Gauge("understory_memory_limit_bytes", "The host memory that the server keeps within.", {},
           state.limit_bytes);
     Gauge("understory_ready", "1 while the server says that it is ready.", {}, state.ready ? 1 : 0);
+    Gauge("understory_decision_log_failing",
+          "1 while calls are refused because the decision log cannot be written.", {},
+          state.decisions_failing ? 1 : 0);
+    Counter("understory_decision_log_bytes_total", "What the decision log has committed.", {},
+            state.decision_bytes);
     Gauge("understory_open_calls", "Calls that have begun and not ended.", {}, state.open_calls);
     for (const int i : {0, 1}) {
       const Labels labels = {{"kind", i == 0 ? "quick" : "bulk"}};
@@ -108,6 +113,7 @@ class Publisher {
           With(labels, "device", version.device), 1);
     Gauge("understory_model_resident_bytes", "Host memory that a version holds.", labels,
           version.resident_bytes);
+    AddTraffic(version.traffic, labels);
   }
 
   // For as many versions as fit: the current ones first, and then the busiest.
@@ -133,6 +139,34 @@ class Publisher {
   }
 
  private:
+  // Of the many versions that a server may hold, few are called, and only those have series.
+  void AddTraffic(const TrafficTotals& traffic, const Labels& labels) {
+    if (traffic.calls > 0) {
+      Counter("understory_version_calls_total", "Calls with rows that reached a version.", labels,
+              traffic.calls);
+      Counter("understory_version_errors_total", "Those that failed.", labels, traffic.errors);
+      Histogram("understory_version_call_seconds", "The time of a version's unary calls.", labels,
+                traffic.seconds);
+    }
+    if (traffic.shadowed + traffic.dropped + traffic.failed == 0) return;
+    for (const auto& [outcome, rows] : {std::pair("same", traffic.shadowed - traffic.changed),
+                                        {"changed", traffic.changed},
+                                        {"dropped", traffic.dropped},
+                                        {"failed", traffic.failed}}) {
+      Counter("understory_shadow_rows_total", "Rows that were drawn for a shadow, by outcome.",
+              With(labels, "outcome", outcome), rows);
+    }
+    Histogram("understory_shadow_difference",
+              "How far a shadow's predictions were from those that were sent.", labels,
+              traffic.differences);
+  }
+
+  void Histogram(const char* name, const char* help, const Labels& labels,
+                 const TrafficTotals::Histogram& totals) {
+    auto& family = prometheus::BuildHistogram().Name(name).Help(help).Register(registry_);
+    family.Add(labels, totals.edges).ObserveMultiple(totals.counts, totals.sum);
+  }
+
   void AddDrift(const DriftTotals& drift, const Labels& labels) {
     Counter("understory_watched_rows_total", "Rows that the column metrics describe.", labels,
             drift.rows);

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "server/telemetry/drift_totals.h"
+#include "server/telemetry/traffic.h"
 
 namespace prometheus {
 class Registry;
@@ -29,6 +30,7 @@ struct ServerState {
     bool is_current = false;  // Its model's default, or labelled.
     int64_t resident_bytes = 0;
     std::optional<DriftTotals> drift;
+    TrafficTotals traffic;
   };
 
   struct Queue {
@@ -42,6 +44,8 @@ struct ServerState {
   std::vector<Version> versions;
   bool ready = false;
   bool gpu_lost = false;
+  bool decisions_failing = false;
+  int64_t decision_bytes = 0;
   int64_t model_bytes = 0;
   int64_t working_bytes = 0;
   int64_t prepared_bytes = 0;

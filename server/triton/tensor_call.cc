@@ -106,6 +106,7 @@ class TensorCall final : public RowsCall {
       usage.last_unix_ms = absl::ToUnixMillis(absl::Now());
     }
     if (setting().unary) return;
+    if (asked.model != nullptr) asked.model->traffic().AddCall(status, Clock::now() - asked.start);
     env().Record("ModelInfer", caller(), asked.model == nullptr ? nullptr : &asked.model->id(),
                  status, asked.start);
   }

@@ -49,7 +49,8 @@ absl::StatusOr<Goal> Goal::Resolve(const CompiledModel& model, const Options& op
     if (range && !range->has_numbers()) return Invalid("the goal's min must be at most its max");
   }
   if (const auto& range = options.prediction;
-      range && model.gives_probabilities && (range->low > 1 || (range->high > 1 && std::isfinite(range->high)) || range->high < 0)) {
+      range && model.gives_probabilities &&
+      (range->low > 1 || (range->high > 1 && std::isfinite(range->high)) || range->high < 0)) {
     return Invalid("the model gives probabilities, so the goal must be between 0 and 1");
   }
   if (options.output && !options.prediction) return Invalid("output is for a goal's prediction");

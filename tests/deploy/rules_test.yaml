@@ -150,6 +150,18 @@ tests:
           - exp_labels: {severity: warning, model: credit, version: "2"}
             exp_annotations: {summary: "Only some replicas serve credit:2."}
 
+  - name: A full disk under the decision log, which is then emptied
+    interval: 1m
+    input_series:
+      - {series: 'understory_decision_log_failing{instance="a"}', values: 0 1 0}
+    alert_rule_test:
+      - alertname: UnderstoryDecisionLogFailing
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: a}
+            exp_annotations: {summary: "a cannot write its decision log, and refuses calls."}
+      - {alertname: UnderstoryDecisionLogFailing, eval_time: 2m}
+
   - name: GPU faults, one of them from before the first scrape
     interval: 1m
     input_series:

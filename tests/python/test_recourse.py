@@ -205,12 +205,8 @@ def test_the_owners_policy_and_the_bundles_rules_hold(client, governed):
     for way in ways:
         assert way.changes.get("job", "clerk") in ("clerk", "nurse")
         if "debt" in way.changes:
-            assert (
-                900 <= way.changes["debt"] < way.before["debt"]
-            )
-            assert (
-                way.changes["debt"] % 100 == 0
-            )
+            assert 900 <= way.changes["debt"] < way.before["debt"]
+            assert way.changes["debt"] % 100 == 0
     narrowed = client.recourse(name, rows, to=0, vary={"debt": {"min": 2000, "step": 500}})
     debts = [each["debt"] for each in narrowed.changes if each]
     assert debts

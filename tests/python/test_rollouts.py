@@ -1,110 +1,141 @@
-"""Callers, while the replicas behind one name have different versions or break their streams."""
+"""Canaries, shadows, digests and version numbers, on a real server."""
 
-import contextlib
+import datetime
+import json
 import shutil
 
-import numpy as np
-import pandas as pd
 import pytest
 import xgboost
 
 import understory
-from tests.python.network import Relay, running
-from tests.support.binary import answers, refusal, run, serve
+from tests.python.loans import labels_of, make_loans, xgb
+from tests.support.binary import eventually, output
+from tests.support.http import call, serve_http
 
-ROWS = pd.DataFrame(np.random.default_rng(0).normal(size=(60_000, 3)), columns=list("abc"))
-
-
-def export(folder, columns, seed=0, classes=2):
-    rows = ROWS[list(columns)][:600]
-    labels = np.random.default_rng(seed).integers(classes, size=len(rows))
-    model = xgboost.XGBClassifier(n_estimators=3, n_jobs=1).fit(rows, labels)
-    understory.export(model, folder / "m")
-    return model
+TABLE, RISK = make_loans(gaps=False)
+TABLE = TABLE[["age", "income", "debt"]]
+LABELS = labels_of("binary", RISK)
+MODELS = [xgb().fit(TABLE[columns], LABELS) for columns in (list(TABLE), ["age", "debt"])]
 
 
-@contextlib.contextmanager
-def replicas(tmp_path, new_columns, count):
-    """Only the first has version 2. Yields their addresses, each model by version, and them."""
-    models = {1: export(tmp_path / "old", "ab")}
-    shutil.copytree(tmp_path / "old", tmp_path / "new")
-    models[2] = export(tmp_path / "new", new_columns, seed=1)
-    with contextlib.ExitStack() as stack:
-        folders = ["new"] + ["old"] * (count - 1)
-        servers = [stack.enter_context(serve(tmp_path / f, "--threads", 1)) for f in folders]
-        yield "ipv4:" + ",".join(server.address for server in servers), models, servers
-
-
-@pytest.mark.parametrize(("columns", "count"), [("ab", 8), ("ab", 2), ("cab", 8), ("c", 2)])
-def test_a_plain_name_takes_whichever_version_answers(tmp_path, columns, count):
+@pytest.fixture
+def rollout(tmp_path):
+    """A server of two versions, its client, and a function that writes labels.json."""
+    folder = tmp_path / "models/credit"
+    for model in MODELS:
+        understory.export(model, folder)
     with (
-        replicas(tmp_path, columns, count) as (address, models, servers),
-        understory.Client(address, retry=understory.Retry(attempts=1)) as client,
+        serve_http(folder.parent, "--poll", 0, "--decisions", tmp_path / "log") as server,
+        understory.Client(server.address) as client,
     ):
-        versions = set()
-        for call in range(60):
-            rows = ROWS[: 60_000 if call % 20 == 19 else 5]
-            result = client.explain("m", rows)
-            model = models[result.model.version]
-            versions.add(result.model.version)
-            assert result.names == list(model.feature_names_in_)
-            expected = model.predict_proba(rows[result.names])[:, 1]
-            np.testing.assert_allclose(result.prediction, expected, atol=1e-6)
-        assert versions == {1, 2} or columns != "ab"
-        assert not [key for each in servers for key in each.metrics() if "NOT_FOUND" in key]
+
+        def write(live, **more):
+            labels = {"format_version": 2, "rollouts": {"live": live}} | more
+            (folder / "labels.json").write_text(json.dumps(labels))
+            client.load_model("credit")
+
+        yield server, client, write
 
 
-def test_a_stream_that_meets_a_new_version_starts_again(tmp_path):
-    export(tmp_path, "cab")
-    with serve(tmp_path) as server, understory.Client(server.address) as client:
-        client.explain("m", ROWS[:5])
-        export(tmp_path, "ab")
-        with understory.Client(server.address) as other:
-            other.load_model("m")
-        assert client.explain("m", ROWS).names == ["a", "b"]
+def test_weights_share_the_keys_steadily(rollout, tmp_path):
+    server, client, write = rollout
+
+    def versions():
+        keys = ({"understory-key": f"customer {i}"} for i in range(400))
+        return [
+            client.predict("credit:live", TABLE[:1], metadata=key).model.version for key in keys
+        ]
+
+    write({"weights": {"1": 90, "2": 10}})
+    few = versions()
+    assert 20 <= few.count(2) <= 60
+    assert versions() == few
+    for i in (few.index(1), few.index(2)):
+        body = {"instances": TABLE[:1].to_dict("records")}
+        reply = call(
+            server, "/v1/models/credit:live:predict", body, {"understory-key": f"customer {i}"}
+        )
+        assert reply.headers["understory-version"] == str(few[i])
+    write({"weights": {"1": 1, "2": 1}})
+    half = versions()
+    assert 160 <= half.count(2) <= 240
+    assert all(now >= then for then, now in zip(few, half, strict=True))
+    with pytest.raises(understory.FailedPreconditionError, match="move it first"):
+        client.unload_model("credit:2")
+
+    with pytest.raises(understory.InvalidArgumentError):
+        client.predict("credit:2", {"age": "old", "debt": 1})
+    metrics = server.metrics()
+    calls, errors, timed = (
+        metrics[f'understory_version_{name}{{model="credit",version="2"}}']
+        for name in ("calls_total", "errors_total", "call_seconds_count")
+    )
+    assert (calls > half.count(2), errors > 0, timed) == (True, True, calls)
+    lines = next((tmp_path / "log").iterdir()).read_text().splitlines()
+    moves = [each["detail"] for each in map(json.loads, lines) if each["kind"] == "labelled"]
+    assert moves == ["version 1 (90%) and version 2 (10%)", "version 1 (50%) and version 2 (50%)"]
 
 
-def test_the_command_line_finds_a_replica_with_its_version(tmp_path):
-    ROWS[:5].to_csv(tmp_path / "rows.csv", index=False)
-    with replicas(tmp_path, "ab", 4) as (address, _, _):
-        for verb, lines in [("predict", 5), ("summarize", 1)] * 12:
-            assert len(answers(verb, "m", tmp_path / "rows.csv", "--server", address)) == lines
+def test_a_caller_without_a_key_is_answered_even_by_a_rare_version(rollout):
+    _, client, write = rollout
+    write({"weights": {"1": 1, "2": 30}})
+    assert {client.predict("credit:live", TABLE[:2]).model.version for _ in range(400)} == {1, 2}
+
+
+def test_a_shadow_counts_its_differences_and_answers_no_one(rollout):
+    server, client, write = rollout
+    write({"shadow": 2, "shadow_share": 1}, labels={"live": 1})
+    first, second = (client.predict(f"credit:{each}", TABLE[:320]) for each in (1, 2))
+    for start in range(0, 320, 64):
+        sent = client.predict("credit:live", TABLE[start : start + 64])
+        assert (sent.prediction == first.prediction[start : start + 64]).all()
+    assert client.predict("credit", TABLE[:1]).model.version == 1
+    own = 'model="credit",version="2"'
+    eventually(lambda: server.metrics().get(f"understory_shadow_difference_count{{{own}}}") == 320)
+    metrics = server.metrics()
+    changed = metrics['understory_shadow_rows_total{model="credit",outcome="changed",version="2"}']
+    assert changed == (first.predicted_class != second.predicted_class).sum() > 0
+    total = metrics[f"understory_shadow_difference_sum{{{own}}}"]
+    assert total == pytest.approx(abs(first.prediction - second.prediction).sum())
+
+    write({"shadow": 1, "shadow_share": 1}, labels={"live": 2})  # It lacks the column income.
+    assert client.predict("credit:live", TABLE[:3]).model.version == 2
+    failed = 'understory_shadow_rows_total{model="credit",outcome="failed",version="1"}'
+    eventually(lambda: server.metrics().get(failed) == 3)
 
 
 @pytest.mark.parametrize(
-    "verb", [["predict"], ["explain", "--interactions", "shapley"], ["transform"]]
+    ("live", "message"),
+    [
+        ({"weights": {"1": 1, "3": 1}}, "cannot move to version 3"),
+        ({"weights": {"1": -1, "2": 2}}, "zero or more"),
+        ({"weights": {"1": 0}}, "above zero"),
+        ({"shadow": 2}, "either weights, or a version"),
+        ({"weights": {"1": 1}, "shadow": 2, "shadow_share": 10}, "from 0 to 1"),
+    ],
 )
-def test_the_command_line_resumes_a_broken_stream_from_a_pipe(tmp_path, verb):
-    export(tmp_path / "old", "abc", classes=3)
-    shutil.copytree(tmp_path / "old", tmp_path / "new")
-    export(tmp_path / "new", "abc", seed=1)
-    rows = ROWS.to_csv(index=False).encode() + b"1,inf,1\n"
-    words = [verb[0], "m", "-", *verb[1:], "--format", "csv"]
-    words += [] if verb == ["transform"] else ["--reproducible"]
-    with (
-        serve(tmp_path / "old") as old,
-        serve(tmp_path / "new") as new,
-        running(Relay([old.address, new.address], [1_100_000] * 2)) as relay,
-    ):
-        broken = run(*words, "--server", relay.address, stdin=rows)
-        whole = run(*words, "--server", old.address, stdin=rows)
-    assert relay.breaks > 0
-    assert broken.stderr == whole.stderr
-    assert "row 60001" in whole.stderr or verb == ["transform"]
-    # The rows just before a bad one are lost with their piece, which may be cut elsewhere.
-    lines = [result.stdout.splitlines()[:40_000] for result in (broken, whole)]
-    assert (len(lines[0]), lines[0]) == (40_000, lines[1])
+def test_a_bad_rollout_changes_nothing(rollout, live, message):
+    _, client, write = rollout
+    write({"weights": {"1": 1}})
+    with pytest.raises(understory.FailedPreconditionError, match=message):
+        write(live)
+    assert client.predict("credit:live", TABLE[:1]).model.version == 1
 
 
-def test_the_command_line_does_not_resume_on_other_files(tmp_path):
-    export(tmp_path / "one", "ab")
-    export(tmp_path / "other", "ab", seed=1)
-    rows = ROWS.to_csv(index=False).encode()
-    with (
-        serve(tmp_path / "one") as one,
-        serve(tmp_path / "other") as other,
-        running(Relay([one.address, other.address], [700_000])) as relay,
-    ):
-        assert "m:1 now has other files" in refusal(
-            "explain", "m", "-", "--server", relay.address, "--format", "csv", stdin=rows
-        )
+def test_a_model_can_be_named_by_its_digest(rollout):
+    _, client, _ = rollout
+    first = client.predict("credit:1", TABLE[:1]).model
+    for digest in (first.sha256, first.sha256[:12]):
+        assert client.predict(f"credit:{digest}", TABLE[:1]).model == first
+    with pytest.raises(understory.NotFoundError, match="no version with the digest"):
+        client.predict("credit:" + "f" * 64, TABLE[:1])
+
+
+def test_export_never_reuses_a_number_and_records_its_origin(tmp_path):
+    for expected in (1, 2, 3):
+        assert understory.export(MODELS[0], tmp_path).version == expected
+        text = output("describe", tmp_path / str(expected))
+        shutil.rmtree(tmp_path / str(expected))
+    assert f"xgboost {xgboost.__version__}" in " ".join(text.split())
+    assert f"{datetime.datetime.now(datetime.UTC):%Y-%m-%d}" in text
+    assert len(list(tmp_path.iterdir())) == 1

@@ -14,7 +14,7 @@ from sklearn.preprocessing import FunctionTransformer
 
 import understory
 from tests.python.loans import xgb
-from tests.support.binary import CENSUS, output
+from tests.support.binary import CENSUS, DEMO, output, serve
 from tests.support.manual import example
 
 
@@ -114,3 +114,14 @@ def test_times_are_on_the_clock_that_to_pandas_shows(spark):
     scored = understory.spark.score(rows, understory.load(model, sample=table), answer="predict")
     scored = scored.toPandas()
     np.testing.assert_allclose(scored["prediction"], model.predict(scored[["at"]]), 1e-5)
+
+
+def test_it_reads_the_decision_log_as_it_is(spark, people, tmp_path):
+    with (
+        serve(DEMO, "--decisions", tmp_path) as server,
+        understory.Client(server.address) as client,
+    ):
+        sent = client.reasons("census", people)
+    rows = spark.read.json(str(tmp_path)).selectExpr("inline(rows)").collect()
+    assert [row.prediction[0] for row in rows] == list(sent.prediction)
+    assert rows[0].reasons[0].name == sent.reasons[0].reasons[0].name

@@ -27,16 +27,20 @@ from understory.loading import load
 from understory.model import Model
 from understory.publishing import Parity, export, verify
 from understory.results.common import Counts, Problem, Version
+from understory.results.comparison import Comparison
 from understory.results.curves import Curve, Curves
 from understory.results.device_arrays import DeviceArray, DeviceResult
 from understory.results.explanation import Explanation, TopPairs
 from understory.results.features import Features, MiniBatch
 from understory.results.fitted import Fitted
 from understory.results.predictions import Predictions, Totals
+from understory.results.quality import Quality
 from understory.results.reasons import Reasons
 from understory.results.recourse import Change, Recourse
 from understory.results.summary import Summary
 from understory.tree_explainer import TreeExplainer
+from understory.validation.decisions import read_decisions
+from understory.validation.reports import compare, report
 
 __all__ = [
     "AsyncClient",
@@ -44,6 +48,7 @@ __all__ = [
     "CallError",
     "Change",
     "Client",
+    "Comparison",
     "Counts",
     "Curve",
     "Curves",
@@ -69,6 +74,7 @@ __all__ = [
     "Predictions",
     "Problem",
     "Product",
+    "Quality",
     "Reasons",
     "Recourse",
     "ResourceExhaustedError",
@@ -83,7 +89,10 @@ __all__ = [
     "UnavailableError",
     "UnderstoryError",
     "Version",
+    "compare",
     "export",
     "load",
+    "read_decisions",
+    "report",
     "verify",
 ]

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Mapping, Sequence
 from typing import Self, Unpack
 
-from understory.calls import models, scoring, training, transport, varying
+from understory.calls import comparing, models, scoring, training, transport, varying
 from understory.calls import options as o
 from understory.calls.call import Operation, T
 from understory.calls.models import ModelName
@@ -13,6 +13,7 @@ from understory.inputs.cells import Array
 from understory.inputs.files import PathName
 from understory.jobs.answers import Answer
 from understory.jobs.files import Scored, score_files
+from understory.results.comparison import Comparison
 from understory.results.curves import Curves
 from understory.results.explanation import Explanation
 from understory.results.features import Features
@@ -54,6 +55,12 @@ class AsyncClient(BaseClient):
     ) -> Summary:
         operation = scoring.summarize(self._catalog, model, rows, options)
         return await self._run(operation, options, o.SummarizeOptions)
+
+    async def compare(
+        self, before: ModelName, after: ModelName, rows: o.Rows, **options: Unpack[o.CompareOptions]
+    ) -> Comparison:
+        operation = comparing.compare(before, after, rows, options)
+        return await self._run(operation, options, o.CompareOptions)
 
     async def what_if(
         self, model: ModelName, rows: o.Rows, **options: Unpack[o.WhatIfOptions]

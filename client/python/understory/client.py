@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self, Unpack
 
-from understory.calls import models, scoring, training, transport, varying, versions
+from understory.calls import comparing, models, scoring, training, transport, varying, versions
 from understory.calls import options as o
 from understory.calls.call import Operation, T, run
 from understory.calls.connection import Attempts, Connection, Retry, Tls
@@ -15,6 +15,7 @@ from understory.inputs.cells import Array
 from understory.inputs.files import PathName
 from understory.jobs.answers import Answer
 from understory.jobs.files import Scored, score_files
+from understory.results.comparison import Comparison
 from understory.results.curves import Curves
 from understory.results.explanation import Explanation
 from understory.results.features import Features
@@ -132,6 +133,13 @@ class Client(BaseClient):
         """Mean contributions over all rows, and with labels the model's error."""
         operation = scoring.summarize(self._catalog, model, rows, options)
         return self._run(operation, options, o.SummarizeOptions)
+
+    def compare(
+        self, before: ModelName, after: ModelName, rows: o.Rows, **options: Unpack[o.CompareOptions]
+    ) -> Comparison:
+        """Whose decisions a second version changes, and which columns account for that."""
+        operation = comparing.compare(before, after, rows, options)
+        return self._run(operation, options, o.CompareOptions)
 
     def what_if(self, model: ModelName, rows: o.Rows, **options: Unpack[o.WhatIfOptions]) -> Curves:
         """Each row's prediction as each column of `vary` changes alone, as exact steps."""

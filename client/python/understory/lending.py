@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from understory_engine.native import Handle
 
 FLOAT16, BFLOAT16 = 12, 13  # As in models/batch/cells.h, where they follow the wire's types.
-PER_ROW = ("base_margins", "weights", "labels", "sequences", "subsequences")
+PER_ROW = ("base_margins", "weights", "labels", "by", "sequences", "subsequences")
 
 
 def _strided(view: View | None) -> tuple[int, ...]:

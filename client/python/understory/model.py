@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Self, Unpack
 
 from understory import engine
-from understory.calls import models, scoring, training, varying
+from understory.calls import comparing, models, scoring, training, varying
 from understory.calls import options as o
 from understory.calls.call import Operation, T, run
 from understory.calls.versions import Catalog
@@ -19,6 +19,7 @@ from understory.jobs.files import Scored, score_files
 from understory.lending import Loan
 from understory.on_device import OnDevice
 from understory.results.common import Version, count_of
+from understory.results.comparison import Comparison
 from understory.results.curves import Curves
 from understory.results.display import printable
 from understory.results.explanation import Explanation
@@ -121,6 +122,17 @@ class Model:
     def summarize(self, rows: o.Rows, **options: Unpack[o.SummarizeOptions]) -> Summary:
         """Mean contributions over all rows, and with labels the model's error."""
         return self._run_on_rows(scoring.summarize, rows, options, o.SummarizeOptions)
+
+    def compare(
+        self, after: "Model", rows: o.Rows, **options: Unpack[o.CompareOptions]
+    ) -> Comparison:
+        """Whose decisions a second version changes, and which columns account for that."""
+        if (after._device, after._threads) != (self._device, self._threads):
+            after = Model(after._bundle, self._device, self._threads)  # One engine must hold both.
+        first, second = self._open(), after._open()
+        described = first.description.message, second.description.message
+        operation = comparing.compare_described((first.key, second.key), described, rows, options)
+        return self._run(lambda *_: operation, options, o.CompareOptions)
 
     def what_if(self, rows: o.Rows, **options: Unpack[o.WhatIfOptions]) -> Curves:
         """Each row's prediction as each column of `vary` changes alone, as exact steps."""

@@ -46,7 +46,8 @@ function scaleOf(column) {
 }
 
 function drawSteps(curve, steps, scale, heightOf, threshold, width) {
-  const own = curve.value === null ? [] : [scale.number(curve.value)].filter((at) => Math.abs(at) < FARTHEST);
+  const own =
+    curve.value === null ? [] : [scale.number(curve.value)].filter((at) => Math.abs(at) < FARTHEST);
   const ends = steps.flatMap((step) =>
     curve.onGrid ? [scale.number(step.value)] : [step.low, step.high],
   );

@@ -56,7 +56,9 @@ function textField(column) {
     set(value) {
       // An example's date is 0 if the model tells nothing of one, and today is a better start.
       const isSeconds = column.kind === "KIND_DATE" && typeof value === "number";
-      input.value = isSeconds ? new Date(value * 1000 || Date.now()).toISOString().slice(0, 10) : (value ?? "");
+      input.value = isSeconds
+        ? new Date(value * 1000 || Date.now()).toISOString().slice(0, 10)
+        : (value ?? "");
     },
   };
 }

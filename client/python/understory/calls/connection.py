@@ -119,6 +119,9 @@ class Attempts:
         self._connection = connection
         metadata = options.get("metadata") or {}
         self._metadata = [(key.lower(), value) for key, value in metadata.items()]
+        # So that all the calls of one operation reach the same one of a label's versions.
+        if all(key != "understory-key" for key, _ in self._metadata):
+            self._metadata.append(("understory-key", os.urandom(8).hex()))
         timeout = options.get("timeout", connection.timeout)
         self._deadline = None if timeout is None else time.monotonic() + timeout
         self._failures = self._lacking = 0

@@ -2,6 +2,7 @@
 
 import numbers
 from collections.abc import Callable, Mapping, Sequence
+from datetime import timedelta
 from typing import Any, Literal, TypedDict
 
 from understory.errors import InvalidArgumentError
@@ -75,8 +76,8 @@ class Limits(TypedDict, total=False):
     max: Any
     categories: Sequence[Any]
     cost: float
-    spread: float
-    step: float
+    spread: float | timedelta
+    step: float | timedelta
 
 
 # A column's name, several, or each one's limits by its name.
@@ -86,6 +87,22 @@ Vary = str | Sequence[str] | Mapping[str, Limits | None] | None
 class SummarizeOptions(ScoringOptions, MethodOptions, PairOptions, total=False):
     sparse: bool
     vary: Vary
+    by: PerRow
+
+
+class TallyOptions(RowOptions, total=False):
+    keep_going: bool
+    labels: PerRow
+    weights: PerRow
+    by: PerRow
+    background: Rows
+    background_weights: PerRow
+    background_sample: int
+    seed: int
+
+
+class CompareOptions(TallyOptions, total=False):
+    unit: Literal["margin", "prediction", "log_loss", "points"] | None
 
 
 class WhatIfOptions(RowOptions, total=False):
@@ -152,8 +169,17 @@ DEMANDS: dict[str, tuple[Callable[[Any], bool], str]] = {
     ),
     "seed": (lambda value: _is_count(value, 64), "a whole number of zero or more"),
     **dict.fromkeys(
-        ("timeout", "min_size", "seconds", "cost", "spread", "step", *tuple(f"{end}_{goal}" for end in ("min", "max") for goal in ("score", "prediction"))),
+        (
+            "timeout",
+            "min_size",
+            "seconds",
+            "cost",
+            *tuple(f"{end}_{goal}" for end in ("min", "max") for goal in ("score", "prediction")),
+        ),
         (lambda value: isinstance(value, numbers.Real), "a number"),
+    ),
+    **dict.fromkeys(
+        ("spread", "step"), (lambda value: isinstance(value, numbers.Real | timedelta), "a number")
     ),
     "grouping": (lambda value: isinstance(value, str), "a name"),
 }

@@ -74,7 +74,7 @@ def _drawn(rows: int, count: int, seed: int) -> Array:
     return np.sort(np.argpartition(bits, count)[:count])
 
 
-def _background(info: Description, options: Any) -> kinds.Background | None:
+def background_of(info: Description, options: Any) -> kinds.Background | None:
     rows, weights = options.get("background"), options.get("background_weights")
     is_name = isinstance(rows, str) and (rows in info.message.backgrounds or not is_path(rows))
     if weights is not None and (rows is None or is_name):
@@ -101,7 +101,7 @@ def explaining(info: Description, options: Any) -> dict[str, Any]:
     fields = settings_of(options)
     fields["options"] = kinds.ExplainOptions(
         method=enum_of("method", options.get("method"), kinds.Method),
-        background=_background(info, options),
+        background=background_of(info, options),
         unit=enum_of("unit", options.get("unit"), kinds.Unit),
         grouping=options.get("grouping"),
         sparse=options.get("sparse"),

@@ -16,6 +16,7 @@ from understory.exporting.decisions import add_decisions, type_of
 from understory.exporting.distributions import add_distributions, add_quantiles
 from understory.exporting.input_stage import InputStage, trace_input_stage
 from understory.exporting.offsets import with_offsets
+from understory.exporting.origin import origin_of
 from understory.exporting.original import Original
 from understory.exporting.prefitted import prefitted_input_stage
 from understory.exporting.probes import Prober
@@ -206,6 +207,7 @@ def _make_files(model: Any, settings: Settings) -> tuple[dict[str, bytes], Servi
         files["preprocessing.json"] = as_json(inputs.state)
     elif rows is not None:
         add_quantiles(serving, inputs.state, inputs.sample)
+    serving.origin.CopyFrom(origin_of(original))
     serving.ClearField("files")
     serving.files.update({name: hashlib.sha256(each).hexdigest() for name, each in files.items()})
     serving_keys.settle_version(serving)

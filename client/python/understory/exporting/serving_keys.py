@@ -40,6 +40,7 @@ def settle_version(serving: Serving) -> None:
     if (
         serving.HasField("ensemble")
         or serving.HasField("recourse")
+        or serving.HasField("origin")
         or serving.distributions
         or serving.exposure
         or serving.offset

@@ -10,6 +10,9 @@ from pathlib import Path
 
 from understory.results.common import Version
 
+# Starts the name of an empty file that keeps the latest number from being given out again.
+USED = ".used-"
+
 
 def _sync(path: Path) -> None:
     if os.name == "posix":
@@ -31,9 +34,10 @@ def write_version(folder: Path, files: Mapping[str, bytes]) -> Version:
             _sync(draft / name)
         _sync(draft)
         while True:
-            taken = [int(each.name) for each in folder.iterdir() if each.name.isdecimal()]
-            version = max(taken, default=0) + 1
+            names = [each.name.removeprefix(USED) for each in folder.iterdir()]
+            version = max((int(name) for name in names if name.isdecimal()), default=0) + 1
             try:
+                (folder / f"{USED}{version}").touch(exist_ok=False)
                 draft.rename(folder / str(version))
                 break
             except OSError as error:  # Another export may have taken the number.
@@ -41,6 +45,9 @@ def write_version(folder: Path, files: Mapping[str, bytes]) -> Version:
                     raise
     finally:
         shutil.rmtree(draft, ignore_errors=True)
+    for name in names:
+        if name.isdecimal():
+            (folder / f"{USED}{name}").unlink(missing_ok=True)
     _sync(folder)
     digest = hashlib.sha256(b"".join(files.values())).hexdigest()
     return Version(folder.resolve().name, version, digest)

@@ -1,4 +1,4 @@
-"""Reads what goes with each row besides its cells: base margins, weights, labels and sequences."""
+"""Reads what goes with each row besides its cells: base margins, weights, labels and so on."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -99,6 +99,7 @@ class Sequences:
 class Extras:
     numbers: dict[str, Numbers | Lent] = field(default_factory=dict)  # By their field of Batch.
     labels: Cells | None = None
+    groups: Cells | None = None
     sequences: Sequences | None = None
     subsequences: Sequences | None = None
 
@@ -114,6 +115,10 @@ class Extras:
                 extras.numbers[name] = numbers_per_row(name, given[name], table)
         if "labels" in given:
             extras.labels = per_row("labels", given["labels"], table)
+        if "by" in given:
+            extras.groups = per_row("by", given["by"], table)
+            if isinstance(extras.groups, Numbers) and extras.groups.dates:
+                raise InvalidArgumentError("by: give dates as text, such as their months")
         if "sequences" in given:
             extras.sequences = Sequences.read("sequences", given["sequences"], table, None)
         if "subsequences" in given:
@@ -129,6 +134,8 @@ class Extras:
             cells.write(start, stop, getattr(batch, name))
         if self.labels is not None:
             write_column(self.labels, start, stop, batch.labels)
+        if self.groups is not None:
+            write_column(self.groups, start, stop, batch.groups)
         if self.sequences is not None:
             batch.sequence_starts = self.sequences.between(start, stop)
         if self.subsequences is not None:

@@ -21,7 +21,7 @@ from understory.v1.batch_pb2 import Batch
 from understory.v1.models_pb2 import Model
 
 # The options that may name a column, and whether that holds numbers.
-PER_ROW = {"base_margins": True, "weights": True, "labels": False}
+PER_ROW = {"base_margins": True, "weights": True, "labels": False, "by": False}
 PER_ROW |= {"sequences": False, "subsequences": False}
 CELLS_IN_MEMORY = 1 << 23  # For each run, where all of them are held anyway.
 

@@ -18,6 +18,7 @@ from understory.results.common import (
 from understory.results.curves import Curve, CurveReader
 from understory.results.display import MOST_LINES, Shown
 from understory.results.flat import arrow_table
+from understory.results.quality import Quality
 from understory.v1.explanation_pb2 import Pair
 from understory.v1.inference_pb2 import SummarizeResponse
 from understory.v1.models_pb2 import Model
@@ -46,14 +47,16 @@ class Summary(Explained, Shown):
     rmse: float | None
     log_loss: float | None
     accuracy: float | None
+    quality: Quality
+    groups: dict[str, "Summary"]  # For each value of `by`, as text.
     _classes: list[str]
 
     @classmethod
     def of(cls, reply: SummarizeResponse, model: Model, manner: dict[str, Any]) -> Self:
-        outputs, classes = len(reply.baseline), list(model.classes)
+        outputs, classes = model.outputs, list(model.classes)
         shape = (-1,) if outputs == 1 else (-1, outputs)
         return cls(
-            model=Version.of(reply.model),
+            model=Version.of(model.id),
             rows=reply.rows,
             rejected=reply.rejected,
             weight=reply.weight,
@@ -61,7 +64,7 @@ class Summary(Explained, Shown):
             _classes=classes,
             outputs=output_names(classes, outputs),
             names=[each.name for each in reply.importances],
-            baseline=np.reshape(reply.baseline, shape)[0],
+            baseline=np.reshape(reply.baseline or [np.nan] * outputs, shape)[0],
             mean=np.reshape([list(each.mean) for each in reply.importances], shape),
             mean_absolute=np.reshape([list(i.mean_absolute) for i in reply.importances], shape),
             pairs=list(reply.pairs),
@@ -70,6 +73,8 @@ class Summary(Explained, Shown):
             rmse=reply.rmse if reply.HasField("rmse") else None,
             log_loss=reply.log_loss if reply.HasField("log_loss") else None,
             accuracy=reply.accuracy if reply.HasField("accuracy") else None,
+            quality=Quality.of(reply.quality, classes),
+            groups={each.group: cls.of(each, model, manner) for each in reply.groups},
         )
 
     def _caption(self) -> str:

@@ -60,7 +60,7 @@ spec:
           expr: |
             sum by (namespace, model) (
               increase(understory_requests_total{code!="OK"}[30m])
-              or increase(understory_requests_total{method=~"(Predict|Explain|Transform)(Stream)?|Summarize|Fit|ModelInfer"}[30m])
+              or increase(understory_requests_total{method=~"(Predict|Explain|Transform|WhatIf|Recourse)(Stream)?|Summarize|Fit|ModelInfer"}[30m])
             )
     - name: understory-service-alerts
       rules:
@@ -162,6 +162,13 @@ spec:
             severity: warning
           annotations:
             summary: "Only some replicas serve {{ $labels.model }}:{{ $labels.version }}."
+
+        - alert: UnderstoryDecisionLogFailing
+          expr: understory_decision_log_failing == 1
+          labels:
+            severity: critical
+          annotations:
+            summary: "{{ $labels.instance }} cannot write its decision log, and refuses calls."
 
         - alert: UnderstoryGpuLost
           expr: understory_gpu_lost == 1

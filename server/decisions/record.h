@@ -1,0 +1,37 @@
+// The text of the decision log's records; see decisions.proto. A record is made without its end,
+// which the chain adds. Every key is always written, so that readers who sample find them all.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "server/model/served_model.h"
+
+namespace understory {
+
+// What is unset is null.
+struct RecordHeading {
+  std::string_view kind;
+  std::string_view request_id;
+  std::string_view token_name;
+  std::string_view certificate;
+  std::string_view peer;
+  std::string_view method;
+  std::string_view asked_for;
+  const v1::ModelVersion* model = nullptr;
+  std::string_view options;
+  std::string_view detail;
+};
+
+std::string RecordOfEvent(const RecordHeading& heading);
+
+// The rows and their answers, in records of about a megabyte.
+std::vector<std::string> RecordsOfRows(const RecordHeading& heading, const Scorer& scorer,
+                                       const ScoredRows& scored);
+
+// The most that one of the query's rows takes in those records or, if they are all recorded
+// `together`, the most on average.
+int64_t RecordBytesPerRow(const ServedModel& model, const Query& query, bool together);
+
+}  // namespace understory

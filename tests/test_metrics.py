@@ -172,7 +172,8 @@ def test_the_series_of_many_models_are_bounded_and_the_busiest_are_watched(tmp_p
     with serve(tmp_path, "--watch-series", 1000) as server, connect(server.address) as calls:
         for name in names:
             calls.Predict(model=name, batch=batch_of(people[: 9 if name == "m077" else 1]))
-        assert len(server.metrics()) < 1000 + 33 * 4 * 20 + 100 * 8 + 100
+        assert len(server.metrics()) < 1000 + 33 * 4 * 20 + 32 * 16 + 100 * 8 + 100
+        assert len(series(server, "understory_version_calls_total")) == 32
         watched = set(series(server, "understory_watched_rows_total")["model"])
         assert "m077" in watched
         assert total(server, "unwatched_versions") == 100 - len(watched)

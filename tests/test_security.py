@@ -111,10 +111,11 @@ def test_every_call_needs_a_token_and_managing_needs_its_own(tmp_path, api, monk
         serve(DEMO, "--tokens", tokens, "--admin-tokens", admins, "--log-calls") as server,
         connect(server.address) as calls,
     ):
-        assert len(calls.raw) == 12
+        assert len(calls.raw) == 17
         for name, method in calls.raw.items():
             request = getattr(api, f"{name.removesuffix('Stream')}Request")()
-            sent = iter([request]) if name.endswith(("Stream", "Fit", "Summarize")) else request
+            streams = name.endswith(("Stream", "Fit", "Summarize", "Compare"))
+            sent = iter([request]) if streams else request
             for metadata in (None, bearer("first-secre"), bearer("# scoring"), bearer("")):
                 with fails("UNAUTHENTICATED"):
                     list(method(sent, metadata=metadata))

@@ -94,12 +94,7 @@ class ChartPrinter final : public Printer {
     DrawChart(Waterfall(OnAxis(report_.unit, answer.baseline[output]), std::move(changes), top_,
                         in_factors() ? "prediction" : NameOf(report_.unit)),
               terminal_, out, in_factors());
-    if (!model_.classes().empty() && report_.unit != v1::UNIT_LOG_LOSS) {
-      const bool falls = report_.unit == v1::UNIT_POINTS && model_.points().points_to_double() > 0;
-      out +=
-          "\n" + terminal_.Wrap(
-                     absl::StrCat(falls ? "-" : "+", " is toward ", OutputName(model_, output)), 2);
-    }
+    out += SignNote(model_, report_.unit, output, terminal_);
   }
 
   // A pair's effect is split between two equal entries of the matrix, so the value is doubled.
@@ -150,6 +145,13 @@ class ChartPrinter final : public Printer {
 };
 
 }  // namespace
+
+std::string SignNote(const v1::Model& model, v1::Unit unit, int output, const Terminal& terminal) {
+  if (model.classes().empty() || unit == v1::UNIT_LOG_LOSS) return "";
+  const bool falls = unit == v1::UNIT_POINTS && model.points().points_to_double() > 0;
+  return "\n" + terminal.Wrap(
+                    absl::StrCat(falls ? "-" : "+", " is toward ", OutputName(model, output)), 2);
+}
 
 std::unique_ptr<Writer> MakeChartPrinter(const Report& report, Writer::Append append, int top,
                                          Terminal terminal) {

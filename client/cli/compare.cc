@@ -60,7 +60,15 @@ class LoggedDecisions {
       if (!HoldsDecisions(record)) continue;
       models_.insert(record.model());
       if (name_ != "local" && record.model() != name_) continue;
-      RETURN_IF_ERROR(At(Append(record, batch), log_.place()));
+      auto& rows = *record.mutable_rows();
+      rows.erase(std::remove_if(rows.begin(), rows.end(),
+                                [](const auto& row) { return !row.error().empty(); }),
+                 rows.end());
+      if (const std::string flaw = FlawIn(record); !flaw.empty()) {
+        passed_over_[flaw] += rows.size();
+        continue;
+      }
+      Append(record, batch);
       for (const v1::DecisionRow& row : record.rows()) {
         names[0].Add({TextCell::kText, record.request_id()});
         names[1].Add({row.id().empty() ? TextCell::kMissing : TextCell::kText, row.id()});
@@ -68,14 +76,20 @@ class LoggedDecisions {
     }
     kept_ = {std::make_shared<KeptText>(names[0]), std::make_shared<KeptText>(names[1])};
     rows_ += batch.rows();
+    if (rows_ == 0 && !passed_over_.empty()) {
+      return Invalid("no row of the log can be compared, since ", passed_over_.begin()->first);
+    }
     if (name_ == "local" ? models_.size() > 1 : rows_ == 0) {
       return Invalid(
           "the log has decisions of ",
           models_.empty() ? "no model" : Printable(absl::StrJoin(models_, ", ")),
           "; give the first version as its folder NAME/VERSION, whose name chooses the rows");
     }
-    if (batch.rows() == 0) std::ranges::for_each(log_.Faults(), Say);
-    return batch.rows() > 0;
+    if (batch.rows() > 0) return true;
+    for (const auto& [flaw, rows] : passed_over_)
+      Say(absl::StrCat("left out ", Count(rows, "row"), ", since ", flaw));
+    std::ranges::for_each(log_.Faults(), Say);
+    return false;
   }
 
   const Kept& kept() const { return kept_; }
@@ -83,21 +97,27 @@ class LoggedDecisions {
  private:
   static constexpr size_t kMostBytes = 2 << 20;
 
-  absl::Status Append(const v1::DecisionRecord& record, v1::Batch& batch) const {
-    if (!record.rows(0).base_margin().empty())
-      return Invalid("its rows had base margins, which belong to one version");
-    const auto append = [&](const std::string& name, v1::Column& column) {
-      column.set_name(name);
-      if (AppendLoggedCells(record, name, *column.mutable_text())) return absl::OkStatus();
-      return Invalid("the column ", Quote(name),
-                     " was not recorded, since that version did not read it");
-    };
-    for (int i = 0; i < both_.columns_size(); ++i) {
-      if (i == batch.columns_size()) batch.add_columns();
-      RETURN_IF_ERROR(append(both_.columns(i).name(), *batch.mutable_columns(i)));
+  // Why the record's rows cannot be used, or nothing.
+  std::string FlawIn(const v1::DecisionRecord& record) const {
+    if (!record.rows().empty() && !record.rows(0).base_margin().empty()) {
+      return "their base margins belong to one version";
     }
+    const std::set<std::string_view> recorded(record.columns().begin(), record.columns().end());
+    std::string lacked = recorded.contains(by_) ? "" : by_;
+    for (const v1::ColumnInfo& column : both_.columns()) {
+      if (lacked.empty() && !recorded.contains(column.name())) lacked = column.name();
+    }
+    if (lacked.empty()) return "";
+    return absl::StrCat("version ", record.version(), " did not read the column ", Quote(lacked));
+  }
+
+  void Append(const v1::DecisionRecord& record, v1::Batch& batch) const {
+    for (int i = 0; i < both_.columns_size(); ++i) {
+      if (i == batch.columns_size()) batch.add_columns()->set_name(both_.columns(i).name());
+      AppendLoggedCells(record, both_.columns(i).name(), *batch.mutable_columns(i)->mutable_text());
+    }
+    if (!by_.empty()) AppendLoggedCells(record, by_, *batch.mutable_groups()->mutable_text());
     batch.set_rows(batch.rows() + record.rows_size());
-    return by_.empty() ? absl::OkStatus() : append(by_, *batch.mutable_groups());
   }
 
   LogReader log_;
@@ -105,6 +125,7 @@ class LoggedDecisions {
   const std::string name_;
   const v1::Model& both_;
   std::set<std::string> models_;
+  std::map<std::string, int64_t> passed_over_;  // Rows, by their flaw.
   int64_t rows_ = 0;
   Kept kept_;
 };
@@ -288,12 +309,13 @@ absl::Status Compare(const Command& command, const Client& client, const v1::Mod
     return Print(
         ComparisonAsChart(totals, changes, model, command.explain.top.value_or(kUsualTop)));
   }
-  return Print(absl::StrCat(
-      "{", JsonFields(all), R"(,"unit":")", NameOf(totals.unit()), R"(","groups":[)",
-      absl::StrJoin(
-          totals.groups(), ",",
-          [](std::string* out, const auto& group) { *out += "{" + JsonFields(group) + "}"; }),
-      R"(],"changed":[)", changes.text, "]}\n"));
+  return Print(absl::StrCat("{", JsonFields(all), R"(,"unit":")",
+                            all.columns().empty() ? "" : NameOf(totals.unit()), R"(","groups":[)",
+                            absl::StrJoin(totals.groups(), ",",
+                                          [](std::string* out, const auto& group) {
+                                            *out += "{" + JsonFields(group) + "}";
+                                          }),
+                            R"(],"changed":[)", changes.text, "]}\n"));
 }
 
 }  // namespace understory::cli

@@ -116,9 +116,11 @@ v1::ColumnInfo UntypedColumn(const std::string& name) {
 }
 
 Input::Source Input::SourceOf(const Command& command) {
-  Source source{command.rows,   command.files, command.label,      command.weight,
-                command.sample, command.seed,  !command.by.empty()};
-  if (source.grouped) source.options.keep.push_back(command.by);
+  Source source{command.rows,   command.files, command.label, command.weight,
+                command.sample, command.seed,  command.by};
+  if (!source.by.empty() && std::ranges::count(command.files.keep, source.by) == 0) {
+    source.options.keep.push_back(source.by);
+  }
   return source;
 }
 
@@ -178,7 +180,7 @@ absl::StatusOr<bool> Input::Read(v1::Batch& batch) {
   ASSIGN_OR_RETURN(const bool more, files_.Next(batch));
   if (!more) return false;
   progress_.Show(rows_ += batch.rows(), files_.ShareRead());
-  if (source_.grouped) RETURN_IF_ERROR(TakeGroups(batch));
+  if (!source_.by.empty()) RETURN_IF_ERROR(TakeGroups(batch));
   if (source_.label.empty() && source_.weight.empty()) return true;
   if (batch.columns().empty()) {
     return Invalid("LIBSVM has no named columns for a label or a weight; use CSV");
@@ -189,7 +191,10 @@ absl::StatusOr<bool> Input::Read(v1::Batch& batch) {
 }
 
 absl::Status Input::TakeGroups(v1::Batch& batch) const {
-  ASSIGN_OR_RETURN(const TextCells cells, At(files_.kept().back()->AsText(), "--by"));
+  const std::vector<std::string>& kept = source_.options.keep;
+  ASSIGN_OR_RETURN(
+      const TextCells cells,
+      At(files_.kept()[std::ranges::find(kept, source_.by) - kept.begin()]->AsText(), "--by"));
   for (int64_t row = 0; row < batch.rows(); ++row) {
     AppendText(absl::StripAsciiWhitespace(cells.At(row).text),
                *batch.mutable_groups()->mutable_text());

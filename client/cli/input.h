@@ -27,7 +27,7 @@ class Input {
     std::string weight;
     int64_t sample = 0;
     uint64_t seed = 0;
-    bool grouped = false;  // The last of the kept columns becomes the batches' groups.
+    std::string by;  // One of the kept columns, which becomes the batches' groups.
   };
 
   static Source SourceOf(const Command& command);

@@ -51,6 +51,9 @@ double OnAxis(v1::Unit unit, double value);
 // Returns the output's class or number. A binary classifier's output is named by its second class.
 std::string OutputName(const v1::Model& model, int output);
 
+// What goes under a classifier's waterfall, such as "+ is toward defaulted".
+std::string SignNote(const v1::Model& model, v1::Unit unit, int output, const Terminal& terminal);
+
 class Printer : public Writer {
  public:
   Printer(const Report& report, Append append) : report_(report), append_(std::move(append)) {}

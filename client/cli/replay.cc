@@ -70,11 +70,9 @@ struct Replayed {
 
 // The first part of a row's answer that is not as it was, or nothing.
 std::string DifferenceIn(const LoggedRow& then, const LoggedRow& now) {
-  if (then.error().empty() != now.error().empty()) {
-    return now.error().empty() ? "it was rejected, and is now answered"
-                               : "it is now rejected: " + now.error();
-  }
+  // A rejected row got no answer, and its cell may have been of a type that the log does not keep.
   if (!then.error().empty()) return "";
+  if (!now.error().empty()) return "it is now rejected: " + now.error();
   const auto changed = [](const char* what, const auto& before, const auto& after) {
     return absl::StrCat("its ", what, " was ", before, ", and is now ", after);
   };
@@ -127,7 +125,7 @@ std::string DecisionOf(const LoggedRow& row) {
 
 // `explained` is the row itself if its contributions were sent.
 void DrawLoggedRow(const Record& record, const LoggedRow& row, const LoggedRow& explained,
-                   const std::vector<std::string>& names, const v1::Model* model, bool in_factors,
+                   const std::vector<std::string>& names, const v1::Model* model, v1::Unit unit,
                    const Terminal& terminal, std::string& out) {
   const size_t outputs = explained.baseline_size();
   if (outputs == 0 || std::cmp_not_equal(explained.contributions_size(), outputs * names.size()))
@@ -135,7 +133,8 @@ void DrawLoggedRow(const Record& record, const LoggedRow& row, const LoggedRow& 
   const size_t output =
       std::ranges::max_element(explained.prediction()) - explained.prediction().begin();
   if (output >= outputs) return;
-  const auto on_axis = [&](double value) { return in_factors ? std::log(value) : value; };
+  const bool in_factors = unit == v1::UNIT_FACTOR;
+  const auto on_axis = std::bind_front(OnAxis, unit);
   std::vector<Bar> changes;
   for (size_t i = 0; i < names.size(); ++i) {
     const int column = std::ranges::find(record.columns(), names[i]) - record.columns().begin();
@@ -146,11 +145,10 @@ void DrawLoggedRow(const Record& record, const LoggedRow& row, const LoggedRow& 
     changes.push_back(
         {names[i], cell, 0, on_axis(explained.contributions(output * names.size() + i))});
   }
-  DrawChart(Waterfall(on_axis(explained.baseline(output)), std::move(changes), kUsualTop, "total"),
+  DrawChart(Waterfall(on_axis(explained.baseline(output)), std::move(changes), kUsualTop,
+                      in_factors ? "prediction" : NameOf(unit)),
             terminal, out, in_factors);
-  if (model != nullptr && !model->classes().empty()) {
-    out += terminal.Wrap("This is about " + OutputName(*model, output), 2);
-  }
+  if (model != nullptr) out += SignNote(*model, unit, output, terminal);
 }
 
 class Replayer {
@@ -286,8 +284,8 @@ class Replayer {
                                                  " ", reason.code(), " ", reason.text())),
                           2);
       }
-      DrawLoggedRow(record, row, explained[i], names, model,
-                    asked.options().unit() == v1::UNIT_FACTOR, terminal, out += '\n');
+      DrawLoggedRow(record, row, explained[i], names, model, asked.options().unit(), terminal,
+                    out += '\n');
     }
     if (works_out)
       out += "\nThe contributions were not sent; they were worked out now, from the same bundle.\n";

@@ -94,11 +94,21 @@ bool LogReader::Check(const v1::DecisionRecord& record) {
   }
   chain.sequence = record.sequence();
   chain.digest = record.digest();
-  chain.has_stopped = record.kind() == "stopped";
+  chain.last_kind = record.kind();
   last_chain_ = &chain;
-  if (record.kind() == "removed")
-    removed_.insert(record.detail().substr(record.detail().rfind(' ') + 1));
+  if (record.kind() == "removed") {
+    removed_[record.detail().substr(record.detail().rfind(' ') + 1)] =
+        absl::StrCat(Printable(record.time()), ", says ", place());
+  }
   return true;
+}
+
+// No reader takes such a line for a record, and none can follow one that closed its file.
+bool LogReader::IsTorn() const {
+  google::protobuf::Value any;
+  const std::string kind = last_chain_ != nullptr ? last_chain_->last_kind : "";
+  return file_.eof() && kind != "stopped" && kind != "rotated" &&
+         !google::protobuf::util::JsonStringToMessage(line_, &any).ok();
 }
 
 absl::StatusOr<bool> LogReader::Next(v1::DecisionRecord& record) {
@@ -115,7 +125,7 @@ absl::StatusOr<bool> LogReader::Next(v1::DecisionRecord& record) {
                      ", which needs a newer release");
     }
     if (is_json && Check(record)) return true;
-    if (!is_json && file_.eof() && last_chain_ != nullptr && !last_chain_->has_stopped) {
+    if (IsTorn()) {
       remarks_.push_back(place() + ": the last record is torn, so its call was never answered");
       continue;
     }
@@ -142,7 +152,12 @@ std::vector<std::string> LogReader::Faults() const {
 std::vector<std::string> LogReader::Remarks() const {
   std::vector<std::string> remarks = remarks_;
   for (const auto& [writer, chain] : chains_) {
-    if (chain.has_stopped || chain.digest.empty()) continue;
+    if (const auto found = removed_.find(chain.missing_before);
+        !chain.missing_before.empty() && found != removed_.end()) {
+      remarks.push_back(absl::StrCat(
+          chain.first_place, ": a retention removed the records before it at ", found->second));
+    }
+    if (chain.last_kind == "stopped" || chain.digest.empty()) continue;
     remarks.push_back(
         absl::StrCat("the chain ", Printable(writer),
                      " has no end here, as when its server is running or was killed; it reaches ",

@@ -4,7 +4,6 @@
 #include <cstdint>
 #include <fstream>
 #include <map>
-#include <set>
 #include <string>
 #include <vector>
 
@@ -34,7 +33,7 @@ class LogReader {
   struct Chain {
     uint64_t sequence = 0;
     std::string digest;  // Empty after a damaged line.
-    bool has_stopped = false;
+    std::string last_kind;
     // Of its first record that was read, if that is not its very first.
     std::string missing_before;
     std::string first_place;
@@ -42,6 +41,7 @@ class LogReader {
 
   absl::StatusOr<bool> NextLine();
   bool Check(const v1::DecisionRecord& record);
+  bool IsTorn() const;
   void AddFault(const std::string& what);
 
   std::vector<std::string> files_;
@@ -51,8 +51,9 @@ class LogReader {
   int64_t line_number_ = 0;
   std::string line_;
   std::map<std::string, Chain> chains_;
-  Chain* last_chain_ = nullptr;    // That of the last record in this file.
-  std::set<std::string> removed_;  // The last digest of each file that a retention removed.
+  Chain* last_chain_ = nullptr;  // That of the last record in this file.
+  // By the last digest of each file that a retention removed: when, and where that is recorded.
+  std::map<std::string, std::string> removed_;
   std::vector<std::string> faults_;
   int64_t fault_count_ = 0;
   std::vector<std::string> remarks_;

@@ -24,11 +24,8 @@ bool HoldsDecisions(const v1::DecisionRecord& record) {
          !record.method().starts_with("Recourse");
 }
 
-bool AppendLoggedCells(const v1::DecisionRecord& record, const std::string& name, v1::Text& text) {
-  const auto found = std::ranges::find(record.columns(), name);
-  if (found == record.columns().end()) return false;
-  AppendCells(record, found - record.columns().begin(), text);
-  return true;
+void AppendLoggedCells(const v1::DecisionRecord& record, const std::string& name, v1::Text& text) {
+  AppendCells(record, std::ranges::find(record.columns(), name) - record.columns().begin(), text);
 }
 
 v1::Batch LoggedBatch(const v1::DecisionRecord& record, const v1::Model& model) {

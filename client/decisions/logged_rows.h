@@ -12,8 +12,8 @@ namespace understory {
 // Whether its rows were decided, and not only tried, as they are for recourse.
 bool HoldsDecisions(const v1::DecisionRecord& record);
 
-// Appends the record's cells of that name, as text. Returns false if it has none.
-bool AppendLoggedCells(const v1::DecisionRecord& record, const std::string& name, v1::Text& text);
+// Appends the record's cells of that name, as text. It must have them.
+void AppendLoggedCells(const v1::DecisionRecord& record, const std::string& name, v1::Text& text);
 
 // The rows as the call sent them, for the model that answered.
 v1::Batch LoggedBatch(const v1::DecisionRecord& record, const v1::Model& model);

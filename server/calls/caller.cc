@@ -39,7 +39,7 @@ Caller Caller::Of(std::string_view id, std::string_view traceparent, std::string
       !id.empty() && id.size() <= kLongestId && std::ranges::all_of(id, absl::ascii_isprint);
   Caller caller{usable ? std::string(id) : absl::StrCat(absl::Hex(RandomBits(), absl::kZeroPad16)),
                 IsTraceparent(traceparent) ? std::string(traceparent) : "", std::move(connection)};
-  caller.key = key.empty() ? caller.request_id : key;
+  caller.key = key.empty() ? absl::StrCat(absl::Hex(RandomBits() >> 8)) : std::string(key);
   return caller;
 }
 

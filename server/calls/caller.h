@@ -26,7 +26,7 @@ struct Caller {
   std::string connection;  // The same for all calls that share one.
   std::chrono::steady_clock::time_point deadline = std::chrono::steady_clock::time_point::max();
 
-  // Chooses among a label's versions. It is the header understory-key, or else the request's id.
+  // Chooses among a label's versions. It is the header understory-key, or else random.
   std::string key;
   std::string asked_for;  // The model as it was named, if the door has put a version in its place.
   // For the decision log; either may be empty.

@@ -114,6 +114,7 @@ absl::Status ChainWriter::OpenFile() {
   flock(file_, LOCK_EX);  // Where there are no locks, others cannot take one either.
   RETURN_IF_ERROR(Commit({{RecordOfEvent({.kind = "opened"})}}));
   first_used_.reset();
+  opened_ = std::chrono::steady_clock::now();
   return SyncFolder(folder_);
 }
 

@@ -37,6 +37,7 @@ class ChainWriter {
   int64_t bytes() const { return bytes_; }
   // How long the file has held more than its opening record.
   std::chrono::steady_clock::duration age() const;
+  std::chrono::steady_clock::time_point opened() const { return opened_; }
 
  private:
   explicit ChainWriter(std::filesystem::path folder);
@@ -51,6 +52,7 @@ class ChainWriter {
   std::filesystem::path path_;
   int file_ = -1;
   int64_t bytes_ = 0;  // That have been committed.
+  std::chrono::steady_clock::time_point opened_;
   std::optional<std::chrono::steady_clock::time_point> first_used_;
 };
 

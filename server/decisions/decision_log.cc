@@ -89,7 +89,10 @@ absl::Status DecisionLog::Write(const std::vector<std::string>& notes,
   if (chain_ == nullptr) {
     ASSIGN_OR_RETURN(chain_, ChainWriter::Begin(options_.folder));
   }
-  if (chain_->bytes() >= options_.file_bytes || chain_->age() >= options_.file_age) {
+  // Even an idle file must expire before the record of its predecessor's removal does.
+  const bool is_stale =
+      options_.retention.count() > 0 && Clock::now() - chain_->opened() > options_.retention / 2;
+  if (chain_->bytes() >= options_.file_bytes || chain_->age() >= options_.file_age || is_stale) {
     RETURN_IF_ERROR(chain_->Rotate());
     Announce();
   }

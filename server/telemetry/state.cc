@@ -113,7 +113,19 @@ class Publisher {
           With(labels, "device", version.device), 1);
     Gauge("understory_model_resident_bytes", "Host memory that a version holds.", labels,
           version.resident_bytes);
-    AddTraffic(version.traffic, labels);
+  }
+
+  // For the busiest versions.
+  void AddTraffic(const ServerState& state) {
+    constexpr size_t kMostVersions = 32;
+    std::vector<const ServerState::Version*> versions;
+    versions.reserve(state.versions.size());
+    for (const ServerState::Version& version : state.versions) versions.push_back(&version);
+    std::ranges::stable_sort(versions, std::greater(), [](const ServerState::Version* version) {
+      return version->traffic.calls + version->traffic.shadowed + version->traffic.failed;
+    });
+    versions.resize(std::min(versions.size(), kMostVersions));
+    for (const auto* version : versions) AddTraffic(version->traffic, LabelsOf(*version));
   }
 
   // For as many versions as fit: the current ones first, and then the busiest.
@@ -139,7 +151,6 @@ class Publisher {
   }
 
  private:
-  // Of the many versions that a server may hold, few are called, and only those have series.
   void AddTraffic(const TrafficTotals& traffic, const Labels& labels) {
     if (traffic.calls > 0) {
       Counter("understory_version_calls_total", "Calls with rows that reached a version.", labels,
@@ -224,6 +235,7 @@ void Publish(const ServerState& state, prometheus::Registry& registry) {
   publisher.AddServer(state);
   publisher.AddProcess();
   for (const ServerState::Version& version : state.versions) publisher.AddVersion(version);
+  publisher.AddTraffic(state);
   publisher.AddDrift(state);
 }
 

@@ -47,6 +47,7 @@ PARTS: dict[str, Callable[[Path | None, Path], None]] = {
     "serving": serving.run,
     "http": over_http.run,
     "watching": watching.run,
+    "decisions": watching.decisions,
     "client": client.run,
     "notebook": notebook.run,
     "gpu-counts": gpu_counts.run,

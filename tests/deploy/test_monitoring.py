@@ -45,6 +45,9 @@ def stack(tmp_path_factory):
         shutil.copytree(CENSUS, models / name / "1")
     (models / "census/2").mkdir()
     (models / "census/2/model.json").write_text("cut short")
+    shutil.copytree(CENSUS, models / "census/3")
+    labels = {"labels": {"live": 1}, "rollouts": {"live": {"shadow": 3, "shadow_share": 1}}}
+    (models / "census/labels.json").write_text(json.dumps({"format_version": 2} | labels))
     with (
         serve(models, "--threads", "1") as first,
         serve(models, "--threads", "1") as second,
@@ -80,7 +83,10 @@ def send(stack, model, rows, change=lambda table: table):
 @pytest.fixture(scope="module")
 def loaded(stack):
     refusal("describe", "nothing", "--server", stack.servers[0].address)
-    send(stack, "census", 2000)
+    for _ in range(2):  # A rate needs a rise between two scrapes.
+        with understory.Client(stack.servers[0].address, timeout=30) as client:
+            client.predict("census:live", like_training(np.random.default_rng(0), 10))
+        send(stack, "census", 1000)
     for server in stack.servers:
         output("load", "census", EXAMPLES, "--server", server.address, "--rate=200", "--seconds=1")
     return stack.prometheus

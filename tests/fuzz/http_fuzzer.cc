@@ -70,7 +70,8 @@ void Fuzz(std::string_view input) {
   for (const Route& route : site.routes) {
     auto found = Match(route.path, request.target.substr(0, request.target.find('?')));
     if (!found) continue;
-    Incoming incoming{request, site.server.repository, *std::move(found),
+    Caller caller;
+    Incoming incoming{request, site.server.repository, caller, *std::move(found),
                       [](int64_t) { return absl::OkStatus(); }};
     const absl::StatusOr<Reply> served = Serve(site, route, incoming);
     const Reply reply = served.ok() ? *served : ErrorReply(served.status(), false);

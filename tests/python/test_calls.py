@@ -81,7 +81,10 @@ def test_every_rpc(connect, service, credit, monkeypatch):
             np.testing.assert_allclose(probabilities, model.predict_proba(table), atol=1e-6)
         decoded = client.decode(fitted, client.transform(fitted, table))
         assert list(decoded["job"]) == list(table["job"])
+        assert len(client.what_if("credit", table[:40], vary="age")) == 40
+        assert client.recourse("credit", table[:40], to="repaid", vary="age").proven.all()
     assert client.summarize("credit", table).rows == len(table)
+    assert client.compare("credit", "credit", table).decisions_changed == 0
     assert client.get_model("credit").classes == ["repaid", "defaulted"]
     assert not any(status.serving for status in client.unload_model("census"))
     assert [status.serving for status in client.load_model("census")] == [True]

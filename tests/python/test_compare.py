@@ -102,6 +102,16 @@ def test_in_process_and_asynchronous_forms_agree_over_many_batches(folder):
     assert (same.decisions_changed, same.largest_difference, len(same.changed())) == (0, 0, 0)
 
 
+def test_groups_are_named_as_python_prints_them(folder):
+    model = understory.load(folder / "2")
+    for by, names in (
+        (TABLE["age"] > 40, {"False", "True"}),
+        (pd.cut(TABLE["age"].fillna(1), [0, 40, 200]), {"(0, 40]", "(40, 200]"}),
+        (np.float32([0.1, np.nan] * 300), {"0.1", ""}),
+    ):
+        assert set(model.summarize(TABLE, by=by).groups) == names
+
+
 def test_several_classes_and_regressions():
     grades = labels_of("classes", RISK)
     models = lgb().fit(TABLE, grades), lgb().fit(TABLE[:500], grades[:500])
@@ -122,7 +132,7 @@ def test_several_classes_and_regressions():
 
 def test_the_command(folder):
     both = "compare", folder / "1", folder / "2", folder.parents[1] / "rows.csv"
-    [result] = answers(*both, "--label", "truth", "--by", "job", "--keep", "id")
+    [result] = answers(*both, "--label", "truth", "--by", "job", "--keep", "job,id")
     assert (result["rows"], result["decisions_changed"]) == (len(TABLE), CHANGED.sum())
     assert result["after"]["auc"] == pytest.approx(metrics.roc_auc_score(LABELS, CHANCES[1]))
     assert sum(group["decisions_changed"] for group in result["groups"]) == CHANGED.sum()
@@ -152,15 +162,18 @@ def test_rows_come_from_the_log(folder, tmp_path):
     with serve(folder, "--decisions", log) as server, understory.Client(server.address) as client:
         for start in range(0, 300, 10):
             client.predict("credit:2", TABLE[start : start + 10])
+        client.predict("credit:1", TABLE[:5])
     expected = (AFTER.predict(NEW[:300]) != retrained.predict(NEW[:300])).sum()
     [result] = answers("compare", folder / "2", tmp_path / "next/1", log, "--by", "job")
     assert (result["rows"], result["decisions_changed"]) == (300, expected)
     assert result["changed"][0]["kept"]["request_id"]
-    logged = understory.read_decisions(log)
+    with pytest.raises(understory.InvalidArgumentError, match="read different columns"):
+        understory.read_decisions(log)
+    logged = understory.read_decisions(log, "credit:2")
     assert (
         understory.compare(folder / "2", tmp_path / "next/1", logged).decisions_changed == expected
     )
-    assert '"age" was not recorded' in refusal("compare", folder / "2", folder / "1", log)
+    assert "did not read the column" in refusal("compare", folder / "2", folder / "1", log)
 
 
 def test_the_report_in_a_browser(folder, tmp_path):

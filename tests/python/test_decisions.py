@@ -222,6 +222,23 @@ def test_an_edit_or_a_gap_shows(written, tmp_path, edit, fault, differing):
     assert (result.returncode, report["differing"]) == (1, differing)
 
 
+def test_a_line_after_a_files_end_is_not_taken_for_a_torn_one(written, tmp_path):
+    [file] = written.iterdir()
+    forged = file.read_text().splitlines()[3].replace('"sequence":4', '"sequence":"x"')
+    (tmp_path / file.name).write_text(file.read_text() + forged)
+    assert "it is not a record" in replay(tmp_path)[1]["chain_faults"][0]
+    assert len(understory.read_decisions(tmp_path)) == 5
+
+
+def test_a_row_that_was_rejected_for_its_type_is_no_difference_and_no_decision(tmp_path):
+    odd = [ROWS[0] | {"occupation": 1.5}, ROWS[0] | {"age": [1]}, ROWS[0]]
+    with serve_http(DEMO, "--decisions", tmp_path) as server:
+        assert len(call(server, PREDICT, {"records": odd, "keep_going": True}).ok["problems"]) == 2
+    assert replay(tmp_path)[0].returncode == 0
+    assert len(understory.read_decisions(tmp_path)) == 1
+    assert answers("compare", DEMO / "census/1", DEMO / "census/1", tmp_path)[0]["rows"] == 1
+
+
 def test_a_retention_removes_old_files_and_leaves_no_gap(tmp_path):
     log = tmp_path / "log"
     with serve_http(DEMO, "--decisions", log, "--decisions-file-mib", 1) as server:
@@ -234,7 +251,8 @@ def test_a_retention_removes_old_files_and_leaves_no_gap(tmp_path):
     assert oldest.exists()
     with serve(DEMO, "--decisions", log, "--decisions-days", 30):
         eventually(lambda: not oldest.exists())
-    assert replay(log)[0].returncode == 0
+    result = replay(log)[0]
+    assert (result.returncode, "a retention removed" in result.stderr) == (0, True)
     sorted(log.glob(oldest.name[:35] + "*"))[0].unlink()
     assert "no retention removed them" in replay(log)[1]["chain_faults"][0]
 

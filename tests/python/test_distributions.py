@@ -34,5 +34,6 @@ def test_a_pipeline_records_what_a_fit_would(service):
             assert found[name][key] == pytest.approx(value), (name, key)
 
 
-def test_a_small_sample_records_nothing(service):
-    assert not any(exported(service, TRAIN[:300]).values())
+def test_a_small_sample_records_nothing_that_drift_is_measured_by(service):
+    recorded = filter(None, exported(service, TRAIN[:300]).values())
+    assert {key for each in recorded for key in each} == {"quantiles"}

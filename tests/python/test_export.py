@@ -331,7 +331,7 @@ def test_versions_count_up_even_when_exports_race(service, grades):
         write = understory.exporting.writing.write_version
         versions = list(pool.map(lambda _: write(folder, files).version, range(16)))
     assert sorted([first.version, *versions]) == list(range(10, 27))
-    assert len(list(folder.iterdir())) == 18
+    assert {each.name for each in folder.iterdir()} == {*map(str, range(9, 27)), ".used-26"}
     service.client.load_model("raced")
     assert service.client.predict(str(first), grades[1]).model == first
 

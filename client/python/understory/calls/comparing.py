@@ -61,7 +61,7 @@ def compare_described(
     last, classes = replies[-1], list(models[0].classes)
     shared: dict[str, Any] = {
         "models": tuple(Description(model).version for model in models),
-        "unit": UNITS[last.unit],
+        "unit": UNITS[last.unit] if last.all.columns else "",
         "rescaled": last.rescaled,
     }
     return Comparison.of(

@@ -63,6 +63,19 @@ def numbers_per_row(name: str, value: Any, table: Table) -> Numbers:
     return cells
 
 
+def _groups_of(value: Any, table: Table) -> Cells:
+    """Bands, booleans and float32s go as text, so that groups are named as Python prints them."""
+    if is_a(getattr(value, "dtype", None), "pandas", "CategoricalDtype"):
+        value = value.map(str, na_action="ignore")
+    cells = per_row("by", value, table)
+    if isinstance(cells, Numbers) and cells.dates:
+        raise InvalidArgumentError("by: give dates as text, such as their months")
+    keys = cells.to_numpy() if isinstance(cells, Numbers) else None
+    if keys is None or keys.dtype not in (bool, np.float32):
+        return cells
+    return cells_of(np.where(keys == keys, keys.astype(str), ""))
+
+
 @dataclass(frozen=True)
 class Sequences:
     starts: Array  # The first row of each sequence: a run of consecutive rows with the same key.
@@ -116,9 +129,7 @@ class Extras:
         if "labels" in given:
             extras.labels = per_row("labels", given["labels"], table)
         if "by" in given:
-            extras.groups = per_row("by", given["by"], table)
-            if isinstance(extras.groups, Numbers) and extras.groups.dates:
-                raise InvalidArgumentError("by: give dates as text, such as their months")
+            extras.groups = _groups_of(given["by"], table)
         if "sequences" in given:
             extras.sequences = Sequences.read("sequences", given["sequences"], table, None)
         if "subsequences" in given:

@@ -69,7 +69,7 @@ class Comparison(Shown):
         return (
             f"From {self.models[0]} to {self.models[1]}, over {count_of(self.rows, 'row')}: "
             f"{count_of(self.decisions_changed, 'decision')} changed{moves and f' ({moves})'}. "
-            f"The change in each contribution to the {self.unit}:"
+            f"{self.unit and f'The change in each contribution to the {self.unit}:'}"
         )
 
     def to_pandas(self) -> "pandas.DataFrame":

@@ -45,7 +45,7 @@ def bars(values: Mapping[Any, float]) -> str:
 def _ticks(low: float, high: float) -> Array:
     power = 10 ** np.floor(np.log10((high - low) / 6))
     step = next(power * each for each in (1, 2, 5, 10) if power * each * 6 >= high - low)
-    return np.arange(np.ceil(low / step), np.floor(high / step) + 1) * step
+    return np.multiply(np.arange(np.ceil(low / step), np.floor(high / step) + 1), float(step))
 
 
 def _span(values: Array) -> tuple[float, float]:

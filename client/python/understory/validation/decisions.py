@@ -20,17 +20,17 @@ def _records(path: Path) -> Iterator[dict[str, Any]]:
     for file in sorted(files, key=lambda each: each.name):
         with file.open("rb") as lines:
             for number, line in enumerate(lines, 1):
+                if not line.endswith(b"\n"):
+                    break  # It is torn, and was never answered.
                 try:
                     record = json.loads(line)
                     if record["format_version"] != 1:
                         raise ValueError("its format is newer")
                 except (ValueError, KeyError, TypeError) as error:
-                    if line.endswith(b"\n"):  # Otherwise it is torn, and was never answered.
-                        raise InvalidArgumentError(
-                            f"{file}, line {number} is not a record of a decision log: {error}"
-                        ) from None
-                else:
-                    yield record
+                    raise InvalidArgumentError(
+                        f"{file}, line {number} is not a record of a decision log: {error}"
+                    ) from None
+                yield record
 
 
 def read_decisions(log: PathName, model: str | None = None) -> "pandas.DataFrame":
@@ -41,18 +41,29 @@ def read_decisions(log: PathName, model: str | None = None) -> "pandas.DataFrame
 
     Args:
         log: The folder that `serve --decisions` wrote, or one of its files.
-        model: Its name, if the log has several.
+        model: Its name, if the log has several; or "name:3" for one version's decisions.
     """
     pd = need("pandas", "read_decisions")
-    rows, index, models = [], [], set()
+    rows: list[dict[str, str | None]] = []
+    index, models = [], set()
     for record in _records(Path(log).expanduser()):
         if not record["rows"] or record["method"].startswith(("WhatIf", "Recourse")):
             continue
         models.add(record["model"])
-        for at, row in enumerate(record["rows"] if model in (None, record["model"]) else ()):
-            rows.append(dict(zip(record["columns"], row["cells"], strict=True)))
-            call = record["time"], record["request_id"], record["first_row"] + at
-            index.append((*call, record["version"], row["predicted_class"]))
+        version = f"{record['model']}:{record['version']}"
+        if model not in (None, record["model"], version) or (model is None and len(models) > 1):
+            continue
+        if rows and rows[0].keys() != set(record["columns"]):
+            raise InvalidArgumentError(
+                f'the versions in {log} read different columns; name one, as model="{version}"'
+            )
+        if record["rows"][0]["base_margin"]:
+            raise InvalidArgumentError(f"{version} was sent base margins, which belong to it alone")
+        for at, row in enumerate(record["rows"]):
+            if row["error"] is None:
+                rows.append(dict(zip(record["columns"], row["cells"], strict=True)))
+                call = record["time"], record["request_id"], record["first_row"] + at
+                index.append((*call, record["version"], row["predicted_class"]))
     if not rows or (model is None and len(models) > 1):
         names = ", ".join(sorted(models))
         advice = f"{names}; name one as model" if models else "no model"

@@ -38,7 +38,8 @@ tr > th:first-child { font-weight: normal; color: #4a5650; padding-left: 0 }
 .bars { width: 100%; max-width: 44rem }
 .bar { width: 50% }
 .bar div { height: .75rem; background: #1f6f50 }
-.figures { display: grid; grid-template-columns: repeat(auto-fill, minmax(19rem, 1fr)); gap: 1.2rem }
+.figures { display: grid; grid-template-columns: repeat(auto-fill, minmax(19rem, 1fr));
+  gap: 1.2rem }
 figure { margin: 0; break-inside: avoid }
 figure .bars { font-size: 13px }
 figcaption { font-weight: 600 }
@@ -98,7 +99,8 @@ def _about_model(summary: Summary, curves: dict[str, Curve], info: Model) -> Ite
     if curves:
         columns = {column.name: column for column in info.columns}
         of = f" for “{text(info.classes[1])}”" if len(info.classes) == 2 else ""
-        yield f"<h2>Partial dependence</h2><p>The mean prediction{of} if every row had this value.</p>"
+        yield "<h2>Partial dependence</h2>"
+        yield f"<p>The mean prediction{of} if every row had this value.</p>"
         yield '<div class="figures">'
         for name, curve in curves.items():
             yield from _curves(curve, columns[name], summary.outputs)
@@ -120,7 +122,8 @@ def _about_change(change: Comparison) -> Iterator[str]:
     yield f"<h2>What changes from {text(change.models[0])}</h2>"
     if change.before.decision_shares:
         share = change.decisions_changed / max(change.rows, 1)
-        yield f"<p>{change.decisions_changed:,} of {change.rows:,} decisions change ({share:.1%}).</p>"
+        counts = f"{change.decisions_changed:,} of {change.rows:,}"
+        yield f"<p>{counts} decisions change ({share:.1%}).</p>"
         yield table({f"{a} → {b}": {"rows": rows} for (a, b), rows in change.moves.items()})
     yield (
         f"<p>Predictions move by {text(change.mean_absolute_difference)} on average, and by "
@@ -137,8 +140,8 @@ def _about_change(change: Comparison) -> Iterator[str]:
     for name, group in change.groups.items():
         before, after = group.before.figures(), group.after.figures()
         both = {key: f"{before[key]:.3g} → {after[key]:.3g}" for key in before if key in after}
-        counts = {"rows": group.rows, "changed": group.decisions_changed}
-        lines[name or "(missing)"] = counts | both | {"changed most by": (group.names or ["-"])[0]}
+        sizes = {"rows": group.rows, "changed": group.decisions_changed}
+        lines[name or "(missing)"] = sizes | both | {"changed most by": (group.names or ["-"])[0]}
     if lines:
         yield table(lines)
 
@@ -225,7 +228,8 @@ def report(
         }
         vary = [name for name in _sizes(summary.names, summary.mean_absolute) if name in listed]
         vary = vary[:USUAL_CURVES]
-    curves = summarize(rows, **{**options, "by": None}, vary=vary).curves if vary else {}
+    ungrouped: dict[str, Any] = {**options, "by": None}
+    curves = summarize(rows, **ungrouped, vary=vary).curves if vary else {}
     path = Path(out).expanduser()
     path.write_text("\n".join(_page(infos, summary, curves, change)), encoding="utf-8")
     return path

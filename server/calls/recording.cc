@@ -82,10 +82,7 @@ void RowsCall::Commit(std::vector<std::string> records, const RecordHeading* rep
                   done = std::move(done)](const absl::Status& status) mutable {
     status.ok() ? std::move(done)(std::move(messages)) : std::move(done)(status);
   };
-  if (setting().unary && kind() == Admission::Kind::kQuick) {
-    return env().decisions->Append(std::move(records), std::move(release));
-  }
-  // Sending a large reply would hold up the log's thread.
+  // Sending a reply would hold up the log's thread.
   env().decisions->Append(
       std::move(records), [&devices = env().resources.devices,
                            release = std::move(release)](absl::Status status) mutable {

@@ -133,8 +133,9 @@ absl::Status RunClient(const cli::Command& command) {
     options.poll_seconds = options.watch_columns = 0;
     setup.source = kRepository;
     setup.log = [](const LogLine& line) {
-      if (line.event == "model_failed" && line.message.find("labels.json") == std::string::npos)
+      if (line.event == "model_failed" && line.message.find("labels.json") == std::string::npos) {
         cli::Say(line.message);
+      }
     };
   } else {
     options.models = command.model;

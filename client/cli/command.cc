@@ -78,8 +78,9 @@ void AddFileOptions(CLI::App& app, FileOptions& files) {
 
 void AddScoring(CLI::App& app, Command& command) {
   AddModel(app, command);
-  if (app.get_name() == "compare")
+  if (app.get_name() == "compare") {
     app.add_option("OTHER", command.other, "The version to compare it with")->required();
+  }
   AddRows(app, command);
   AddFormat(app, command);
   app.add_flag("--reproducible", command.reproducible,

@@ -86,8 +86,9 @@ class LoggedDecisions {
           "; give the first version as its folder NAME/VERSION, whose name chooses the rows");
     }
     if (batch.rows() > 0) return true;
-    for (const auto& [flaw, rows] : passed_over_)
+    for (const auto& [flaw, rows] : passed_over_) {
       Say(absl::StrCat("left out ", Count(rows, "row"), ", since ", flaw));
+    }
     std::ranges::for_each(log_.Faults(), Say);
     return false;
   }
@@ -147,8 +148,9 @@ class ChangeList {
         return absl::DataLossError("the server's reply does not fit its request");
       }
       if (format_ != Format::kCsv &&
-          listed >= (format_ == Format::kTable ? kChangesInTable : kChangesInJson))
+          listed >= (format_ == Format::kTable ? kChangesInTable : kChangesInJson)) {
         break;
+      }
       const uint32_t place = changed.row() - request->first;
       std::vector<TextCells> cells;
       for (const auto& column : SelectKept(request->kept, {&place, 1})) {
@@ -174,11 +176,13 @@ class ChangeList {
     std::string kept;
     for (size_t i = 0; i < kept_.size(); ++i) {
       const TextCell cell = cells[i].At(0);
-      if (format_ == Format::kJsonl)
+      if (format_ == Format::kJsonl) {
         cell.AppendAsJson(kept += (i > 0 ? "," : "") + JsonString(kept_[i]) + ":");
+      }
       if (format_ == Format::kCsv) kept += CsvCell(cell.text, LineEnds::kKeep) + ",";
-      if (format_ == Format::kTable && !cell.text.empty())
+      if (format_ == Format::kTable && !cell.text.empty()) {
         absl::StrAppend(&kept, ", ", kept_[i], " ", cell.text);
+      }
     }
     if (format_ == Format::kJsonl) {
       absl::StrAppend(&text, text.empty() ? "" : ",", R"({"kept":{)", kept, "},",
@@ -282,8 +286,9 @@ absl::Status Compare(const Command& command, const Client& client, const v1::Mod
         request.set_other(PinnedName(second.model()));
         request.set_keep_going(command.files.keep_going || logged);
         request.set_unit(options.unit());
-        if (is_first && options.has_background())
+        if (is_first && options.has_background()) {
           *request.mutable_background() = options.background();
+        }
         v1::Batch& batch = *request.mutable_batch();
         const absl::StatusOr<bool> more = logged ? logged->Next(batch) : input.Next(batch);
         RETURN_IF_ERROR(reading = more.status());

@@ -37,12 +37,14 @@ std::string ValueText(const google::protobuf::Value& value) {
 }
 
 std::string StepName(const v1::Curve& curve, const v1::Curve::Step& step, bool exact) {
-  if (!IsRange(curve, step))
+  if (!IsRange(curve, step)) {
     return step.value().has_null_value() ? "(missing)" : ValueText(step.value());
+  }
   const auto text = [&](double number) {
     if (exact) return FormatNumber(number);
     if (!step.value().has_string_value()) {
-      return absl::StrFormat(std::abs(number) < 1e6 ? "%.6g" : "%.0f", number);
+      return std::abs(number) < 1e6 ? absl::StrFormat("%.6g", number)
+                                    : absl::StrFormat("%.0f", number);
     }
     return absl::FormatTime("%Y-%m-%d %H:%M", absl::FromUnixSeconds(std::llround(number)),
                             absl::UTCTimeZone());

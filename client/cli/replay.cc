@@ -48,8 +48,9 @@ struct Replayed {
           *row.mutable_baseline());
       for (const double score : own(View<double>(batch.scores()))) row.set_score(score);
       for (const uint32_t decided : own(View<uint32_t>(batch.classes()))) {
-        if (std::cmp_less(decided, model.classes_size()))
+        if (std::cmp_less(decided, model.classes_size())) {
           row.set_predicted_class(model.classes(decided));
+        }
       }
       if (i >= batch.reasons_size()) continue;
       row.set_outcome(batch.reasons(i).outcome());
@@ -94,8 +95,9 @@ std::string DifferenceIn(const LoggedRow& then, const LoggedRow& now) {
         {"margin", &then.margin(), &now.margin()},
         {"baseline", &then.baseline(), &now.baseline()},
         {"contribution", &then.contributions(), &now.contributions()}}) {
-    if (before->size() != after->size())
+    if (before->size() != after->size()) {
       return changed("count of values", before->size(), after->size());
+    }
     const auto [one, other] = std::ranges::mismatch(*before, *after, is_close);
     if (one != before->end()) return changed(what, *one, *other);
   }
@@ -128,8 +130,9 @@ void DrawLoggedRow(const Record& record, const LoggedRow& row, const LoggedRow& 
                    const std::vector<std::string>& names, const v1::Model* model, v1::Unit unit,
                    const Terminal& terminal, std::string& out) {
   const size_t outputs = explained.baseline_size();
-  if (outputs == 0 || std::cmp_not_equal(explained.contributions_size(), outputs * names.size()))
+  if (outputs == 0 || std::cmp_not_equal(explained.contributions_size(), outputs * names.size())) {
     return;
+  }
   const size_t output =
       std::ranges::max_element(explained.prediction()) - explained.prediction().begin();
   if (output >= outputs) return;
@@ -287,8 +290,9 @@ class Replayer {
       DrawLoggedRow(record, row, explained[i], names, model, asked.options().unit(), terminal,
                     out += '\n');
     }
-    if (works_out)
+    if (works_out) {
       out += "\nThe contributions were not sent; they were worked out now, from the same bundle.\n";
+    }
     return Print(out + "\n");
   }
 

@@ -161,8 +161,9 @@ std::string AsChart(const Summary& summary, const v1::Model& model, int top) {
     absl::StrAppendFormat(&out, "  %-9s %.6g\n", name, value);
   }
   std::vector<std::pair<std::string, Figures>> groups;
-  for (const Summary& group : summary.groups())
+  for (const Summary& group : summary.groups()) {
     groups.emplace_back(GroupName(group.group()), FiguresOfGroup(group, model));
+  }
   DrawFigures(groups, terminal, out);
   return out;
 }

@@ -34,8 +34,9 @@ absl::Status ReadVaryFlags(const VaryFlags& flags, const v1::Model& model,
   vary.Assign(flags.columns.begin(), flags.columns.end());
   for (const std::string& name : flags.up) limits[name].set_direction(v1::Variation::DIRECTION_UP);
   for (const std::string& name : flags.down) {
-    if (std::ranges::count(flags.up, name) > 0)
+    if (std::ranges::count(flags.up, name) > 0) {
       return Invalid(Quote(name), " is in --up and --down");
+    }
     limits[name].set_direction(v1::Variation::DIRECTION_DOWN);
   }
   for (const auto& [flag, settings, bound] :
@@ -61,8 +62,9 @@ absl::Status ReadVaryFlags(const VaryFlags& flags, const v1::Model& model,
     ASSIGN_OR_RETURN(const auto split, SplitAtColumn("--categories", setting, model));
     const auto& [column, list] = split;
     std::vector<std::string> names = {list};  // One that holds a comma is given alone.
-    if (std::ranges::count(column->vocabulary().texts(), list) == 0)
+    if (std::ranges::count(column->vocabulary().texts(), list) == 0) {
       names = absl::StrSplit(list, ',');
+    }
     for (const std::string& name : names) {
       limits[column->name()].add_categories()->set_string_value(name);
     }

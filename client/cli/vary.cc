@@ -30,7 +30,7 @@ class RowPrinter {
     absl::StrAppend(&header_, "row,", absl::StrJoin(taken, ","), "\n");
   }
 
-  absl::Status Write(const typename Form::Reply& reply, SentRows& sent) {
+  absl::Status Write(const Form::Reply& reply, SentRows& sent) {
     const SentRows::Request* request = sent.Find(reply.rows());
     if (request == nullptr || reply.results_size() > 1 ||
         std::cmp_not_equal(reply.results_size(), reply.rows().count()) ||
@@ -52,8 +52,8 @@ class RowPrinter {
   int64_t rejected = 0;
 
  private:
-  std::string Lines(const typename Form::Reply& reply, int64_t row,
-                    const std::vector<TextCells>& kept, std::span<const v1::RowProblem> problems) {
+  std::string Lines(const Form::Reply& reply, int64_t row, const std::vector<TextCells>& kept,
+                    std::span<const v1::RowProblem> problems) {
     const auto& result = reply.results(0);
     const bool is_rejected = !problems.empty() && !problems[0].error().empty();
     rejected += is_rejected;
@@ -119,7 +119,7 @@ absl::Status Vary(const Command& command, const Client& client, const v1::Model&
         // Even with no rows, the options are checked and the header is written.
         return std::exchange(is_first, false) || more;
       },
-      [&](const typename Form::Reply& reply) {
+      [&](const Form::Reply& reply) {
         for (const v1::ColumnCounts& counts : reply.counts()) {
           if (counts.unseen() > 0) unseen[counts.column()] += counts.unseen();
         }

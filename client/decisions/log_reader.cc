@@ -138,8 +138,9 @@ absl::StatusOr<bool> LogReader::Next(v1::DecisionRecord& record) {
 
 std::vector<std::string> LogReader::Faults() const {
   std::vector<std::string> faults = faults_;
-  if (fault_count_ > kMostListedFaults)
+  if (fault_count_ > kMostListedFaults) {
     faults.push_back(absl::StrCat("and ", fault_count_ - kMostListedFaults, " more"));
+  }
   for (const auto& [writer, chain] : chains_) {
     if (is_whole_ && !chain.missing_before.empty() && !removed_.contains(chain.missing_before)) {
       faults.push_back(chain.first_place +

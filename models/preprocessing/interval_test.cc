@@ -34,7 +34,7 @@ Drawn Draw(std::mt19937& random, bool is_time) {
 }
 
 TEST(Enclose, HoldsAllThatEachOperationGivesAndIsExactOnSingleValues) {
-  std::mt19937 random(1);
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): it must repeat.
   for (int round = 0; round < 100'000; ++round) {
     const auto op =
         static_cast<Op>(static_cast<int>(Op::kCopy) +

@@ -45,8 +45,9 @@ absl::StatusOr<const ServedModel*> AdminCall::Pin(std::string_view model) {
 
 absl::Status AdminCall::Manage(absl::Status (Loader::*change)(std::string_view),
                                std::string_view model) {
-  if (loader_ == nullptr)
+  if (loader_ == nullptr) {
     return absl::FailedPreconditionError("this server has no folder of models");
+  }
   if (env.decisions != nullptr) {
     env.decisions->Note(
         RecordOfEvent({"managed", caller_.request_id, caller_.token_name, caller_.certificate,

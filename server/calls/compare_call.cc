@@ -27,8 +27,9 @@ class CompareCall final : public RowsCall {
   size_t MostPiecesAtOnce() const override { return 1; }
 
   void Conclude(Done done) override {
-    if (!comparison_)
+    if (!comparison_) {
       return std::move(done)(Invalid("there are no rows, so there is nothing to compare"));
+    }
     auto reply = NewReply();
     if (sides_[0].settings != nullptr) {
       reply->set_unit(sides_[0].settings->options.unit());
@@ -91,8 +92,9 @@ class CompareCall final : public RowsCall {
   absl::Status BindBoth(const std::shared_ptr<const Request>& request, Pair& pair) {
     const auto& message = request->as<v1::CompareRequest>();
     RETURN_IF_ERROR(PinBoth(message));
-    if (HasCodes(message.batch()))
+    if (HasCodes(message.batch())) {
       return Invalid("codes belong to one version; send the categories");
+    }
     ASSIGN_OR_RETURN(pair[0], BindRows(request, message, model_->scorer().schema()));
     ASSIGN_OR_RETURN(pair[1], At(BindAgain(pair[0], other_), "the second version"));
     for (HeldQuery& query : pair) {
@@ -143,8 +145,9 @@ class CompareCall final : public RowsCall {
     options.set_unit(message.unit() != v1::UNIT_UNSPECIFIED ? message.unit()
                      : has_one_scale                        ? v1::UNIT_MARGIN
                                                             : v1::UNIT_PREDICTION);
-    if (options.unit() == v1::UNIT_FACTOR)
+    if (options.unit() == v1::UNIT_FACTOR) {
       return Invalid("factors do not subtract; use the margin");
+    }
     bool explains = options.background().ByteSizeLong() > 0;
     for (int i = 0; i < 2 && explains; ++i) {
       const auto settings = pair[i].model->scorer().Resolve(options);

@@ -11,8 +11,9 @@ namespace understory {
 absl::Status AddExtras(const Values& labels, std::span<const double> weights, const std::string& by,
                        HeldQuery& query) {
   if (labels.empty() && weights.empty() && by.empty()) return absl::OkStatus();
-  if (query.records == nullptr)
+  if (query.records == nullptr) {
     return Invalid("a batch carries its own labels, weights and groups");
+  }
   const auto batch = std::make_shared<v1::Batch>();
   batch->set_rows(query.rows.count);
   if (!labels.empty() && labels.size() != query.rows.count) {

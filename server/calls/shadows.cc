@@ -65,7 +65,7 @@ void Shadows::Offer(const HeldQuery& query, Sent sent) {
   if (!sample.ok()) return drop();
   const int64_t bytes = kLeastSampleBytes + sample->batch.SpaceUsedLong() +
                         sample->records.SpaceUsedExcludingSelfLong();
-  if ((waiting_bytes_ += bytes) > kMostWaitingBytes) {
+  if (waiting_bytes_.fetch_add(bytes) + bytes > kMostWaitingBytes) {
     waiting_bytes_ -= bytes;
     return drop();
   }

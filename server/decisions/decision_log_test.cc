@@ -40,6 +40,7 @@ class DecisionLogTest : public ::testing::Test {
 TEST_F(DecisionLogTest, EachCallIsOnDiskWhenItIsReleasedAndFilesRotate) {
   const auto log = Must(DecisionLog::Open({.folder = folder_.path(), .file_bytes = 4000}));
   std::vector<std::jthread> callers;
+  callers.reserve(4);
   for (int caller = 0; caller < 4; ++caller) {
     callers.emplace_back([&, caller] {
       for (int i = 0; i < 10; ++i) {

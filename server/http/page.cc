@@ -46,8 +46,9 @@ void AddPageRoutes(const Offer& offer, Routes& routes) {
     const auto answer = [&offer, &file,
                          is_root](const Incoming& incoming) -> absl::StatusOr<Reply> {
       if (!offer.facts.is_live()) return absl::UnavailableError("the server is not ready");
-      if (is_root && AsksIfAlive(incoming.request))
+      if (is_root && AsksIfAlive(incoming.request)) {
         return Reply{.body = "{\"status\":\"alive\"}\n"};
+      }
       return ReplyWith(file);
     };
     routes.push_back({.verb = "GET",

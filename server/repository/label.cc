@@ -47,7 +47,8 @@ uint32_t Label::VersionFor(std::string_view model, std::string_view key) const {
   double place =
       0x1p-64 * RandomAt(CityHash(model.data(), model.size()), CityHash(key.data(), key.size()));
   for (const auto& [version, share] : shares) {
-    if ((place -= share) < 0) return version;
+    place -= share;
+    if (place < 0) return version;
   }
   return shares.rbegin()->first;
 }

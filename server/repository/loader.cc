@@ -138,11 +138,11 @@ absl::Status Loader::ApplyLabels(const std::string& name, State& state) {
   RETURN_IF_ERROR(state.wanted_labels.status());
   const Labels& wanted = *state.wanted_labels;
   Labels& labels = state.entry.labels;
-  const auto note = [&](const std::string& label, std::string target) {
-    events_.push_back({.kind = LoadEvent::Kind::kLabelled,
-                       .name = name,
-                       .label = label,
-                       .target = std::move(target)});
+  const auto note = [&name, &events = events_](const std::string& label, std::string target) {
+    events.push_back({.kind = LoadEvent::Kind::kLabelled,
+                      .name = name,
+                      .label = label,
+                      .target = std::move(target)});
   };
   for (const auto& [label, gone] : labels) {
     if (!wanted.contains(label)) note(label, "");

@@ -35,8 +35,9 @@ class ByGroup {
       add(all, row, keeps_points_);
       if (!extras.groups) continue;
       const std::string name = Printable(CellText(*extras.groups, scored.first + row, 0));
-      if (name.size() > kLongestName)
+      if (name.size() > kLongestName) {
         return Invalid("the group ", Quote(name), " has too long a name");
+      }
       if (!groups.contains(name)) RETURN_IF_ERROR(sums_.Resize(sums_.bytes() + tally_bytes));
       add(groups[name], row, keeps_points_);
       if (groups.size() > kMostGroups) {

@@ -40,8 +40,9 @@ std::vector<double> Comparison::DifferencesOf(const ScoredRows& before, const Sc
     double* own = &differences[output * names_.size()];
     const std::span<const float> old = before.Contributions(row, output);
     for (size_t i = 0; i < old.size(); ++i) own[i] -= old[i];
-    for (size_t i = 0; i < places_.size(); ++i)
+    for (size_t i = 0; i < places_.size(); ++i) {
       own[places_[i]] += after.Contributions(row, output)[i];
+    }
     differences[outputs * names_.size() + output] =
         after.Baselines(row)[output] - before.Baselines(row)[output];
   }
@@ -145,8 +146,9 @@ void Comparison::Finish(v1::Comparison& all,
 
 double LargestDifference(std::span<const double> first, std::span<const double> second) {
   double largest = 0;
-  for (size_t i = 0; i < first.size(); ++i)
+  for (size_t i = 0; i < first.size(); ++i) {
     largest = std::fmax(largest, std::abs(first[i] - second[i]));
+  }
   return largest;
 }
 

@@ -23,8 +23,9 @@ Dimension::Dimension(const VariedColumn& column, double own)
       others_{origin_} {
   // With no number of its own, either direction is open.
   const double number = column.NumberOf(own);
-  if (column.variation.direction() == v1::Variation::DIRECTION_UP)
+  if (column.variation.direction() == v1::Variation::DIRECTION_UP) {
     allowed_.Narrow(number, HUGE_VAL);
+  }
   if (column.variation.direction() == v1::Variation::DIRECTION_DOWN) {
     allowed_.Narrow(-HUGE_VAL, number);
   }

@@ -24,10 +24,11 @@ double PowerOfTenBelow(double value) { return std::pow(10, std::floor(std::log10
 
 double Roundest(double low, double high) {
   if (low <= 0) return high >= 0 ? 0 : -Roundest(-high, -low);
-  for (double step = PowerOfTenBelow(std::min(std::max(low, 1.0), high));
-       step * Multiples::kMostSteps > low && step > 1e-280; step = PowerOfTenBelow(step / 2)) {
+  double step = PowerOfTenBelow(std::min(std::max(low, 1.0), high));
+  while (step * Multiples::kMostSteps > low && step > 1e-280) {
     const double value = Multiples(step).AtLeast(low);
     if (value >= low && value <= high) return value;
+    step = PowerOfTenBelow(step / 2);
   }
   return low;
 }

@@ -11,8 +11,9 @@ namespace {
 
 VariedRow::Mask MaskOfInputs(const StepList& list, const Step& step,
                              const std::vector<VariedRow::Mask>& masks) {
-  if (step.op != Op::kStatistic)
+  if (step.op != Op::kStatistic) {
     return masks[step.input] | (step.has_other ? masks[step.other] : 0);
+  }
   VariedRow::Mask mask = 0;
   for (uint32_t i = 0; i < step.count; ++i) mask |= masks[list.operands[step.input + i].input];
   return mask;

@@ -86,6 +86,7 @@ class ChartPrinter final : public Printer {
   void DrawWaterfall(const Answer& answer, int output, std::string& out) const {
     std::vector<Bar> changes;
     const size_t width = report_.names.size();
+    changes.reserve(width);
     for (size_t i = 0; i < width; ++i) {
       changes.push_back({report_.names[i],
                          report_.columns[i] < 0 ? "" : answer.cell_text(report_.columns[i]), 0,

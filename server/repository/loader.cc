@@ -138,14 +138,12 @@ absl::Status Loader::ApplyLabels(const std::string& name, State& state) {
   RETURN_IF_ERROR(state.wanted_labels.status());
   const Labels& wanted = *state.wanted_labels;
   Labels& labels = state.entry.labels;
-  const auto note = [&name, &events = events_](const std::string& label, std::string target) {
-    events.push_back({.kind = LoadEvent::Kind::kLabelled,
-                      .name = name,
-                      .label = label,
-                      .target = std::move(target)});
+  const auto moved = [&](const std::string& label, const std::string& target) {
+    return LoadEvent{
+        .kind = LoadEvent::Kind::kLabelled, .name = name, .label = label, .target = target};
   };
   for (const auto& [label, gone] : labels) {
-    if (!wanted.contains(label)) note(label, "");
+    if (!wanted.contains(label)) events_.push_back(moved(label, ""));
   }
   std::erase_if(labels, [&](const auto& label) { return !wanted.contains(label.first); });
   absl::Status status;
@@ -157,7 +155,7 @@ absl::Status Loader::ApplyLabels(const std::string& name, State& state) {
     });
     if (unserved == target.shares.end()) {
       labels[label] = target;
-      note(label, target.ToString());
+      events_.push_back(moved(label, target.ToString()));
     } else {
       status.Update(Invalid("labels.json: ", Quote(label), " cannot move to version ",
                             unserved->first, ", which is not being served"));

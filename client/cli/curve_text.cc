@@ -93,6 +93,7 @@ template void AppendAnswerAsCsv(const v1::Curve::Step&, const v1::Model&, std::s
 
 std::vector<std::string> AnswerHeader(const v1::Model& model) {
   std::vector<std::string> names;
+  names.reserve(model.outputs());
   for (uint32_t i = 0; i < model.outputs(); ++i) {
     names.push_back(model.outputs() == 1 ? "prediction" : absl::StrCat("prediction[", i, "]"));
   }

@@ -39,8 +39,10 @@ class LoaderTest : public ::testing::Test {
 
   void Report(const LoadEvent& event) {
     constexpr const char* kKinds[] = {"loaded ", "failed ", "unloaded ", "labelled "};
-    events_.push_back(
-        absl::StrCat(kKinds[static_cast<int>(event.kind)], event.name, " ", event.version));
+    const std::string what = event.label.empty()
+                                 ? absl::StrCat(" ", event.version)
+                                 : absl::StrCat(":", event.label, " ", event.target);
+    events_.push_back(absl::StrCat(kKinds[static_cast<int>(event.kind)], event.name, what));
   }
 
   ScratchFolder folder_;
@@ -129,8 +131,8 @@ TEST_F(LoaderTest, DefaultAndLabelledVersionsLoadBeforeAnyThatIsSuperseded) {
   Put("z/1", 1);
   folder_.Write("z/2/model.txt", "broken");
   Must(loader_.Reload());
-  EXPECT_THAT(Events(), ElementsAre("loaded m 4", "loaded m 2", "labelled m:stable 2", "failed z 2",
-                                    "loaded z 1", "loaded m 3", "loaded m 1"));
+  EXPECT_THAT(Events(), ElementsAre("loaded m 4", "loaded m 2", "labelled m:stable version 2",
+                                    "failed z 2", "loaded z 1", "loaded m 3", "loaded m 1"));
 }
 
 TEST_F(LoaderTest, AFolderThatLooksLikeAVersionIsReported) {

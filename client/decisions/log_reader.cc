@@ -107,7 +107,10 @@ bool LogReader::Check(const v1::DecisionRecord& record) {
 bool LogReader::IsTorn() const {
   google::protobuf::Value any;
   const std::string kind = last_chain_ != nullptr ? last_chain_->last_kind : "";
-  return file_.eof() && kind != "stopped" && kind != "rotated" &&
+  constexpr size_t kDigestBytes = 77;  // With its key, and the record's last brace.
+  const size_t digest = line_.find(R"(,"digest":")");
+  const bool holds_record = digest != std::string::npos && digest + kDigestBytes <= line_.size();
+  return file_.eof() && !holds_record && kind != "stopped" && kind != "rotated" &&
          !google::protobuf::util::JsonStringToMessage(line_, &any).ok();
 }
 

@@ -230,6 +230,12 @@ def test_a_line_after_a_files_end_is_not_taken_for_a_torn_one(written, tmp_path)
     assert len(understory.read_decisions(tmp_path)) == 5
 
 
+def test_records_that_have_lost_their_line_ends_are_not_taken_for_a_torn_one(written, tmp_path):
+    [file] = written.iterdir()
+    (tmp_path / file.name).write_bytes(file.read_bytes().replace(b"\n", b"\r"))
+    assert "it is not a record" in replay(tmp_path)[1]["chain_faults"][0]
+
+
 def test_a_row_that_was_rejected_for_its_type_is_no_difference_and_no_decision(tmp_path):
     odd = [ROWS[0] | {"occupation": 1.5}, ROWS[0] | {"age": [1]}, ROWS[0]]
     with serve_http(DEMO, "--decisions", tmp_path) as server:

@@ -1,4 +1,5 @@
-// The flags of `understory serve`, with their defaults. docs/operating.md says what each does.
+// The flags of `understory serve`, with their defaults. docs/tasks/operating.md says what each
+// does.
 #pragma once
 
 #include <cstdint>

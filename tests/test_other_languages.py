@@ -12,7 +12,7 @@ import pytest
 from tests.support.binary import CENSUS, DEMO, EXAMPLES, ROOT, answers, serve
 from tests.support.manual import code_blocks, example
 
-PAGE = "docs/other-languages.md"
+PAGE = "docs/tasks/other-languages.md"
 PACKAGES = os.environ.get("UNDERSTORY_LANGUAGES")
 ROW = EXAMPLES.read_bytes().splitlines()[0]
 

@@ -1,4 +1,4 @@
-// Reads a decision log's records, and checks its chains as it goes. See docs/decisions.md.
+// Reads a decision log's records, and checks its chains as it goes. See docs/tasks/decisions.md.
 #pragma once
 
 #include <cstdint>

@@ -1,4 +1,4 @@
-# docs/deploying.md says what to do about each.
+# docs/tasks/deploying.md says what to do about each.
 groups:
   - name: understory-service-alerts
     rules:

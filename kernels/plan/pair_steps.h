@@ -1,4 +1,4 @@
-// The parts of a PairPlan that the kernels read. docs/algorithm.md has the formulas.
+// The parts of a PairPlan that the kernels read. docs/concepts/algorithm.md has the formulas.
 #pragma once
 
 #include <cstdint>

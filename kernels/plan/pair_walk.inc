@@ -1,5 +1,5 @@
 // Path-dependent pairs: the walk of shap_step.inc, in which each split also shares its term with
-// the other players above it. docs/algorithm.md has the formulas.
+// the other players above it. docs/concepts/algorithm.md has the formulas.
 //
 // Include it after shap_step.inc, where V is one row or a vector of rows and these are declared:
 //

@@ -1,4 +1,4 @@
-// The arithmetic of one split at one quadrature point; docs/algorithm.md derives it.
+// The arithmetic of one split at one quadrature point; docs/concepts/algorithm.md derives it.
 //
 // V is a float on the GPU, and on the CPU a vector of rows or of points. Highway compiles a
 // function for an instruction set only inside that set's namespace, so this file has no guard and

@@ -1,5 +1,6 @@
 // A forest as flat arrays of plain structs, which the CPU and GPU kernels both read. A Plan owns
-// the arrays, and fields like `first_split` index them. docs/algorithm.md has the mathematics.
+// the arrays, and fields like `first_split` index them. docs/concepts/algorithm.md has the
+// mathematics.
 //
 // A tree's splits are stored in preorder, the false side of each test first, and its leaves in the
 // same order. Explanations instead call the child with less cover *light*, and the other *heavy*.

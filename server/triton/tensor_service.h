@@ -1,4 +1,4 @@
-// The Open Inference Protocol, which Triton's and KServe's clients speak. See docs/triton.md.
+// The Open Inference Protocol, which Triton's and KServe's clients speak. See docs/start/triton.md.
 #pragma once
 
 #include <memory>

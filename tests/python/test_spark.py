@@ -42,7 +42,7 @@ def test_the_manuals_job_gives_what_the_command_does(spark, day, tmp_path, monke
     shutil.copytree(CENSUS, "models/fraud/3")
     rows = spark.read.parquet(str(tmp_path / "day.parquet")).repartition(3)
     rows.write.partitionBy("sex").parquet(str(tmp_path / "day"))
-    script = example("docs/batch.md", "spark.score")
+    script = example("docs/tasks/batch.md", "spark.score")
     for folder in ("day", "scored"):  # Java has its own working folder.
         script = script.replace(f'"{folder}"', repr(str(tmp_path / folder)))
     exec(script, {"spark": spark})

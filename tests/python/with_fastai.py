@@ -91,7 +91,9 @@ class Torch(unittest.TestCase):
             np.testing.assert_allclose(served.prediction, expected, atol=1e-5)
 
     def test_the_manuals_example(self):
-        script = example("docs/python.md", "client.fit(").replace("models/", f"{MODELS}/manual-")
+        script = example("docs/reference/python.md", "client.fit(").replace(
+            "models/", f"{MODELS}/manual-"
+        )
         making, exporting = script.split("    ...\n")
         names = {"client": CLIENT, "torch": torch, "understory": understory}
         names |= {"df": TABLE.assign(y=LABELS), "is_training": np.arange(1000) < 700}

@@ -1,4 +1,4 @@
-# Who may use the libraries that would break a layer. See docs/architecture.md.
+# Who may use the libraries that would break a layer. See docs/maintainers/architecture.md.
 
 package_group(
     name = "may_use_grpc",

@@ -1,4 +1,4 @@
-"""A stand-in for shap.TreeExplainer. docs/shap.md lists where the two differ."""
+"""A stand-in for shap.TreeExplainer. docs/start/shap.md lists where the two differ."""
 
 import contextlib
 import copy

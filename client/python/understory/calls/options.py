@@ -1,4 +1,4 @@
-"""The keyword arguments of the client's methods. docs/python.md describes each."""
+"""The keyword arguments of the client's methods. docs/reference/python.md describes each."""
 
 import numbers
 from collections.abc import Callable, Mapping, Sequence

@@ -21,7 +21,7 @@ from tests.support.manual import code_blocks, example
 
 def test_the_tutorial(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    blocks, names = code_blocks("docs/tutorial.md", "python"), {}
+    blocks, names = code_blocks("docs/start/tutorial.md", "python"), {}
     first_call = next(i for i, block in enumerate(blocks) if "localhost:50051" in block)
     exec("".join(blocks[:first_call]), names)
     with serve("models") as server:
@@ -42,8 +42,10 @@ def test_the_readmes_notebook_and_the_examples_without_a_server(credit, tmp_path
     monkeypatch.chdir(tmp_path)
     names = {"model": model, "X": table, "X_train": table[:400], "X_test": table[400:]}
     exec(example("README.md", "waterfall"), names)
-    exec(example("docs/shap.md", "TreeExplainer"), names)
-    exec(example("docs/python.md", "understory.load(pipeline"), names | {"pipeline": model})
+    exec(example("docs/start/shap.md", "TreeExplainer"), names)
+    exec(
+        example("docs/reference/python.md", "understory.load(pipeline"), names | {"pipeline": model}
+    )
     plt.close("all")
     assert names["values"].shape == table.shape
     again = understory.load("models/credit/1").explain(table[400:])
@@ -52,14 +54,14 @@ def test_the_readmes_notebook_and_the_examples_without_a_server(credit, tmp_path
 
 def test_the_example_of_recourse(client, credit):
     names = {"client": client, "rows": credit[1][:9]}
-    exec(example("docs/what-if.md", "recourse"), names)
+    exec(example("docs/tasks/what-if.md", "recourse"), names)
     assert names["found"].proven.all()
     assert any(names["found"].changes)
 
 
 def test_the_pricing_page(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    exec("".join(code_blocks("docs/pricing.md", "python")), names := {})
+    exec("".join(code_blocks("docs/tasks/pricing.md", "python")), names := {})
     claims = names["motor"].predict(names["policies"]).prediction / names["severity"].predict(
         names["X"]
     )
@@ -67,12 +69,12 @@ def test_the_pricing_page(tmp_path, monkeypatch):
     chart = output(
         "explain", "models/motor/1", "quote.csv", "--unit", "factor", "--format", "table"
     )
-    [shown] = code_blocks("docs/pricing.md", "text")
+    [shown] = code_blocks("docs/tasks/pricing.md", "text")
     assert re.findall(r"[\d.]+", chart) == re.findall(r"[\d.]+", shown)
 
 
 def test_the_traced_example():
-    exec(example("docs/pipelines.md", "add_features"), names := {"np": np, "pd": pd})
+    exec(example("docs/tasks/pipelines.md", "add_features"), names := {"np": np, "pd": pd})
     table, risk = make_loans()
     encoder = OrdinalEncoder(handle_unknown="use_encoded_value", unknown_value=-1)
     texts = make_column_transformer((encoder, ["city", "job", "age band"]), remainder="passthrough")
@@ -87,7 +89,7 @@ def test_the_export_example(credit, tmp_path, monkeypatch):
     with serve("models", "--poll", "0") as server, understory.Client(server.address) as client:
         names = {"understory": understory, "client": client, "model": model}
         names |= {"X_train": table[:400], "X_test": table[400:]}
-        exec(example("docs/python.md", "load_model"), names)
+        exec(example("docs/reference/python.md", "load_model"), names)
         assert client.get_model("credit").id.version == 2
 
 
@@ -99,7 +101,7 @@ def test_the_connection_example(tmp_path, monkeypatch):
     authority.cert_pem.write_to_path("ca.pem")
     authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path("both.pem")
     with serve(DEMO, "--tls-cert=both.pem", "--tls-key=both.pem", "--tokens=tokens") as server:
-        script = example("docs/python.md", "Tls")
+        script = example("docs/reference/python.md", "Tls")
         names = {"understory": understory, "os": os}
         exec(script.replace("understory.internal:50051", server.address), names)
         with names["client"] as client:
@@ -111,7 +113,7 @@ def test_the_batch_example(people, tmp_path, monkeypatch, capsys):
     shutil.copytree(CENSUS, "models/fraud/3")
     (tmp_path / "day").mkdir()
     people.assign(txn_id=range(300)).to_parquet("day/0.parquet")
-    exec(example("docs/batch.md", "model.score_files"), {})
+    exec(example("docs/tasks/batch.md", "model.score_files"), {})
     assert capsys.readouterr().out == "fraud:3 300 0 0\n"
 
 
@@ -122,7 +124,7 @@ def test_the_dask_example(credit, tmp_path, monkeypatch):
     (tmp_path / "loans").mkdir()
     for part in range(3):
         table[part * 200 : part * 200 + 200].to_parquet(f"loans/{part}.parquet", index=True)
-    exec(example("docs/python.md", "dask"), {"__name__": "__main__"})
+    exec(example("docs/reference/python.md", "dask"), {"__name__": "__main__"})
     scores = pd.read_parquet("scores").sort_index()
     assert scores.index.equals(table.index)
     np.testing.assert_allclose(scores["prediction"], model.predict_proba(table)[:, 1], atol=1e-6)

@@ -1,10 +1,7 @@
-"""The manual's commands, files, flags and links. tests/python/test_docs.py runs its Python."""
+"""The manual's commands and settings files, on models in files."""
 
 import json
-import os
-import re
 import shutil
-import subprocess
 
 import lightgbm
 import numpy as np
@@ -12,31 +9,8 @@ import pandas as pd
 import pytest
 import xgboost
 
-from tests.support.binary import BUILT, CENSUS, DEMO, EXAMPLES, ROOT, answers, output, serve
-from tests.support.http import serve_http
-from tests.support.manual import PAGES, code_blocks, commands
-from tests.support.surface import command_flags
-
-# Those of ./dev, Bazel and Docker.
-OTHERS_FLAGS = {
-    "--data",
-    "--only",
-    "--config",
-    "--build-arg",
-    "--stop-timeout",
-    "--exclude-source-info",
-}
-
-
-def shell(script, folder):
-    """Runs commands as a reader would, in a folder that is also their home."""
-    (folder / "bazel-bin").symlink_to(BUILT)
-    environment = os.environ | {"HOME": str(folder), "PATH": f"{BUILT}:{os.environ['PATH']}"}
-    result = subprocess.run(
-        ["bash", "-ec", script], cwd=folder, env=environment, capture_output=True, check=False
-    )
-    assert result.returncode == 0, result.stderr
-    return result.stdout.decode()
+from tests.support.binary import CENSUS, EXAMPLES, ROOT, answers, output, serve
+from tests.support.manual import code_blocks, commands, shell
 
 
 def train(table, labels, path):
@@ -63,7 +37,7 @@ def test_the_readmes_commands_for_a_model_of_your_own(tmp_path, people):
 def test_fitting_transforming_training_and_serving(tmp_path, people):
     labels = np.where(people["age"] > 40, ">50K", "<=50K")
     people.assign(income=labels).to_csv(tmp_path / "adult.csv", index=False)
-    *setting_up, serving = commands("docs/preprocessing.md", "understory fit")
+    *setting_up, serving = commands("docs/tasks/preprocessing.md", "understory fit")
     shell("\n".join(setting_up), tmp_path)
     matrix = pd.read_csv(tmp_path / "train.csv")
     train(matrix.drop(columns="income"), matrix["income"], tmp_path / "models/census/1/model.json")
@@ -73,46 +47,15 @@ def test_fitting_transforming_training_and_serving(tmp_path, people):
     assert [row["predicted_class"] for row in served] == list(labels)
 
 
-@pytest.mark.parametrize(
-    ("page", "word", "expected"),
-    [
-        ("docs/service.md", "grpcurl", "hours_per_week"),
-        ("docs/operating.md", "understory load", "p99"),
-        ("docs/deploying.md", "understory load", "p99"),
-    ],
-)
-def test_commands_that_call_a_server(page, word, expected, tmp_path):
-    lines = [line.split("#")[0] for line in commands(page, word) if line.startswith(word)]
-    with serve(DEMO) as server:
-        script = "\n".join(lines).replace("127.0.0.1:50051", server.address)
-        script = re.sub(
-            r"load \S+ \S+(.*?)( --seconds \d+)?$",
-            rf"load census {EXAMPLES}\1 --seconds 0.1",
-            script,
-            flags=re.MULTILINE,
-        )
-        assert expected in shell(script, tmp_path)
-
-
-def test_the_example_of_curl(tmp_path):
-    (tmp_path / "models").symlink_to(ROOT / "models")
-    with serve_http(DEMO) as server:
-        script = "\n".join(commands("docs/http.md", "curl")).replace(
-            "127.0.0.1:8080", server.http_address
-        )
-        [result] = json.loads(shell(f"export no_proxy=127.0.0.1; {script}", tmp_path))["results"]
-    assert len(result["reasons"]["reasons"]) == 3
-
-
 def test_the_example_of_preprocessing(tmp_path):
-    (example,) = code_blocks("docs/preprocessing.md", "json")
+    (example,) = code_blocks("docs/tasks/preprocessing.md", "json")
     (tmp_path / "state.json").write_text(example)
     [row] = answers("transform", tmp_path / "state.json", "-", stdin=b"city,debt,income\nOslo,,9\n")
     assert row == {"city": 2, "debt_na": 2, "debt": pytest.approx(-2 / 3), "debt to income": None}
 
 
 def test_the_example_of_rules(tmp_path):
-    example, _ = code_blocks("docs/models.md", "json")
+    example, _ = code_blocks("docs/reference/models.md", "json")
     table = pd.DataFrame({"age": range(40), "city": pd.Categorical(["Lima", "Oslo"] * 20)})
     model = xgboost.XGBRegressor(n_estimators=2, enable_categorical=True)
     model.fit(table, table["age"] % 2 * 99 + table["age"]).save_model(tmp_path / "model.json")
@@ -124,7 +67,7 @@ def test_the_example_of_rules(tmp_path):
 
 
 def test_the_example_of_an_ensemble(tmp_path):
-    _, example = code_blocks("docs/models.md", "json")
+    _, example = code_blocks("docs/reference/models.md", "json")
     table = pd.DataFrame(np.random.default_rng(0).random((200, 2)), columns=["age", "debt"])
     labels = table["age"] < table["debt"]
     first = xgboost.XGBClassifier(n_estimators=2).fit(table, labels)
@@ -141,7 +84,7 @@ def test_the_example_of_an_ensemble(tmp_path):
 
 
 def test_the_example_of_reasons(tmp_path):
-    (example,) = code_blocks("docs/explanations.md", "json")
+    (example,) = code_blocks("docs/tasks/explanations.md", "json")
     cells = np.random.default_rng(0).integers(0, 9, (200, 3))
     table = pd.DataFrame(cells, columns=["age", "late", "accounts"])
     train(table, table["late"] > 2, tmp_path / "model.json")
@@ -153,30 +96,11 @@ def test_the_example_of_reasons(tmp_path):
 
 def test_the_examples_of_recourse(tmp_path):
     shutil.copytree(ROOT / "models/demo", tmp_path / "models/demo")
-    printed = shell("".join(code_blocks("docs/what-if.md", "sh")), tmp_path)
+    printed = shell("".join(code_blocks("docs/tasks/what-if.md", "sh")), tmp_path)
     assert "as occupation varies" in printed
     assert "capital_gain: 0 → 7300" in printed
     bundle = tmp_path / "models/demo/repository/census/1"
-    (bundle / "serving.json").write_text(*code_blocks("docs/what-if.md", "json"))
+    (bundle / "serving.json").write_text(*code_blocks("docs/tasks/what-if.md", "json"))
     assert answers("recourse", bundle, EXAMPLES, "--to", ">50K")[1]["changes"] == {
         "capital_gain": 7300
     }
-
-
-@pytest.mark.parametrize("page", PAGES)
-def test_every_flag_exists(page):
-    prose = re.sub(r"```sh.*?```", "", (ROOT / page).read_text(), flags=re.DOTALL)
-    known = OTHERS_FLAGS.union(*command_flags().values())
-    assert set(re.findall(r"(?<![\w-])--[a-z][a-z-]+", prose)) <= known
-
-
-@pytest.mark.parametrize("page", PAGES)
-def test_every_link_leads_somewhere(page):
-    path = ROOT / page
-    prose = re.sub(r"```.*?```", "", path.read_text(), flags=re.DOTALL)
-    for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
-        target = path.parent / file if file else path
-        assert target.exists(), file
-        if anchor:
-            headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE)
-            assert anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings]

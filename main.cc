@@ -15,6 +15,7 @@
 #include "kernels/cpu/cpu.h"
 #include "kernels/cuda/cuda.h"
 #include "models/base/status.h"
+#include "models/base/text.h"
 #include "server/server.h"
 
 namespace understory {
@@ -119,10 +120,16 @@ absl::Status RunClient(const cli::Command& command) {
     ASSIGN_OR_RETURN(const Client client, cli::Connect(command));
     return cli::Run(command, client, command.model);
   }
+  std::error_code error;
+  for (const std::string& path : {command.model, command.other}) {
+    if (path.empty() || std::filesystem::exists(path, error) || error) continue;
+    return absl::NotFoundError(absl::StrCat(
+        "there is no file or folder ", Quote(path),
+        path.find('/') == path.npos ? "; for a model on a server, add --server HOST:PORT" : ""));
+  }
   ServerOptions options = command.serve;
   options.listen = options.metrics = "";
   using enum ServerSetup::Source;
-  std::error_code error;
   const bool is_state =
       command.verb == cli::Verb::kTransform && !std::filesystem::is_directory(command.model, error);
   ServerSetup setup{command.verb == cli::Verb::kFit ? kNothing

@@ -5,8 +5,15 @@ package(default_visibility = ["//tools/bazel:may_use_client"])
 PARSING = [
     "command",
     "environment",
+    "help",
     "*flags",
 ]
+
+library(
+    name = "terminal_text",
+    files = ["terminal_text"],
+    deps = ["//models/base"],
+)
 
 # CLI11 is slow to optimise, and runs once.
 library(
@@ -14,6 +21,7 @@ library(
     copts = UNOPTIMISED,
     files = PARSING,
     deps = [
+        ":terminal_text",
         "//client/cpp:client",
         "//client/files",
         "//server:options",
@@ -23,7 +31,7 @@ library(
 
 library(
     name = "cli",
-    exclude = PARSING,
+    exclude = PARSING + ["terminal_text"],
     deps = [
         ":command",
         "//client/cpp:row_source",

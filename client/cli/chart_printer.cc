@@ -4,6 +4,7 @@
 #include <numeric>
 #include <vector>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
@@ -28,7 +29,7 @@ class ChartPrinter final : public Printer {
     for (const int output : outputs) {
       if (output != outputs[0]) out += '\n';
       absl::StrAppend(&out, terminal_.Paint("1", terminal_.Wrap(Headline(answer, output), 0)),
-                      "\n");
+                      terminal_.Wrap(Flags(answer), 2), "\n");
       if (answer.reasons != nullptr) {
         ListReasons(*answer.reasons, answer.place, out);
       } else {
@@ -37,13 +38,14 @@ class ChartPrinter final : public Printer {
       }
     }
     if (report_.rescaled) out += terminal_.Wrap(RescaledNote(report_.unit), 2);
-    if (!answer.problems.empty()) {
-      out += terminal_.Wrap("flagged " + ProblemsText(answer.problems), 2);
-    }
   }
 
  private:
   bool in_factors() const { return report_.unit == v1::UNIT_FACTOR; }
+
+  static std::string Flags(const Answer& answer) {
+    return answer.problems.empty() ? "" : "flagged " + ProblemsText(answer.problems);
+  }
 
   std::string RowName(const Answer& answer) const {
     return absl::StrCat("Row ", answer.row + 1, KeptWords(answer));
@@ -92,10 +94,17 @@ class ChartPrinter final : public Printer {
                          report_.columns[i] < 0 ? "" : answer.cell_text(report_.columns[i]), 0,
                          OnAxis(report_.unit, answer.contributions[output * width + i])});
     }
+    out += SignNote(model_, report_.unit, output, terminal_);
     DrawChart(Waterfall(OnAxis(report_.unit, answer.baseline[output]), std::move(changes), top_,
                         in_factors() ? "prediction" : NameOf(report_.unit)),
               terminal_, out, in_factors());
-    out += SignNote(model_, report_.unit, output, terminal_);
+    // The headline is about the predicted class, which is not always the one that the chart is
+    // about.
+    if (report_.unit == v1::UNIT_MARGIN && model_.probabilities() && model_.outputs() == 1) {
+      out += terminal_.Wrap(absl::StrFormat("That margin is a probability of %.3f for %s.",
+                                            answer.prediction[0], OutputName(model_, 0)),
+                            2);
+    }
   }
 
   // A pair's effect is split between two equal entries of the matrix, so the value is doubled.
@@ -119,6 +128,7 @@ class ChartPrinter final : public Printer {
       reasons.AppendCells(reason, cells);
       bars.push_back({reason.heading->name(), cells, 0, OnAxis(report_.unit, reason.contribution)});
     }
+    if (!bars.empty()) out += SignNote(model_, report_.unit, 0, terminal_, reasons.Outcome(row));
     std::string chart;
     DrawChart(bars, terminal_, chart, in_factors());
     // The code and text that the bundle gives a reason go under its bar.
@@ -132,10 +142,7 @@ class ChartPrinter final : public Printer {
           Printable(absl::StrCat(reason.heading->code(), both ? ": " : "", reason.heading->text())),
           4);
     }
-    out += bars.empty() ? "  no reasons\n"
-           : model_.classes().empty()
-               ? ""
-               : "\n" + terminal_.Wrap("+ is toward " + Printable(reasons.Outcome(row)), 2);
+    if (bars.empty()) out += "  no reasons\n";
     if (reasons.Withheld(row).empty()) return;
     out += terminal_.Wrap("withheld: " + Printable(absl::StrJoin(reasons.Withheld(row), ", ")), 2);
   }
@@ -147,11 +154,26 @@ class ChartPrinter final : public Printer {
 
 }  // namespace
 
-std::string SignNote(const v1::Model& model, v1::Unit unit, int output, const Terminal& terminal) {
-  if (model.classes().empty() || unit == v1::UNIT_LOG_LOSS) return "";
-  const bool falls = unit == v1::UNIT_POINTS && model.points().points_to_double() > 0;
-  return "\n" + terminal.Wrap(
-                    absl::StrCat(falls ? "-" : "+", " is toward ", OutputName(model, output)), 2);
+std::string SignNote(const v1::Model& model, v1::Unit unit, int output, const Terminal& terminal,
+                     std::optional<std::string_view> outcome) {
+  const auto note = [&](const auto&... words) {
+    std::string line = Printable(absl::StrCat(words...));
+    line[0] = absl::ascii_toupper(line[0]);
+    return terminal.Wrap(line, 2);
+  };
+  if (unit == v1::UNIT_LOG_LOSS) return note("Log loss: + is a worse fit to the row's label");
+  if (unit == v1::UNIT_FACTOR) return note("Factors: above 1 raises the prediction");
+  const bool in_points = unit == v1::UNIT_POINTS;
+  const std::string scale = in_points                     ? "points"
+                            : unit != v1::UNIT_PREDICTION ? model.margin_scale()
+                            : model.probabilities()       ? "probability"
+                                                          : "prediction";
+  if (model.classes().empty()) return note(scale, ": + raises it, and - lowers it");
+  const bool is_binary = model.outputs() == 1;
+  const bool falls = in_points && model.points().points_to_double() > 0;
+  const std::string_view toward = outcome.value_or(model.classes(is_binary ? !falls : output));
+  return note(scale, in_points ? "" : absl::StrCat(" of ", toward), ": + is toward ", toward,
+              is_binary ? ", and - toward " + model.classes(toward == model.classes(0)) : "");
 }
 
 std::unique_ptr<Writer> MakeChartPrinter(const Report& report, Writer::Append append, int top,

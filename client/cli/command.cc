@@ -2,21 +2,33 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <iostream>
 #include <map>
 #include <set>
 
 #include "absl/strings/ascii.h"
 #include "client/cli/environment.h"
 #include "client/cli/flags.h"
+#include "client/cli/help.h"
 
 namespace understory::cli {
 namespace {
 
-constexpr int kUsageError = 2;
+// Returns the exit status for wrong usage. `verb` is null if there is none.
+int SayUsage(const std::string& fault, const CLI::App* verb) {
+  std::cerr << "understory: " << Printable(fault) << "\n"
+            << (verb != nullptr ? UsageLine(*verb) : "") << "Run \"understory help"
+            << (verb != nullptr ? " " + verb->get_name() : "") << "\" for more.\n";
+  return 2;
+}
 
 CLI::Option* AddServer(CLI::App& app, Command& command) {
   Heading(app, "Where to compute");
-  CLI::Option* server = AddText(app, "--server", command.server, "HOST:PORT", "Ask this server");
+  const bool has_default = app.get_name() == "health" || app.get_name() == "list";
+  CLI::Option* server =
+      AddText(app, "--server", command.server, "HOST:PORT",
+              has_default ? "Ask this server; " + command.serve.listen + " by default"
+                          : "Ask this server, where MODEL is a name");
   ConnectOptions& connection = command.connection;
   for (CLI::Option* option :
        {app.add_flag("--tls", connection.tls, "Use TLS, trusting the system's authorities"),
@@ -24,12 +36,13 @@ CLI::Option* AddServer(CLI::App& app, Command& command) {
             ->type_name("FILE"),
         app.add_option("--tls-cert", connection.certificate, "A client certificate")
             ->type_name("FILE"),
-        app.add_option("--tls-key", connection.key, "Its key")->type_name("FILE"),
+        app.add_option("--tls-key", connection.key, "That certificate's private key")
+            ->type_name("FILE"),
         AddText(app, "--token-file", command.token_file, "FILE",
                 "A bearer token; or set UNDERSTORY_TOKEN")}) {
-    if (app.get_name() != "health") option->needs(server);
+    if (!has_default) option->needs(server);
   }
-  if (app.get_name() == "load" || app.get_name() == "health") return server;
+  if (app.get_name() == "load" || has_default) return server;
   for (CLI::Option* option : AddDevice(app, command)) option->excludes(server);
   return server;
 }
@@ -59,7 +72,8 @@ void AddFileOptions(CLI::App& app, FileOptions& files) {
       {{"csv", RowsFormat::kCsv}, {"jsonl", RowsFormat::kJsonl}, {"libsvm", RowsFormat::kLibsvm}},
       files.format, "The files' format");
   app.add_option("--encoding", files.encoding,
-                 "Their encoding if it is not UTF-8, such as Windows-1252");
+                 "Their encoding if it is not UTF-8, such as Windows-1252")
+      ->type_name("NAME");
   AddChoice<std::optional<char>>(
       app, "--delimiter", {{",", ','}, {";", ';'}, {"|", '|'}, {"tab", '\t'}, {"space", ' '}},
       files.delimiter, "What stands between cells");
@@ -88,7 +102,7 @@ void AddScoring(CLI::App& app, Command& command) {
   app.add_flag("--keep-going", command.files.keep_going, "Report a row with a bad cell, and go on");
   AddNumber(app, "--sample", command.sample, 1, 1e18,
             "Score only this many rows, picked at random");
-  app.add_option("--seed", command.seed, "Which sample; 0 by default");
+  app.add_option("--seed", command.seed, "Which random sample; 0 by default")->type_name("N");
 }
 
 void AddKeep(CLI::App& app, Command& command) {
@@ -137,88 +151,6 @@ void AddReplay(CLI::App& app, Command& command) {
   AddChoice(app, "--format", {{"table", Format::kTable}, {"jsonl", Format::kJsonl}}, command.format,
             "How to print the results; table by default");
   AddDevice(app, command);
-}
-
-void AddExplaining(CLI::App& app, Command& command) {
-  ExplainFlags& flags = command.explain;
-  app.add_option("--top", flags.top, "How many columns a table shows, or how many reasons to give")
-      ->type_name("N")
-      ->check(CLI::Range(1, INT32_MAX).description(""));
-  Heading(app, "What to explain");
-  AddChoice(app, "--method", {{"path", 1}, {"interventional", 2}}, flags.method,
-            "What an unknown column does; interventional if there is a background");
-  CLI::Option* background =
-      AddText(app, "--background", flags.background, "ROWS|NAME", "The rows to compare with");
-  AddNumber(app, "--background-sample", flags.background_sample, 1, UINT32_MAX,
-            "Use only this many of them, picked by --seed")
-      ->needs(background);
-  AddText(app, "--background-weight", flags.background_weight, "COLUMN",
-          "How much each of them counts")
-      ->needs(background);
-  AddChoice(app, "--unit",
-            {{"margin", 1}, {"prediction", 2}, {"log_loss", 3}, {"points", 4}, {"factor", 5}},
-            flags.unit, "What contributions add up to");
-  AddText(app, "--label", command.label, "COLUMN", "Each row's true value");
-  AddText(app, "--grouping", flags.grouping, "NAME", "columns, features, or one of the bundle's");
-  app.add_flag("--sparse", flags.sparse, "Leave out the columns that no tree uses");
-  CLI::Option* pairs = AddChoice(app, "--interactions", {{"shapley", 1}, {"taylor", 2}},
-                                 flags.interactions, "Add pairs of columns");
-  AddNumber(app, "--top-pairs", flags.top_pairs, 1, UINT32_MAX, "Only this many, the strongest")
-      ->needs(pairs);
-  AddList(app, "--pair-outputs", flags.pair_outputs, "Only for these outputs, counted from 0")
-      ->needs(pairs);
-}
-
-void AddReasons(CLI::App& app, ExplainFlags& flags) {
-  Heading(app, "Reason codes");
-  CLI::Option* reasons = app.add_flag("--reasons", flags.reasons,
-                                      "Give the strongest few reasons for each row's outcome")
-                             ->excludes("--interactions");
-  AddText(app, "--outcome", flags.outcome, "CLASS", "This class, in place of the predicted one")
-      ->needs(reasons);
-  AddChoice(app, "--direction", {{"toward", 1}, {"away", 2}}, flags.direction,
-            "Reasons for the outcome, the default, or against it")
-      ->needs(reasons);
-  AddList(app, "--exclude", flags.exclude, "Columns that must not be reasons")->needs(reasons);
-  app.add_option("--min-size", flags.min_size, "The least contribution that is one")
-      ->type_name("N")
-      ->needs(reasons);
-}
-
-void AddByColumn(CLI::App& app, const std::string& flag, std::vector<std::string>& settings,
-                 const std::string& form, const std::string& help) {
-  app.add_option(flag, settings, help)->type_name("COLUMN=" + form)->allow_extra_args(false);
-}
-
-void AddVary(CLI::App& app, VaryFlags& flags, const std::string& help) {
-  Heading(app, "What may vary");
-  AddList(app, "--vary", flags.columns, help);
-  AddByColumn(app, "--min", flags.mins, "VALUE", "A column's least value");
-  AddByColumn(app, "--max", flags.maxes, "VALUE", "Its greatest");
-  AddByColumn(app, "--categories", flags.categories, "A,B,...", "The only ones that it may become");
-}
-
-void AddRecourse(CLI::App& app, Command& command) {
-  RecourseFlags& goal = command.recourse;
-  Heading(app, "The goal");
-  AddText(app, "--to", goal.to, "CLASS", "The decision to reach");
-  app.add_option("--min-score", goal.min_score, "The least score")->type_name("N");
-  app.add_option("--max-score", goal.max_score, "The greatest")->type_name("N");
-  app.add_option("--min-prediction", goal.min_prediction, "The least prediction")->type_name("N");
-  app.add_option("--max-prediction", goal.max_prediction, "The greatest")->type_name("N");
-  app.add_option("--output", goal.output, "Which of several predictions, from 0")->type_name("N");
-  VaryFlags& flags = command.vary;
-  AddVary(app, flags, "The columns that may change; by default, those of the owner's policy");
-  AddList(app, "--up", flags.up, "Those that may only rise");
-  AddList(app, "--down", flags.down, "Those that may only fall");
-  AddByColumn(app, "--step", flags.steps, "N", "New values are multiples of this");
-  AddByColumn(app, "--cost", flags.costs, "N", "Of another category, or of moving by the spread");
-  AddByColumn(app, "--spread", flags.spreads, "N", "By default, the column's spread in training");
-  Heading(app, "The search");
-  app.add_option("--alternatives", goal.alternatives, "Other ways to look for; 2 by default")
-      ->type_name("N");
-  app.add_option("--seconds", goal.seconds, "The longest for one row; 1 by default")
-      ->type_name("N");
 }
 
 void AddFit(CLI::App& app, Command& command) {
@@ -277,11 +209,10 @@ void AddLoad(CLI::App& app, Command& command) {
 }
 
 void AddHealth(CLI::App& app, Command& command) {
-  app.add_option("--check", command.health.check, "What to ask about")
-      ->check(CLI::IsMember({"readiness", "liveness"}))
-      ->capture_default_str();
+  AddChoice<std::string>(app, "--check", {{"readiness", "readiness"}, {"liveness", "liveness"}},
+                         command.health.check, "What to ask about; readiness by default");
   AddNumber(app, "--timeout", command.health.timeout, 0.001, kDay, "Seconds to wait for an answer");
-  AddServer(app, command)->description("Ask this server; " + command.serve.listen + " by default");
+  AddServer(app, command);
 }
 
 }  // namespace
@@ -291,6 +222,8 @@ std::variant<Command, int> ParseCommand(int argc, char** argv, const std::string
   CLI::App app("Predictions and exact SHAP explanations from tree ensembles.", "understory");
   app.set_version_flag("--version", version, "Print the version, commit and back ends");
   app.require_subcommand(1);
+  app.formatter_fn(
+      [](const CLI::App* about, const std::string&, CLI::AppFormatMode) { return Help(*about); });
   const auto add = [&](Verb verb, const char* name, const char* help) -> CLI::App& {
     return *app.add_subcommand(name, help)->callback([&command, verb] { command.verb = verb; });
   };
@@ -350,12 +283,26 @@ std::variant<Command, int> ParseCommand(int argc, char** argv, const std::string
     AddServer(*client, command)->required(client == &load);
     if (client != &describe) AddFileOptions(*client, command.files);
   }
+  CLI::App& list =
+      add(Verb::kList, "list", "Print a server's models, with their versions and labels");
+  AddChoice(list, "--format", {{"table", Format::kTable}, {"jsonl", Format::kJsonl}},
+            command.format, "How to print the results; table by default");
+  AddServer(list, command);
   AddHealth(add(Verb::kHealth, "health", "Exit with 0 if a server is healthy, and 1 if not"),
             command);
 
   std::vector<std::string> words(argv + std::min(argc, 1), argv + argc);
+  if (words.empty() || words[0] == "help") {
+    words = words.size() > 1 ? std::vector<std::string>{words[1], "--help"}
+                             : std::vector<std::string>{"--help"};
+  }
+  if (words[0] == "version") words[0] = "--version";
+  const CLI::App* verb = app.get_subcommand_no_throw(words[0]);
+  if (const std::string unknown = UnknownWord(app, words); !unknown.empty()) {
+    return SayUsage(unknown, verb);
+  }
   try {
-    if (!words.empty() && words[0] == "serve") {
+    if (words[0] == "serve") {
       std::vector<std::string> flags;
       for (const CLI::Option* option : serve.get_options()) {
         flags.push_back(option->get_lnames().at(0));
@@ -366,7 +313,7 @@ std::variant<Command, int> ParseCommand(int argc, char** argv, const std::string
     }
     std::ranges::reverse(words);
     app.parse(words);
-    if (command.verb == Verb::kHealth && command.server.empty()) {
+    if ((command.verb == Verb::kHealth || list) && command.server.empty()) {
       command.server = command.serve.listen;
     }
     if (!fit) SettleOutput(*app.get_subcommands()[0], command);
@@ -376,7 +323,7 @@ std::variant<Command, int> ParseCommand(int argc, char** argv, const std::string
       throw CLI::RequiresError("--seed", "--sample or --background-sample");
     }
   } catch (const CLI::ParseError& error) {
-    return app.exit(error) == 0 ? 0 : kUsageError;
+    return error.get_exit_code() == 0 ? app.exit(error) : SayUsage(error.what(), verb);
   }
   return command;
 }

@@ -25,6 +25,7 @@ enum class Verb : uint8_t {
   kFit,
   kTransform,
   kDescribe,
+  kList,
   kLoad,
   kHealth
 };

@@ -2,19 +2,17 @@
 // why.
 #include <algorithm>
 #include <numeric>
-#include <set>
 
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "client/cli/answers.h"
 #include "client/cli/chart.h"
 #include "client/cli/input.h"
+#include "client/cli/logged_decisions.h"
 #include "client/cli/printer.h"
 #include "client/cli/quality_text.h"
 #include "client/cli/run.h"
 #include "client/cli/verbs.h"
-#include "client/decisions/log_reader.h"
-#include "client/decisions/logged_rows.h"
 #include "client/files/data_text.h"
 #include "models/base/status.h"
 
@@ -23,7 +21,6 @@ namespace {
 
 constexpr int64_t kChangesInTable = 10;
 constexpr int64_t kChangesInJson = 10'000;
-constexpr int64_t kLoggedRowsAtOnce = 4096;
 
 // The first version, with the columns that only the second takes as well.
 absl::StatusOr<v1::Model> WithColumnsOfBoth(v1::Model both, const v1::Model& second) {
@@ -39,97 +36,6 @@ absl::StatusOr<v1::Model> WithColumnsOfBoth(v1::Model both, const v1::Model& sec
   }
   return both;
 }
-
-// The rows that a model has decided, gathered from a log's records into batches.
-class LoggedDecisions {
- public:
-  static inline const std::vector<std::string> kKept = {"request_id", "id"};
-
-  LoggedDecisions(LogReader log, const Command& command, const v1::Model& both)
-      : log_(std::move(log)),
-        by_(command.by),
-        name_(RecordedId(command, both.id()).name()),
-        both_(both) {}
-
-  absl::StatusOr<bool> Next(v1::Batch& batch) {
-    std::array<TextCells, 2> names;
-    for (v1::DecisionRecord record;
-         batch.rows() < kLoggedRowsAtOnce && batch.ByteSizeLong() < kMostBytes;) {
-      ASSIGN_OR_RETURN(const bool more, log_.Next(record));
-      if (!more) break;
-      if (!HoldsDecisions(record)) continue;
-      models_.insert(record.model());
-      if (name_ != "local" && record.model() != name_) continue;
-      auto& rows = *record.mutable_rows();
-      rows.erase(std::remove_if(rows.begin(), rows.end(),
-                                [](const auto& row) { return !row.error().empty(); }),
-                 rows.end());
-      if (const std::string flaw = FlawIn(record); !flaw.empty()) {
-        passed_over_[flaw] += rows.size();
-        continue;
-      }
-      Append(record, batch);
-      for (const v1::DecisionRow& row : record.rows()) {
-        names[0].Add({TextCell::kText, record.request_id()});
-        names[1].Add({row.id().empty() ? TextCell::kMissing : TextCell::kText, row.id()});
-      }
-    }
-    kept_ = {std::make_shared<KeptText>(names[0]), std::make_shared<KeptText>(names[1])};
-    rows_ += batch.rows();
-    if (rows_ == 0 && !passed_over_.empty()) {
-      return Invalid("no row of the log can be compared, since ", passed_over_.begin()->first);
-    }
-    if (name_ == "local" ? models_.size() > 1 : rows_ == 0) {
-      return Invalid(
-          "the log has decisions of ",
-          models_.empty() ? "no model" : Printable(absl::StrJoin(models_, ", ")),
-          "; give the first version as its folder NAME/VERSION, whose name chooses the rows");
-    }
-    if (batch.rows() > 0) return true;
-    for (const auto& [flaw, rows] : passed_over_) {
-      Say(absl::StrCat("left out ", Count(rows, "row"), ", since ", flaw));
-    }
-    std::ranges::for_each(log_.Faults(), Say);
-    return false;
-  }
-
-  const Kept& kept() const { return kept_; }
-
- private:
-  static constexpr size_t kMostBytes = 2 << 20;
-
-  // Why the record's rows cannot be used, or nothing.
-  std::string FlawIn(const v1::DecisionRecord& record) const {
-    if (!record.rows().empty() && !record.rows(0).base_margin().empty()) {
-      return "their base margins belong to one version";
-    }
-    const std::set<std::string_view> recorded(record.columns().begin(), record.columns().end());
-    std::string lacked = recorded.contains(by_) ? "" : by_;
-    for (const v1::ColumnInfo& column : both_.columns()) {
-      if (lacked.empty() && !recorded.contains(column.name())) lacked = column.name();
-    }
-    if (lacked.empty()) return "";
-    return absl::StrCat("version ", record.version(), " did not read the column ", Quote(lacked));
-  }
-
-  void Append(const v1::DecisionRecord& record, v1::Batch& batch) const {
-    for (int i = 0; i < both_.columns_size(); ++i) {
-      if (i == batch.columns_size()) batch.add_columns()->set_name(both_.columns(i).name());
-      AppendLoggedCells(record, both_.columns(i).name(), *batch.mutable_columns(i)->mutable_text());
-    }
-    if (!by_.empty()) AppendLoggedCells(record, by_, *batch.mutable_groups()->mutable_text());
-    batch.set_rows(batch.rows() + record.rows_size());
-  }
-
-  LogReader log_;
-  const std::string by_;
-  const std::string name_;
-  const v1::Model& both_;
-  std::set<std::string> models_;
-  std::map<std::string, int64_t> passed_over_;  // Rows, by their flaw.
-  int64_t rows_ = 0;
-  Kept kept_;
-};
 
 // Lists the rows whose decision changed: all of them in CSV, and otherwise the first few.
 class ChangeList {
@@ -232,11 +138,14 @@ std::string ComparisonAsChart(const v1::CompareResponse& reply, const ChangeList
     const double size = std::reduce(column.mean_absolute().begin(), column.mean_absolute().end());
     const std::string mean =
         column.mean_size() == 1 ? absl::StrFormat("mean %+.3g", column.mean(0)) : "";
-    if (std::ssize(bars) < top) bars.push_back({column.name(), mean, 0, size, Bar::Kind::kSize});
+    if (std::ssize(bars) < top && size > 0) {
+      bars.push_back({column.name(), mean, 0, size, Bar::Kind::kSize});
+    }
   }
   if (!bars.empty()) {
     out += "\n" + heading(absl::StrCat("Mean size of the change in each contribution to the ",
                                        NameOf(reply.unit())));
+    if (model.outputs() == 1) out += SignNote(model, reply.unit(), 0, terminal);
     DrawChart(bars, terminal, out);
     if (reply.rescaled()) out += terminal.Wrap(RescaledNote(reply.unit()), 2);
   }

@@ -1,4 +1,5 @@
-// Implements `understory describe`, which prints what a model is and which columns it takes.
+// Implements `understory describe` and `understory list`, which print what models there are and
+// which columns they take.
 #include <algorithm>
 #include <limits>
 #include <vector>
@@ -12,6 +13,8 @@
 
 namespace understory::cli {
 namespace {
+
+constexpr int kValueColumn = 12;
 
 std::string FirstFew(std::vector<std::string> items, size_t most) {
   const size_t total = items.size();
@@ -55,6 +58,13 @@ std::string RulesOf(const v1::ColumnInfo& column) {
   return text;
 }
 
+std::string StateOf(const v1::ModelStatus& version) {
+  return absl::StrCat(
+      version.serving() ? "served" : "not served", version.labels().empty() ? "" : ", labelled ",
+      absl::StrJoin(version.labels(), ", "), version.error().empty() ? "" : "; ", version.error(),
+      version.held_back().empty() ? "" : "; not the default: ", version.held_back());
+}
+
 std::string FormatBytes(double bytes) {
   return bytes < 1e6 ? absl::StrFormat("%.1f kB", bytes / 1e3)
                      : absl::StrFormat("%.1f MB", bytes / 1e6);
@@ -71,11 +81,39 @@ std::string FirstCategories(const v1::Vocabulary& vocabulary, size_t most) {
   return FirstFew(std::move(categories), most);
 }
 
+std::string ListVersions(const v1::ListModelsResponse& listed, bool as_json) {
+  // The errors of a model's whole folder are under version 0.
+  const auto name = [](const v1::ModelVersion& id) {
+    return id.version() == 0 ? id.name() : absl::StrCat(id.name(), ":", id.version());
+  };
+  const Terminal terminal = Terminal::OfStandardOutput();
+  int width = 0;
+  for (const v1::ModelStatus& each : listed.models()) {
+    width = std::max(width, WidthOf(name(each.model())));
+  }
+  std::string out;
+  for (const v1::ModelStatus& each : listed.models()) {
+    const v1::ModelVersion& id = each.model();
+    if (!as_json) {
+      out += terminal.Hang(name(id), Printable(StateOf(each)), width + 2);
+      continue;
+    }
+    const auto quote = [](std::string* to, const std::string& text) { *to += JsonString(text); };
+    absl::StrAppend(
+        &out, R"({"name":)", JsonString(id.name()), R"(,"version":)", id.version(), R"(,"sha256":)",
+        JsonString(id.sha256()), R"(,"serving":)", each.serving() ? "true" : "false",
+        R"(,"labels":[)", absl::StrJoin(each.labels(), ",", quote), R"(],"error":)",
+        JsonString(each.error()), R"(,"held_back":)", JsonString(each.held_back()), "}\n");
+  }
+  return out;
+}
+
 std::string DescribeModel(const v1::GetModelResponse& described, bool embedded) {
   const v1::Model& model = described.model();
+  const Terminal terminal = Terminal::OfStandardOutput();
   std::string out;
   const auto add = [&](std::string_view label, std::string_view value) {
-    absl::StrAppendFormat(&out, "%-10s %s\n", label, Printable(value));
+    out += terminal.Hang(label, Printable(value), kValueColumn);
   };
   if (!embedded) add("model", absl::StrCat(model.id().name(), ":", model.id().version()));
   for (const v1::ModelStatus& version : described.versions()) {
@@ -83,12 +121,7 @@ std::string DescribeModel(const v1::GetModelResponse& described, bool embedded) 
         (described.versions_size() == 1 && version.error().empty() && version.labels().empty())) {
       continue;
     }
-    add("version",
-        absl::StrCat(
-            version.model().version(), version.serving() ? "" : ", not served",
-            version.labels().empty() ? "" : ", labelled ", absl::StrJoin(version.labels(), ", "),
-            version.error().empty() ? "" : "; ", version.error(),
-            version.held_back().empty() ? "" : "; not the default: ", version.held_back()));
+    add("version", absl::StrCat(version.model().version(), ", ", StateOf(version)));
   }
   add("library", model.library());
   add("objective", absl::StrCat(model.objective(), " (", model.link(), " link, ",
@@ -130,8 +163,7 @@ std::string DescribeModel(const v1::GetModelResponse& described, bool embedded) 
     width = std::max(width, WidthOf(column.name()));
   }
   for (const v1::ColumnInfo& column : model.columns()) {
-    absl::StrAppend(&out, "  ", Fit(column.name(), width), "  ", KindOf(column), RulesOf(column),
-                    "\n");
+    out += terminal.Hang("  " + column.name(), KindOf(column) + RulesOf(column), width + 4);
   }
   return out;
 }

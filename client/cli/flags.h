@@ -7,7 +7,11 @@
 #include <vector>
 
 #include "CLI/CLI.hpp"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "client/cli/command.h"
+#include "models/base/suggest.h"
+#include "models/base/text.h"
 
 namespace understory::cli {
 
@@ -23,7 +27,12 @@ CLI::Option* AddChoice(CLI::App& app, const std::string& flag,
   return app
       .add_option_function<std::string>(
           flag, [choices, &value](const std::string& name) { value = choices.at(name); }, help)
-      ->check(CLI::IsMember(names));
+      ->type_name(absl::StrJoin(names, names[0].size() == 1 ? " " : "|"))
+      ->check([choices, names](const std::string& name) {
+        return choices.contains(name) ? ""
+                                      : absl::StrCat(Quote(name), " is not a choice; ",
+                                                     Suggest(name, {names.begin(), names.end()}));
+      });
 }
 
 // Help shows its default, unless that is outside the range and so means that it is unset.
@@ -65,5 +74,12 @@ inline void Heading(CLI::App& app, const std::string& heading) {
 
 std::vector<CLI::Option*> AddDevice(CLI::App& app, Command& command);
 void AddServe(CLI::App& app, Command& command);
+void AddExplaining(CLI::App& app, Command& command);
+void AddReasons(CLI::App& app, ExplainFlags& flags);
+// A flag that is given once for each column, as COLUMN=`form`.
+void AddByColumn(CLI::App& app, const std::string& flag, std::vector<std::string>& settings,
+                 const std::string& form, const std::string& help);
+void AddVary(CLI::App& app, VaryFlags& flags, const std::string& help);
+void AddRecourse(CLI::App& app, Command& command);
 
 }  // namespace understory::cli

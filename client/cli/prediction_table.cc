@@ -26,7 +26,10 @@ class PredictionTablePrinter final : public Printer {
                                                  : absl::StrCat("prediction[", i, "]"));
     }
     if (model.has_points()) headings_.emplace_back("score");
-    if (model.outputs() == 1 && model.link() != "identity") headings_.emplace_back("margin");
+    if (model.outputs() == 1 && model.link() != "identity") {
+      headings_.push_back(
+          model.classes().empty() ? "margin" : absl::StrCat("margin(", OutputName(model, 0), ")"));
+    }
   }
 
   void PrintHeader(std::string& out) const override {

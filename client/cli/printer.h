@@ -51,8 +51,10 @@ double OnAxis(v1::Unit unit, double value);
 // Returns the output's class or number. A binary classifier's output is named by its second class.
 std::string OutputName(const v1::Model& model, int output);
 
-// What goes under a classifier's waterfall, such as "+ is toward defaulted".
-std::string SignNote(const v1::Model& model, v1::Unit unit, int output, const Terminal& terminal);
+// The line above a chart, such as "Log-odds of late: + is toward late, and - toward repaid".
+// Reasons count toward their `outcome`, whichever class that is.
+std::string SignNote(const v1::Model& model, v1::Unit unit, int output, const Terminal& terminal,
+                     std::optional<std::string_view> outcome = std::nullopt);
 
 class Printer : public Writer {
  public:
@@ -82,6 +84,8 @@ std::unique_ptr<Writer> MakeChartPrinter(const Report& report, Writer::Append ap
 
 // `embedded` means that the server is in this process, so that names and versions are left out.
 std::string DescribeModel(const v1::GetModelResponse& described, bool embedded);
+// A line for each version, as a table or as JSON Lines.
+std::string ListVersions(const v1::ListModelsResponse& listed, bool as_json);
 
 // Lists at most `most` categories, as in `"Male", "Female" and 3 more`.
 std::string FirstCategories(const v1::Vocabulary& vocabulary, size_t most);

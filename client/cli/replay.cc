@@ -1,11 +1,11 @@
 // Implements `understory replay`, which checks a decision log and scores its rows again.
 #include <algorithm>
-#include <cmath>
 
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "client/cli/chart.h"
 #include "client/cli/printer.h"
+#include "client/cli/replayed_rows.h"
 #include "client/cli/run.h"
 #include "client/cli/verbs.h"
 #include "client/decisions/log_reader.h"
@@ -17,112 +17,19 @@
 namespace understory::cli {
 namespace {
 
-using LoggedRow = v1::DecisionRow;
 using Record = v1::DecisionRecord;
 
-// Two answers that are each within 1e-5 of the model's scale.
-constexpr double kReplayTolerance = 2e-5;
 constexpr size_t kMostListedRows = 100;
-
-// What a model now gives for a record's rows, in the log's own form.
-struct Replayed {
-  template <typename Reply>
-  absl::Status Add(const Reply& reply) {
-    const v1::ResultBatch& batch = reply.batch();
-    const int64_t first = reply.rows().first(), count = reply.rows().count();
-    if (first + count > std::ssize(rows)) return absl::DataLossError("the reply has too many rows");
-    for (const v1::RowProblem& problem : reply.problems()) {
-      if (!problem.error().empty()) rows[problem.row()].set_error(problem.error());
-    }
-    for (int64_t i = 0; i < count; ++i) {
-      LoggedRow& row = rows[first + i];
-      const auto own = [&](auto values) {
-        return values.subspan(i * (values.size() / count), values.size() / count);
-      };
-      const auto add = [](auto values, auto& field) { field.Add(values.begin(), values.end()); };
-      add(own(View<double>(batch.margins())), *row.mutable_margin());
-      add(own(View<double>(batch.predictions())), *row.mutable_prediction());
-      add(own(View<float>(batch.contributions())), *row.mutable_contributions());
-      const auto baselines = View<double>(batch.baselines());
-      add(baselines.size() == View<double>(batch.margins()).size() ? own(baselines) : baselines,
-          *row.mutable_baseline());
-      for (const double score : own(View<double>(batch.scores()))) row.set_score(score);
-      for (const uint32_t decided : own(View<uint32_t>(batch.classes()))) {
-        if (std::cmp_less(decided, model.classes_size())) {
-          row.set_predicted_class(model.classes(decided));
-        }
-      }
-      if (i >= batch.reasons_size()) continue;
-      row.set_outcome(batch.reasons(i).outcome());
-      for (const v1::Reason& reason : batch.reasons(i).reasons()) {
-        LoggedRow::Reason& kept = *row.add_reasons();
-        kept.set_name(reason.name());
-        kept.set_contribution(reason.contribution());
-        kept.set_code(reason.code());
-        kept.set_text(reason.text());
-      }
-    }
-    return absl::OkStatus();
-  }
-
-  const v1::Model& model;
-  std::vector<LoggedRow> rows;
-};
-
-// The first part of a row's answer that is not as it was, or nothing.
-std::string DifferenceIn(const LoggedRow& then, const LoggedRow& now) {
-  // A rejected row got no answer, and its cell may have been of a type that the log does not keep.
-  if (!then.error().empty()) return "";
-  if (!now.error().empty()) return "it is now rejected: " + now.error();
-  const auto changed = [](const char* what, const auto& before, const auto& after) {
-    return absl::StrCat("its ", what, " was ", before, ", and is now ", after);
-  };
-  if (then.predicted_class() != now.predicted_class()) {
-    return changed("decision", Quote(then.predicted_class()), Quote(now.predicted_class()));
-  }
-  double scale = 1;
-  for (const auto* values : {&now.margin(), &now.baseline(), &now.contributions()}) {
-    for (const double value : *values) scale += std::isfinite(value) ? std::abs(value) : 0;
-  }
-  // The log has the largest number for an infinity, and zero for NaN.
-  const auto is_close = [&](double before, double after) {
-    if (std::isnan(after)) return before == 0;
-    if (std::isinf(after)) return before * std::copysign(1, after) > 3e38;
-    return std::abs(before - after) <= kReplayTolerance * (scale + std::abs(after));
-  };
-  for (const auto& [what, before, after] :
-       {std::tuple("prediction", &then.prediction(), &now.prediction()),
-        {"margin", &then.margin(), &now.margin()},
-        {"baseline", &then.baseline(), &now.baseline()},
-        {"contribution", &then.contributions(), &now.contributions()}}) {
-    if (before->size() != after->size()) {
-      return changed("count of values", before->size(), after->size());
-    }
-    const auto [one, other] = std::ranges::mismatch(*before, *after, is_close);
-    if (one != before->end()) return changed(what, *one, *other);
-  }
-  if (!is_close(then.score(), now.score())) return changed("score", then.score(), now.score());
-  if (then.outcome() != now.outcome() || then.reasons_size() != now.reasons_size()) {
-    return "its reasons are others";
-  }
-  // Reasons of one size may come in either order.
-  for (int rank = 0; rank < then.reasons_size(); ++rank) {
-    const LoggedRow::Reason& was = then.reasons(rank);
-    const auto same = std::ranges::find(now.reasons(), was.name(), &LoggedRow::Reason::name);
-    if (same == now.reasons().end() || !is_close(was.contribution(), same->contribution()) ||
-        !is_close(was.contribution(), now.reasons(rank).contribution()) ||
-        was.code() != same->code() || was.text() != same->text()) {
-      return absl::StrCat("its reason ", Quote(was.name()), " is not as it was");
-    }
-  }
-  return "";
-}
 
 std::string DecisionOf(const LoggedRow& row) {
   if (!row.error().empty()) return "rejected: " + row.error();
   return absl::StrCat(row.predicted_class(), row.predicted_class().empty() ? "" : ", ",
                       "prediction ", absl::StrJoin(row.prediction(), " "),
                       row.has_score() ? absl::StrFormat(", score %.0f", row.score()) : "");
+}
+
+std::string LoggedCell(const LoggedRow& row, int column) {
+  return row.cells(column).has_string_value() ? row.cells(column).string_value() : "(missing)";
 }
 
 // `explained` is the row itself if its contributions were sent.
@@ -141,17 +48,14 @@ void DrawLoggedRow(const Record& record, const LoggedRow& row, const LoggedRow& 
   std::vector<Bar> changes;
   for (size_t i = 0; i < names.size(); ++i) {
     const int column = std::ranges::find(record.columns(), names[i]) - record.columns().begin();
-    const std::string cell = column >= row.cells_size() ? ""
-                             : row.cells(column).has_string_value()
-                                 ? row.cells(column).string_value()
-                                 : "(missing)";
+    const std::string cell = column < row.cells_size() ? LoggedCell(row, column) : "";
     changes.push_back(
         {names[i], cell, 0, on_axis(explained.contributions(output * names.size() + i))});
   }
+  if (model != nullptr) out += SignNote(*model, unit, output, terminal);
   DrawChart(Waterfall(on_axis(explained.baseline(output)), std::move(changes), kUsualTop,
                       in_factors ? "prediction" : NameOf(unit)),
             terminal, out, in_factors);
-  if (model != nullptr) out += SignNote(*model, unit, output, terminal);
 }
 
 class Replayer {
@@ -198,15 +102,17 @@ class Replayer {
     request.set_model(PinnedName(model));
     request.set_keep_going(true);
     *request.mutable_batch() = LoggedBatch(record, model);
-    Replayed replayed{model, std::vector<LoggedRow>(record.rows_size())};
+    std::vector<LoggedRow> rows(record.rows_size());
     bool is_first = true;
     RETURN_IF_ERROR((client_.*method)(
         [&](Request& next) -> absl::StatusOr<bool> {
           next.Swap(&request);
           return std::exchange(is_first, false);
         },
-        [&](const auto& reply) { return replayed.Add(reply); }));
-    return std::move(replayed.rows);
+        [&](const auto& reply) {
+          return AddReplayed(model, reply.rows(), reply.batch(), reply.problems(), rows);
+        }));
+    return rows;
   }
 
   absl::Status Replay(const Record& record) {
@@ -273,7 +179,11 @@ class Replayer {
       request.mutable_options()->set_grouping("columns");
       request.mutable_options()->clear_sparse();
       ASSIGN_OR_RETURN(explained, Score(&Client::ExplainStream, request, record, *model));
-      for (const v1::ColumnInfo& column : model->columns()) names.push_back(column.name());
+      // A feature that is made from several columns has a contribution of its own.
+      names.assign(model->groupings(0).names().begin(), model->groupings(0).names().end());
+      for (int i = 0; model->groupings(0).names().empty() && i < model->columns_size(); ++i) {
+        names.push_back(model->columns(i).name());
+      }
     }
     for (int i = 0; i < record.rows_size(); ++i) {
       const LoggedRow& row = record.rows(i);
@@ -281,6 +191,11 @@ class Replayer {
           "\n" + terminal.Paint("1", terminal.Wrap(absl::StrCat("Row ", record.first_row() + i + 1,
                                                                 ": ", Printable(DecisionOf(row))),
                                                    0));
+      std::vector<std::string> cells;
+      for (int column = 0; column < std::min(row.cells_size(), record.columns_size()); ++column) {
+        cells.push_back(absl::StrCat(record.columns(column), "=", LoggedCell(row, column)));
+      }
+      out += terminal.Hang("  sent", Printable(absl::StrJoin(cells, ", ")), 8);
       for (const LoggedRow::Reason& reason : row.reasons()) {
         out +=
             terminal.Wrap(Printable(absl::StrCat("reason for ", row.outcome(), ": ", reason.name(),

@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <filesystem>
 
+#include "absl/strings/match.h"
 #include "client/cli/printer.h"
 #include "client/cli/verbs.h"
 #include "models/base/status.h"
@@ -19,7 +20,13 @@ constexpr absl::Duration kSetupTimeout = absl::Seconds(30);
 
 absl::Status NoteUnreachable(const absl::Status& status, const Command& command) {
   const bool unreached = absl::IsUnavailable(status) || absl::IsDeadlineExceeded(status);
-  return unreached ? At(status, "cannot reach a server at ", command.server) : status;
+  if (!unreached) return status;
+  if (absl::StrContains(status.message(), "Connection refused")) {
+    return absl::UnavailableError(
+        absl::StrCat("cannot reach a server at ", command.server,
+                     ": the connection was refused; start one with \"understory serve\""));
+  }
+  return At(status, "cannot reach a server at ", command.server);
 }
 
 absl::Status CheckHealth(const Command& command, const Client& client) {
@@ -76,10 +83,12 @@ absl::Status Run(const Command& command, const Client& client, const std::string
   if (command.verb == Verb::kHealth) return CheckHealth(command, client);
   if (command.verb == Verb::kReplay) return Replay(command, client);
   if (!command.out.empty()) RETURN_IF_ERROR(CheckOutFile(command));
-  if (command.verb == Verb::kFit) {
-    RETURN_IF_ERROR(
-        NoteUnreachable(client.WithTimeout(kSetupTimeout).ListModels().status(), command));
-    return Fit(command, client);
+  if (command.verb == Verb::kFit || command.verb == Verb::kList) {
+    const auto listed = client.WithTimeout(kSetupTimeout).ListModels();
+    RETURN_IF_ERROR(NoteUnreachable(listed.status(), command));
+    if (command.verb == Verb::kFit) return Fit(command, client);
+    if (listed->models().empty()) Say(command.server + " has no models");
+    return Print(ListVersions(*listed, command.format == Format::kJsonl));
   }
   const absl::StatusOr<v1::GetModelResponse> described =
       client.WithTimeout(kSetupTimeout).GetModel(model);

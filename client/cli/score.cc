@@ -56,7 +56,8 @@ absl::StatusOr<v1::ExplainRequest> FirstRequestOf(const Command& command, const 
 Report ReportFor(const Command& command, const v1::Model& model, const v1::ExplainRequest& first) {
   const bool flags = std::ranges::any_of(model.columns(), [](const v1::ColumnInfo& column) {
     const v1::ColumnRules& rules = column.rules();
-    return std::ranges::count(std::array{rules.missing(), rules.unseen(), rules.out_of_range()},
+    return (column.has_vocabulary() && rules.unseen() == v1::ColumnRules::POLICY_UNSPECIFIED) ||
+           std::ranges::count(std::array{rules.missing(), rules.unseen(), rules.out_of_range()},
                               v1::ColumnRules::POLICY_FLAG) > 0;
   });
   Report report{.model = model,
@@ -140,6 +141,10 @@ absl::Status Score(const Command& command, const Client& client, const v1::Model
     SayTally(command, answers.tally());
   } else if (!command.files.keep_going && RowError::Of(status).row) {
     Say("nothing was written; with --keep-going, a rejected row gets a line that says why");
+  }
+  if (const AnswerReader::Tally& tally = answers.tally();
+      status.ok() && file != nullptr && tally.rows > 0 && tally.rejected == tally.rows) {
+    return Invalid("no row could be scored; the file's problems say why");
   }
   return input.Locate(status);
 }

@@ -63,9 +63,8 @@ void AddServe(CLI::App& app, Command& command) {
             "Seconds to go on serving after SIGTERM, unready");
   AddNumber(app, "--drain", flags.drain_seconds, 0, kDay,
             "Seconds after that for calls in flight to end");
-  app.add_option("--log-format", command.log_format,
-                 "By default text on a terminal, and otherwise json")
-      ->check(CLI::IsMember({"json", "text"}));
+  AddChoice<std::string>(app, "--log-format", {{"json", "json"}, {"text", "text"}},
+                         command.log_format, "By default text on a terminal, and otherwise json");
   app.add_flag("--log-calls", flags.log_calls, "Log every call, and not only those that fail");
   AddNumber(app, "--watch-columns", flags.watch_columns, 0, 1000,
             "Columns of each model whose drift is in the metrics; 0 watches nothing");
@@ -97,22 +96,25 @@ void AddServe(CLI::App& app, Command& command) {
   CLI::Option* certificate =
       AddText(app, "--tls-cert", flags.tls_cert, "FILE", "Serve TLS with this certificate chain");
   certificate->needs(
-      AddText(app, "--tls-key", flags.tls_key, "FILE", "Its key")->needs(certificate));
+      AddText(app, "--tls-key", flags.tls_key, "FILE", "That certificate's private key")
+          ->needs(certificate));
   AddText(app, "--tls-client-ca", flags.tls_client_ca, "FILE",
           "Require client certificates that this signed")
       ->needs(certificate);
   AddText(app, "--tokens", flags.tokens, "FILE",
           "Require one of these bearer tokens, one on each line");
   AddText(app, "--admin-tokens", flags.admin_tokens, "FILE",
-          "The same for LoadModel and UnloadModel");
+          "Require one of these tokens to load or unload a model");
 
   Heading(app, "Limits");
   AddNumber(app, "--memory-mib", flags.memory_mib, 1, kMostMebibytes,
             "All host memory; by default, the container's or the machine's");
   AddNumber(app, "--max-request-mib", flags.max_request_mib, 1, 2047,
             "The largest request; by default 64, if memory allows");
-  AddNumber(app, "--max-connections", flags.max_connections, 1, 1e6, "Open connections");
-  AddNumber(app, "--max-calls", flags.max_calls, 1, 1e6, "Open calls, streams included");
+  AddNumber(app, "--max-connections", flags.max_connections, 1, 1e6,
+            "The most connections open at once");
+  AddNumber(app, "--max-calls", flags.max_calls, 1, 1e6,
+            "The most calls open at once, streams included");
   AddNumber(app, "--max-queue-ms", flags.max_queue_ms, 1, 1e5,
             "Quick work that may wait for each thread");
   AddNumber(app, "--max-queue-mib", flags.max_queue_mib, 1, kMostMebibytes,

@@ -77,6 +77,15 @@ std::string Terminal::Wrap(std::string_view text, int indent) const {
   return lines.empty() ? lines : lines + '\n';
 }
 
+std::string Terminal::Hang(std::string_view label, std::string_view text, int indent) const {
+  indent = std::min(indent, width / 2);
+  const std::string lines = Wrap(text, indent);
+  if (lines.empty() || WidthOf(label) + 1 >= indent) {
+    return absl::StrCat(Printable(label), "\n", lines);
+  }
+  return Fit(label, indent) + lines.substr(indent);
+}
+
 Terminal Terminal::OfStandardOutput() {
   winsize size{};
   if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) != 0) return {};

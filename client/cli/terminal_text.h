@@ -19,6 +19,8 @@ struct Terminal {
   std::string Paint(std::string_view style, std::string_view text) const;
   // Breaks text, which must already be printable, at spaces into indented lines.
   std::string Wrap(std::string_view text, int indent) const;
+  // Wraps text from the column `indent` on, beside the label, or below it if that is too wide.
+  std::string Hang(std::string_view label, std::string_view text, int indent) const;
 
   int width = 100;
   bool colour = false;

@@ -27,22 +27,6 @@ void ForEachNode(const Tree& tree, const Node& node, const Visit& visit) {
   ForEachNode(tree, tree.nodes[node.right], visit);
 }
 
-std::vector<uint32_t> UsedFeatures(const Forest& forest) {
-  std::vector<bool> used(forest.features());
-  for (const Tree& tree : forest.trees()) {
-    ForEachNode(tree, tree.nodes[0], [&](const Node& node) {
-      if (!node.is_leaf()) used[node.feature] = true;
-      if (!node.is_leaf() || tree.linear.empty()) return;
-      for (const LinearLeaf::Term& term : tree.linear[node.index].terms) used[term.feature] = true;
-    });
-  }
-  std::vector<uint32_t> features;
-  for (uint32_t i = 0; i < used.size(); ++i) {
-    if (used[i]) features.push_back(i);
-  }
-  return features;
-}
-
 // The trees that need running, grouped by their outputs and by whether they get answers. A lone
 // leaf joins the constants instead.
 std::vector<const Tree*> OrderTrees(const Forest& forest, std::vector<double>& constants) {
@@ -111,7 +95,7 @@ class Slicer {
 absl::StatusOr<std::shared_ptr<const Plan>> Plan::Compile(const Model& model) {
   const Forest& forest = model.forest;
   const Program& program = model.program;
-  const std::vector<uint32_t> used = UsedFeatures(forest);
+  const std::vector<uint32_t>& used = forest.used_features();
   Plan plan{.program = program,
             .transforming = program.SelectAll(),
             .scoring = program.Select(used),

@@ -9,6 +9,7 @@ library(
         "//models/formats",
         "//models/preprocessing:fitted",
         "//proto:model_config",
+        "@env//:rapidjson",
         "@env//:yaml",
     ],
 )

@@ -119,6 +119,21 @@ absl::Status SetRules(const v1::Serving& serving, Program& program) {
   return absl::OkStatus();
 }
 
+// An unseen category that can move a score is flagged, unless the owner has a rule for it.
+void FlagUnseen(const v1::Serving& serving, Model& model) {
+  Program& program = model.program;
+  const StepList scoring = program.Select(model.forest.used_features());
+  for (const Step& step : scoring.steps) {
+    if (!step.reads_column()) continue;
+    const Column& column = program.schema().columns()[step.input];
+    const auto given = serving.rules().find(column.name);
+    if (column.vocabulary != nullptr && column.rules.unseen == Policy::kAllow &&
+        (given == serving.rules().end() || given->second.unseen() == 0)) {
+      program.FlagUnseen(step.input);
+    }
+  }
+}
+
 absl::Status AddOffsets(const v1::Serving& serving, int outputs, Program& program) {
   for (const bool is_exposure : {true, false}) {
     const std::string& name = is_exposure ? serving.exposure() : serving.offset();
@@ -208,6 +223,7 @@ absl::StatusOr<Bundle> ParseBundle(const BundleFiles& files, std::shared_ptr<con
   RETURN_IF_ERROR(At(SetTypes(serving, model.program), serving_path));
   RETURN_IF_ERROR(At(MarkMissing(serving, model), serving_path));
   RETURN_IF_ERROR(At(AddOffsets(serving, outputs, model.program), serving_path));
+  FlagUnseen(serving, model);
   ASSIGN_OR_RETURN(OutputStage output,
                    At(OutputStage::Create(serving.output(), link, outputs, model.facts),
                       serving_path, ": output"));

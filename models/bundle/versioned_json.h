@@ -12,9 +12,9 @@
 
 namespace understory {
 
-// Fails if `json` has a key or an enumeration's value that `type` lacks, saying where it is and
-// what was probably meant. Any other fault is left for the parser to report.
-absl::Status CheckKeys(std::string_view json, const google::protobuf::Descriptor& type);
+// Fails if `json` is not JSON, or has a key or a value that `type` does not take. The error says
+// where that is, and what was probably meant. Rarer faults are left for the parser to report.
+absl::Status FindJsonFault(std::string_view json, const google::protobuf::Descriptor& type);
 
 // A file from a newer release is reported as too new, and not as having unknown keys.
 template <typename Message>
@@ -30,7 +30,7 @@ absl::StatusOr<Message> ParseVersioned(std::string_view json, uint32_t newest = 
   absl::Status strict = parse(false);
   if (!strict.ok()) parse(true).IgnoreError();
   if (message.format_version() <= newest && !strict.ok()) {
-    RETURN_IF_ERROR(CheckKeys(json, *Message::descriptor()));
+    RETURN_IF_ERROR(FindJsonFault(json, *Message::descriptor()));
     return strict;
   }
   RETURN_IF_ERROR(CheckFormatVersion(message.format_version(), newest));

@@ -26,8 +26,9 @@ absl::Status CheckIndex(std::string_view what, int64_t index, int64_t size) {
 // Walks one tree from its root, checking each node that it reaches.
 class TreeCheck {
  public:
-  TreeCheck(const Tree& tree, int64_t features)
-      : tree_(tree), features_(features), reached_(tree.nodes.size()), largest_(tree.outputs) {}
+  // Marks the features that the tree reads in `used`, which has an entry for each.
+  TreeCheck(const Tree& tree, std::vector<bool>& used)
+      : tree_(tree), used_(used), reached_(tree.nodes.size()), largest_(tree.outputs) {}
 
   absl::Status Visit(int32_t index, int depth) {
     if (reached_[index]) {
@@ -49,6 +50,12 @@ class TreeCheck {
   double largest(int offset) const { return largest_[offset]; }
 
  private:
+  absl::Status UseFeature(int32_t feature) {
+    RETURN_IF_ERROR(CheckIndex("feature", feature, used_.size()));
+    used_[feature] = true;
+    return absl::OkStatus();
+  }
+
   absl::Status CheckNode(const Node& node) {
     if (!(node.cover >= 0 && node.cover <= kMaxMagnitude)) {
       return Invalid("its cover is ", FormatNumber(node.cover), ", but must be from 0 to 1e30");
@@ -56,7 +63,7 @@ class TreeCheck {
     if (node.is_leaf()) return CheckLeaf(node);
     RETURN_IF_ERROR(CheckIndex("left child", node.left, tree_.nodes.size()));
     RETURN_IF_ERROR(CheckIndex("right child", node.right, tree_.nodes.size()));
-    RETURN_IF_ERROR(CheckIndex("feature", node.feature, features_));
+    RETURN_IF_ERROR(UseFeature(node.feature));
     if (node.test == Node::Test::kInSet) {
       return CheckIndex("category set", node.index, tree_.sets.size());
     }
@@ -74,14 +81,14 @@ class TreeCheck {
     RETURN_IF_ERROR(CheckIndex("linear leaf", leaf.index, tree_.linear.size()));
     RETURN_IF_ERROR(CheckValue("its constant", tree_.linear[leaf.index].constant));
     for (const LinearLeaf::Term& term : tree_.linear[leaf.index].terms) {
-      RETURN_IF_ERROR(CheckIndex("feature", term.feature, features_));
+      RETURN_IF_ERROR(UseFeature(term.feature));
       RETURN_IF_ERROR(CheckValue("a coefficient", term.coefficient));
     }
     return absl::OkStatus();
   }
 
   const Tree& tree_;
-  const int64_t features_;
+  std::vector<bool>& used_;
   std::vector<bool> reached_;
   std::vector<double> largest_;
   int depth_ = 0;
@@ -139,9 +146,10 @@ absl::StatusOr<Forest> Forest::Create(ForestSpec spec) {
   Forest forest;
   forest.divisors_.assign(spec.intercepts.size(), spec.average ? 0 : 1);
   std::vector<double> scales(spec.intercepts.size());
+  std::vector<bool> used(spec.features);
   for (size_t i = 0; i < spec.trees.size(); ++i) {
     Tree& tree = spec.trees[i];
-    TreeCheck check(tree, spec.features);
+    TreeCheck check(tree, used);
     RETURN_IF_ERROR(At(check.Visit(0, 0), "tree ", i));
     forest.splits_ += check.splits();
     forest.depth_ = std::max(forest.depth_, check.depth());
@@ -157,6 +165,9 @@ absl::StatusOr<Forest> Forest::Create(ForestSpec spec) {
   for (size_t output = 0; output < scales.size(); ++output) {
     const double trees = scales[output] / std::max<int64_t>(forest.divisors_[output], 1);
     forest.scale_ = std::max(forest.scale_, std::abs(spec.intercepts[output]) + trees);
+  }
+  for (uint32_t i = 0; i < used.size(); ++i) {
+    if (used[i]) forest.used_features_.push_back(i);
   }
   forest.spec_ = std::move(spec);
   return forest;

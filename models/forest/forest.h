@@ -94,6 +94,8 @@ class Forest {
   const Link& link() const { return spec_.link; }
   int64_t splits() const { return splits_; }
   int depth() const { return depth_; }
+  // The features that some split or linear leaf reads, in ascending order.
+  const std::vector<uint32_t>& used_features() const { return used_features_; }
 
   // The tree's own weight, with averaging folded in.
   double Weight(const Tree& tree, int output) const { return tree.weight / divisors_[output]; }
@@ -108,6 +110,7 @@ class Forest {
  private:
   ForestSpec spec_;
   std::vector<int64_t> divisors_;
+  std::vector<uint32_t> used_features_;
   int64_t splits_ = 0;
   int depth_ = 0;
   double scale_ = 0;

@@ -82,6 +82,8 @@ class Program {
                         std::span<const std::pair<uint64_t, double>> values, double otherwise);
   uint32_t AddPlayer(Player player);
   void SetRules(uint32_t column, const Rules& rules);
+  // Flags the column's unseen categories, and leaves the schema with the rules that its owner set.
+  void FlagUnseen(uint32_t column) { steps_[column].rules.unseen = Policy::kFlag; }
   void SetType(uint32_t column, ValueType type) { schema_.SetType(column, type); }
   // A feature that is made from several columns needs a subject of its own.
   void AddFeature(Feature feature, std::optional<uint32_t> subject = std::nullopt);

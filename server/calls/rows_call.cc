@@ -76,7 +76,8 @@ absl::StatusOr<HeldQuery> RowsCall::BindRows(std::shared_ptr<const Request> requ
   }
   HeldQuery query{{.records = records.empty() ? nullptr : &records,
                    .first_row = rows_accepted_,
-                   .keep_going = keep_going},
+                   .keep_going = keep_going,
+                   .one_reply = AnswersWhole()},
                   model_,
                   std::move(request)};
   if (setting().loan != nullptr) query.kept = setting().loan->answers;

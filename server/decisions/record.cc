@@ -106,7 +106,7 @@ class RowWriter {
     AppendTextOrNull(LabelOf(at), out += R"(,"label":)");
     if (!scored_.Rejected(row)) return AppendAnswer(row, out += R"(,"error":null)");
     const RowProblem& problem =
-        *std::ranges::lower_bound(scored_.problems, query_.first_row + at, {}, &RowProblem::row);
+        *std::ranges::lower_bound(scored_.rejections, query_.first_row + at, {}, &RowProblem::row);
     AppendJsonString(absl::StrCat(problem.column, ": ", problem.error), out += R"(,"error":)");
     out += R"(,"margin":[],"prediction":[],"predicted_class":null,"score":null,"baseline":[],)"
            R"("contributions":[],"outcome":null,"reasons":[]})";

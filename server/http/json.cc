@@ -5,12 +5,14 @@
 #include <utility>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/strip.h"
 #include "google/protobuf/struct.pb.h"
 #include "inference/service.pb.h"
 #include "models/base/status.h"
+#include "models/base/suggest.h"
 #include "models/base/text.h"
 #include "rapidjson/error/en.h"
 #include "rapidjson/memorystream.h"
@@ -79,6 +81,25 @@ struct Checker : rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Checker> {
   std::string fault;
 };
 
+absl::Status NoSuchField(const pb::Descriptor& type, std::string_view key) {
+  std::vector<std::string_view> names;
+  std::string remedy;
+  for (int i = 0; i < type.field_count(); ++i) {
+    const Field& field = *type.field(i);
+    names.emplace_back(field.json_name());
+    const pb::Descriptor* inner = field.is_repeated() ? nullptr : field.message_type();
+    if (remedy.empty() && inner != nullptr && field.name() != "batch" &&
+        (inner->FindFieldByName(key) != nullptr || inner->FindFieldByCamelcaseName(key) != nullptr)) {
+      remedy = absl::StrCat("it belongs in ", Quote(field.json_name()));
+    }
+  }
+  const bool takes_rows = type.FindFieldByName("records") != nullptr;
+  if (remedy.empty()) {
+    remedy = Suggest(key, names, takes_rows ? R"(rows go in a list, as {"records": [{...}]})" : "");
+  }
+  return Invalid(type.name(), " has no field ", Quote(key), "; ", remedy);
+}
+
 class MessageReader {
  public:
   MessageReader(Call::MayGrow may_grow, std::span<const std::string_view> skipped)
@@ -98,7 +119,7 @@ class MessageReader {
       const Field* field = type.FindFieldByName(TextOf(key));
       if (field == nullptr) field = type.FindFieldByCamelcaseName(TextOf(key));
       if (field == nullptr && std::ranges::count(skipped_, TextOf(key)) > 0) continue;
-      if (field == nullptr) return Invalid(type.name(), " has no field ", Quote(TextOf(key)));
+      if (field == nullptr) return NoSuchField(type, TextOf(key));
       if (value.IsNull()) continue;
       const pb::OneofDescriptor* choice = field->real_containing_oneof();
       if (seen[field->index()] ||
@@ -198,7 +219,13 @@ class MessageReader {
     if (found != nullptr) return found->number();
     std::string names;
     for (int i = 1; i < type.value_count(); ++i) {
-      absl::StrAppend(&names, i > 1 ? ", " : "", type.value(i)->name());
+      const std::string_view name = type.value(i)->name();
+      // The command line and Python say "factor" for UNIT_FACTOR.
+      const std::string_view word = name.substr(name.find('_') + 1);
+      if (json.IsString() && TextOf(json) == absl::AsciiStrToLower(word)) {
+        return type.value(i)->number();
+      }
+      absl::StrAppend(&names, i > 1 ? ", " : "", name);
     }
     return Invalid("it must be one of ", names);
   }

@@ -148,7 +148,11 @@ Reply WriteRows(const Answer& answer, const v1::ExplainResponse* explained,
     };
     absl::StrAppend(&out, R"(],"problems":[)", absl::StrJoin(answer.problems(), ",", append));
   }
-  out += "]}\n";
+  out += ']';
+  if (answer.unlisted_flags() > 0) {
+    absl::StrAppend(&out, R"(,"unlisted_flags":)", answer.unlisted_flags());
+  }
+  out += "}\n";
   return reply;
 }
 

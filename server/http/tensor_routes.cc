@@ -113,12 +113,17 @@ bool Flag(const Json& holder, std::string_view name, bool otherwise) {
 Reply WriteTensors(const in::ModelInferResponse& answer, const std::vector<bool>& binary) {
   Reply reply;
   std::string& out = reply.body;
-  const bool rescaled = answer.parameters().contains("rescaled");
+  std::map<std::string, std::string> parameters;
+  for (const auto& [name, value] : answer.parameters()) {
+    parameters[JsonString(name)] = value.has_string_param()  ? JsonString(value.string_param())
+                                   : value.has_int64_param() ? absl::StrCat(value.int64_param())
+                                   : value.bool_param()      ? "true"
+                                                             : "false";
+  }
   absl::StrAppend(&out, R"({"model_name":)", JsonString(answer.model_name()),
                   R"(,"model_version":)", JsonString(answer.model_version()), R"(,"id":)",
-                  JsonString(answer.id()), R"(,"parameters":{"sha256":")",
-                  answer.parameters().at("sha256").string_param(),
-                  rescaled ? R"(","rescaled":true)" : "\"", R"(},"outputs":[)");
+                  JsonString(answer.id()), R"(,"parameters":{)",
+                  absl::StrJoin(parameters, ",", absl::PairFormatter(":")), R"(},"outputs":[)");
   std::vector<std::string_view> after;
   for (int i = 0; const auto& output : answer.outputs()) {
     const std::string& raw = answer.raw_output_contents(i);

@@ -19,14 +19,20 @@ v1::ColumnInfo::Kind KindOf(const Column& column) {
                                             : v1::ColumnInfo::KIND_CATEGORY;
 }
 
-v1::ColumnInfo InfoOf(const Column& column) {
+v1::ColumnInfo InfoOf(const Program& program, uint32_t index) {
+  const Column& column = program.schema().columns()[index];
   v1::ColumnInfo info;
   info.set_name(column.name);
   info.set_kind(KindOf(column));
   info.set_type(static_cast<v1::ValueType>(column.type));
   info.set_clock_time(column.clock_time);
   if (column.rules.any()) *info.mutable_rules() = ToMessage(column.rules);
-  if (column.vocabulary != nullptr) *info.mutable_vocabulary() = ToMessage(*column.vocabulary);
+  if (column.vocabulary == nullptr) return info;
+  *info.mutable_vocabulary() = ToMessage(*column.vocabulary);
+  const Policy applied = program.reader(index).rules.unseen;
+  if (applied == Policy::kAllow) info.mutable_rules()->set_unseen(v1::ColumnRules::POLICY_ALLOW);
+  // Flagging by default is told apart from a rule that the owner set.
+  if (applied != column.rules.unseen && info.has_rules()) info.mutable_rules()->clear_unseen();
   return info;
 }
 
@@ -103,7 +109,9 @@ void AddExplanations(const v1::Serving& serving, const CompiledModel& compiled, 
 v1::Model Describe(const Transformer& transformer, const Devices& devices) {
   const Schema& schema = transformer.schema();
   v1::Model model;
-  for (const Column& column : schema.columns()) *model.add_columns() = InfoOf(column);
+  for (uint32_t i = 0; i < schema.size(); ++i) {
+    *model.add_columns() = InfoOf(transformer.program(), i);
+  }
   model.set_positional(schema.positional());
   const std::vector<Program::Feature>& features = transformer.program().features();
   if (transformer.state().features().empty()) {
@@ -112,7 +120,7 @@ v1::Model Describe(const Transformer& transformer, const Devices& devices) {
     for (const Program::Feature& feature : features) model.add_features(feature.name);
   }
   const std::optional<Program>& label = transformer.label();
-  if (label) *model.mutable_label() = InfoOf(label->schema().columns()[0]);
+  if (label) *model.mutable_label() = InfoOf(*label, 0);
   model.set_device((transformer.engines().gpu ? *devices.options().gpu : devices.cpu()).name);
   return model;
 }

@@ -123,9 +123,15 @@ int64_t BytesForRows(const ServedModel& model, const Query& query) {
 
 int64_t ProblemBytes(const ServedModel& model, const Query& query) {
   const int64_t problem = model.longest_name() + 6 * kHeaderBytes;
-  return std::max(std::ssize(model.transformer().engines().plan->scoring.flagged) * problem,
-                  query.keep_going ? problem + kErrorBytes : 0);
+  const auto& columns = model.transformer().schema().columns();
+  const int64_t flags = std::ranges::count_if(
+      model.transformer().engines().plan->scoring.flagged, [&](uint32_t column) {
+        return ListsEveryFlag(query) || columns[column].rules.Uses(Policy::kFlag);
+      });
+  return std::max(flags * problem, query.keep_going ? problem + kErrorBytes : 0);
 }
+
+bool ListsEveryFlag(const Query& query) { return !query.one_reply && WholeGroups(query).empty(); }
 
 absl::StatusOr<ReplyCapacity> CapacityFor(const ServedModel& model, const Query& query) {
   const int64_t outputs = model.scorer().outputs();

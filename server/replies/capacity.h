@@ -31,6 +31,10 @@ absl::StatusOr<ReplyCapacity> CapacityForSummary(const ServedModel& model, const
 int64_t BytesForRows(const ServedModel& model, const Query& query);
 int64_t ProblemBytes(const ServedModel& model, const Query& query);
 
+// Whether room is kept for every cell to be an unseen category. Where the rows must share one
+// reply, that would turn away ordinary requests, so such flags get only the room that is left over.
+bool ListsEveryFlag(const Query& query);
+
 // These two are for Transform, in its two directions.
 absl::StatusOr<ReplyCapacity> CapacityForFeatures(const ServedModel& model, const Query& query);
 absl::StatusOr<ReplyCapacity> CapacityForDecoded(const ServedModel& model, const Query& query,

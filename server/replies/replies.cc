@@ -12,6 +12,8 @@ namespace understory {
 namespace {
 
 constexpr uint32_t kNoPair = UINT32_MAX;
+constexpr int64_t kProblemFieldBytes = 20;  // A RowProblem's row, kind, tags and lengths.
+constexpr int64_t kSpareBytes = 64;         // For the count of the flags that are left out.
 
 // Writes one reply.
 class ReplyWriter {
@@ -35,14 +37,14 @@ class ReplyWriter {
 
   std::span<const uint32_t> pair_outputs() const { return pair_outputs_; }
 
+  // The reply must have all its other fields, so that its size is known.
   template <typename Reply>
-  std::unique_ptr<Reply> Write() {
-    auto reply = std::make_unique<Reply>();
-    WriteHeading(model_, scored_, first_output_ == 0, *reply);
+  std::unique_ptr<Reply> Write(std::unique_ptr<Reply> reply) {
     if (query_.records == nullptr) FillBatch(*reply->mutable_batch());
     for (int64_t row = 0; query_.records != nullptr && row < scored_.count(); ++row) {
       FillRecord(row, *reply->add_results());
     }
+    WriteHeading(model_, scored_, first_output_ == 0, *reply);
     return reply;
   }
 
@@ -202,7 +204,8 @@ class ReplyWriter {
 
 Messages WriteReplies(const ServedModel& model, ScoredRows scored, ReplyCapacity capacity) {
   if (scored.query.explain == nullptr) {
-    return OneMessage(ReplyWriter(model, scored, {}).Write<v1::PredictResponse>());
+    return OneMessage(
+        ReplyWriter(model, scored, {}).Write(std::make_unique<v1::PredictResponse>()));
   }
   Messages messages;
   const int64_t total = scored.shape.outputs;
@@ -212,15 +215,43 @@ Messages WriteReplies(const ServedModel& model, ScoredRows scored, ReplyCapacity
     outputs.set_first(output);
     outputs.set_count(std::min(each, total - output));
     ReplyWriter writer(model, scored, outputs);
-    auto reply = writer.Write<v1::ExplainResponse>();
+    auto reply = std::make_unique<v1::ExplainResponse>();
     *reply->mutable_outputs() = outputs;
     *reply->mutable_options() = scored.query.explain->options;
     reply->set_rescaled(scored.query.explain->rescaled);
     reply->mutable_pair_outputs()->Assign(writer.pair_outputs().begin(),
                                           writer.pair_outputs().end());
-    messages.push_back(std::move(reply));
+    messages.push_back(writer.Write(std::move(reply)));
   }
   return messages;
+}
+
+int64_t WriteProblems(const ScoredRows& scored, absl::FunctionRef<int64_t()> bytes,
+                      google::protobuf::RepeatedPtrField<v1::RowProblem>& list) {
+  const auto size = [](const RowProblem& problem) -> int64_t {
+    return kProblemFieldBytes + problem.column.size() + problem.error.size();
+  };
+  int64_t owed = 0;  // To the problems that are always listed.
+  int64_t wanted = 0;
+  scored.ForEachProblem(
+      [&](const RowProblem& each) { (each.by_default ? wanted : owed) += size(each); });
+  if (owed + wanted == 0) return 0;
+  int64_t room = wanted;
+  if (wanted > 0 && !ListsEveryFlag(scored.query)) {
+    // Only a reply that goes as text can be past the limit already.
+    const int64_t used = bytes() + owed;
+    room = used > kMaxReplyBytes ? kMaxReplyBytes : kMaxReplyBytes - kSpareBytes - used;
+  }
+  int64_t unlisted = 0;
+  scored.ForEachProblem([&](const RowProblem& problem) {
+    if (problem.by_default && (room -= size(problem)) < 0) return void(++unlisted);
+    v1::RowProblem& entry = *list.Add();
+    entry.set_row(problem.row);
+    entry.set_column(problem.column);
+    entry.set_kind(static_cast<v1::RowProblem::Kind>(problem.kind));
+    entry.set_error(problem.error);
+  });
+  return unlisted;
 }
 
 void WriteCounts(const Schema& schema, const decltype(Results::counts)& counts,

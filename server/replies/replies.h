@@ -40,8 +40,12 @@ absl::StatusOr<Messages> WriteDecoded(const ServedModel& model, const Query& que
 void WriteCounts(const Schema& schema, const decltype(Results::counts)& counts,
                  google::protobuf::RepeatedPtrField<v1::ColumnCounts>& list);
 
-// Sets the fields that every reply about rows has. The later replies of a row that was cut leave
-// out its counts and problems.
+// Lists the problems of a reply that has `bytes` so far. Returns how many flags found no room.
+int64_t WriteProblems(const ScoredRows& scored, absl::FunctionRef<int64_t()> bytes,
+                      google::protobuf::RepeatedPtrField<v1::RowProblem>& list);
+
+// Sets the fields that every reply about rows has, once it has its answers. The later replies of a
+// row that was cut leave out its counts and problems.
 template <typename Reply>
 void WriteHeading(const ServedModel& model, const ScoredRows& scored, bool is_first, Reply& reply) {
   *reply.mutable_model() = model.id();
@@ -49,13 +53,10 @@ void WriteHeading(const ServedModel& model, const ScoredRows& scored, bool is_fi
   reply.mutable_rows()->set_count(scored.count());
   if (!is_first) return;
   WriteCounts(model.transformer().schema(), scored.results.counts, *reply.mutable_counts());
-  for (const RowProblem& problem : scored.problems) {
-    v1::RowProblem& entry = *reply.add_problems();
-    entry.set_row(problem.row);
-    entry.set_column(problem.column);
-    entry.set_kind(static_cast<v1::RowProblem::Kind>(problem.kind));
-    entry.set_error(problem.error);
-  }
+  const int64_t unlisted =
+      WriteProblems(scored, [&] { return reply.ByteSizeLong(); }, *reply.mutable_problems());
+  // Curves and recourse have so few rows in a reply that there is always room.
+  if constexpr (requires { reply.unlisted_flags(); }) reply.set_unlisted_flags(unlisted);
 }
 
 }  // namespace understory

@@ -127,7 +127,6 @@ absl::StatusOr<Messages> WriteFeatures(const ServedModel& model, const ScoredRow
                                        const std::optional<Rows>& labels) {
   const Query& query = scored.query;
   auto reply = std::make_unique<v1::TransformResponse>();
-  WriteHeading(model, scored, true, *reply);
   const Column* label = nullptr;
   std::vector<double> targets;
   if (labels) {
@@ -140,10 +139,9 @@ absl::StatusOr<Messages> WriteFeatures(const ServedModel& model, const ScoredRow
     FillBlock<int32_t>(scored, true, *reply->mutable_categories());
     FillBlock<double>(scored, false, *reply->mutable_continuous());
     if (label != nullptr) FillTargets(*label, targets, *reply->mutable_targets());
-    return AsMessages(std::move(reply));
   }
   const std::vector<Program::Feature>& features = model.transformer().program().features();
-  for (int64_t row = 0; row < scored.count(); ++row) {
+  for (int64_t row = 0; query.records != nullptr && row < scored.count(); ++row) {
     auto& fields = *reply->add_records()->mutable_fields();
     if (scored.Rejected(row)) continue;
     for (size_t i = 0; i < features.size(); ++i) {
@@ -151,6 +149,7 @@ absl::StatusOr<Messages> WriteFeatures(const ServedModel& model, const ScoredRow
     }
     if (label != nullptr) fields[label->name] = ValueOf({targets[row]});
   }
+  WriteHeading(model, scored, true, *reply);
   return AsMessages(std::move(reply));
 }
 

@@ -16,7 +16,9 @@ constexpr double kUsualShadowShare = 0.1;
 
 absl::Status AddRollout(const v1::Labels::Rollout& rollout, Label& label) {
   if (rollout.weights().empty() == label.shares.empty()) {
-    return Invalid("it needs either weights, or a version in \"labels\"");
+    return Invalid(label.shares.empty()
+                       ? "it needs either weights, or a version in \"labels\""
+                       : "it has weights and also a version in \"labels\"; remove one of them");
   }
   double total = 0;
   for (const auto& [version, weight] :

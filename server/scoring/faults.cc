@@ -45,9 +45,10 @@ std::string CauseOf(Fault fault, const Program& program, const Rows& rows, int64
     case Problem::kUnreadable:
       return rows.unreadable.at(cell);
     case Problem::kUnseen:
-      return absl::StrCat(rows.unseen.contains(cell) ? rows.unseen.at(cell)
-                                                     : (cells.codes ? "code " : "") + Quote(value),
-                          " was not seen in training; GetModel lists the categories");
+      return absl::StrCat(
+          rows.unseen.contains(cell) ? rows.unseen.at(cell)
+                                     : (cells.codes ? "code " : "") + Quote(value),
+          " was not seen in training; the model's description lists the categories");
     case Problem::kOutOfRange:
       if (schema.columns()[cell.second].kind == Column::Kind::kDate &&
           std::abs(ParseDouble(value).value_or(0)) > kLatestDate) {

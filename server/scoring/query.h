@@ -36,6 +36,7 @@ struct Query {
   bool observed = true;              // False for rows that are only being tried, as by a search.
   bool feature_values = false;       // An explanation is to have ScoredRows::feature_values.
   bool reason_table = false;         // The reply is to give reasons as buffers.
+  bool one_reply = false;            // Its answers cannot be cut into several replies.
   GroupOptions groups;
   std::shared_ptr<const ExplainSettings> explain;  // Null for predictions alone.
   // Where the GPU may leave the answers if they need nothing more. ScoredRows then lacks them, and

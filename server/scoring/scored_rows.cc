@@ -32,38 +32,49 @@ void BlankRejectedRows(ScoredRows& scored) {
   }
 }
 
-void ListProblems(ScoredRows& scored) {
+void ListRejections(ScoredRows& scored) {
   const Query& query = scored.query;
-  const Plan& plan = *query.engines->plan;
-  for (int64_t row = 0; row < scored.count(); ++row) {
-    const auto add = [&](uint32_t subject, Problem kind, std::string error) {
-      scored.problems.push_back({query.first_row + scored.first + row,
-                                 plan.program.Subject(subject).name, kind, std::move(error)});
-    };
-    if (const Fault fault = scored.results.faults[row]; fault != kNoFault) {
-      add(SubjectOf(fault), ProblemOf(fault),
-          CauseOf(fault, plan.program, query.rows, scored.first + row));
-      continue;
-    }
-    for (int64_t i = 0; i < scored.shape.flags; ++i) {
-      const Problem kind = scored.results.flags[row * scored.shape.flags + i];
-      if (kind != Problem::kNone) add(plan.scoring.flagged[i], kind, "");
-    }
+  const Program& program = query.engines->plan->program;
+  for (int64_t row = scored.first; row < scored.first + scored.count(); ++row) {
+    const Fault fault = scored.results.faults[row - scored.first];
+    if (fault == kNoFault) continue;
+    scored.rejections.push_back({query.first_row + row, program.Subject(SubjectOf(fault)).name,
+                                 ProblemOf(fault), CauseOf(fault, program, query.rows, row)});
   }
 }
 
 }  // namespace
 
+void ScoredRows::ForEachProblem(absl::FunctionRef<void(const RowProblem&)> visit) const {
+  const std::span<const Problem> flags = results.flags;
+  if (rejections.empty() && std::ranges::count(flags, Problem::kNone) == std::ssize(flags)) return;
+  const Plan& plan = *query.engines->plan;
+  auto rejection = rejections.begin();
+  for (int64_t row = 0; row < count(); ++row) {
+    if (Rejected(row)) {
+      visit(*rejection++);
+      continue;
+    }
+    for (int64_t i = 0; i < shape.flags; ++i) {
+      const Problem kind = flags[row * shape.flags + i];
+      if (kind == Problem::kNone) continue;
+      const Column& column = plan.program.schema().columns()[plan.scoring.flagged[i]];
+      visit({query.first_row + first + row, column.name, kind, "",
+             column.rules.For(kind) != Policy::kFlag});
+    }
+  }
+}
+
 absl::StatusOr<ScoredRows> ScoredRows::From(const Query& query, int64_t first, Results results) {
   ScoredRows scored{query, first, query.engines->cpu->shape(), std::move(results)};
   if (query.keep_going) {
     BlankRejectedRows(scored);
+    ListRejections(scored);
   } else {
     RETURN_IF_ERROR(CheckFaults(query.engines->plan->program,
                                 {&query.rows, first, scored.count(), &scored.results},
                                 query.first_row));
   }
-  ListProblems(scored);
   return scored;
 }
 

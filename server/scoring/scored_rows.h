@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "absl/container/inlined_vector.h"
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "server/scoring/query.h"
 
@@ -19,6 +20,7 @@ struct RowProblem {
   std::string column;
   Problem kind = Problem::kNone;
   std::string error;
+  bool by_default = false;  // It is an unseen category, for which the owner set no rule.
 };
 
 // Why one row got its score. The pointers are into the model.
@@ -74,13 +76,15 @@ struct ScoredRows {
   std::span<const float> PairCells(int64_t row) const {
     return Line(results.pairs.span(), row, shape.pairs);
   }
+  // Visits the rejections and the flags, in the order of their rows.
+  void ForEachProblem(absl::FunctionRef<void(const RowProblem&)> visit) const;
   const PairPlan& pair_plan() const { return *query.engines->explainer.pairs; }
 
   const Query& query;
   int64_t first = 0;  // Where the run starts among the query's rows.
   Shape shape;
   Results results;  // With the final predictions, and contributions in the unit asked for.
-  std::vector<RowProblem> problems;
+  std::vector<RowProblem> rejections;  // One for each rejected row, in order.
   std::vector<double> baselines;       // [row][output]
   std::vector<uint32_t> classes;       // [row], for a classifier.
   std::vector<double> scores;          // [row], if the model gives points.

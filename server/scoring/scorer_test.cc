@@ -119,8 +119,8 @@ TEST_F(ScorerTest, RanksAndTotalsLeaveOutRejectedRows) {
   EXPECT_THAT(scored.groups.weights, ElementsAre(2));
   EXPECT_THAT(scored.groups.margins, ElementsAre(0));
   EXPECT_TRUE(std::isnan(scored.Predictions(1)[0]));
-  ASSERT_EQ(scored.problems.size(), 1u);
-  EXPECT_EQ(scored.problems[0].column, "age");
+  ASSERT_EQ(scored.rejections.size(), 1u);
+  EXPECT_EQ(scored.rejections[0].column, "age");
 }
 
 TEST_F(ScorerTest, AnErrorHasItsRowColumnAndKindAsData) {

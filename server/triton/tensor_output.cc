@@ -11,6 +11,8 @@ namespace {
 
 using Answer = Signature::Answer;
 
+constexpr int64_t kMostListedFlags = 10'000;
+
 int64_t AnswerWidth(const ServedModel& model) {
   const Answer answer = model.signature().answer;
   return answer == Answer::kPredictions ? model.scorer().outputs()
@@ -44,6 +46,22 @@ void FillContributions(const ScoredRows& scored, float* out) {
       *out++ = RoundToFloat32(scored.Baselines(row)[output]);
     }
   }
+}
+
+// The protocol has no place for a row's flags, so they go in two parameters of the reply.
+void WriteFlags(const ScoredRows& scored, TensorParameters& parameters) {
+  int64_t flags = 0;
+  std::string listed;
+  scored.ForEachProblem([&](const RowProblem& problem) {
+    if (++flags > kMostListedFlags) return;
+    absl::StrAppend(&listed, flags == 1 ? "[" : ",", R"({"row":)", problem.row, R"(,"column":)",
+                    JsonString(problem.column), R"(,"kind":")",
+                    v1::RowProblem::Kind_Name(static_cast<int>(problem.kind)), "\"}");
+  });
+  if (flags == 0) return;
+  parameters["problems"].set_string_param(listed + "]");
+  if (flags > kMostListedFlags)
+    parameters["unlisted_flags"].set_int64_param(flags - kMostListedFlags);
 }
 
 }  // namespace
@@ -82,6 +100,7 @@ void WriteTensors(const inference::ModelInferRequest& request, const ServedModel
   if (scored.query.explain != nullptr && scored.query.explain->rescaled) {
     (*reply.mutable_parameters())["rescaled"].set_bool_param(true);
   }
+  WriteFlags(scored, *reply.mutable_parameters());
   for (const auto& wanted : request.outputs()) {
     const bool is_shap = wanted.name() == kShapTensor;
     inference::ModelInferResponse::InferOutputTensor& tensor = *reply.add_outputs();

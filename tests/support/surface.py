@@ -15,8 +15,11 @@ MADE_BY_CALLERS = {"AsyncClient", "Client", "Points", "Retry", "Tls"}
 @functools.cache
 def command_flags():
     """By command, with "" for the program's own."""
-    verbs = re.findall(r"^  (\w+) ", output("--help").partition("SUBCOMMANDS:")[2], re.MULTILINE)
-    helps = {"": output("--help")} | {verb: output(verb, "--help") for verb in verbs}
+    verbs = re.findall(r"^  (\S+) ", output("--help").partition("Commands:")[2], re.MULTILINE)
+    helps = {"": output("--help")}
+    helps |= {
+        verb: output(verb, "--help") + " --help" for verb in verbs[:-2]
+    }  # Less help, version.
     return {verb: sorted(set(re.findall(r"--[a-z][a-z-]+", text))) for verb, text in helps.items()}
 
 

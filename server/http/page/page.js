@@ -97,15 +97,13 @@ function forgetWays() {
 
 function showAnswer(reply) {
   const [result] = reply.results;
-  const unseen = (reply.counts ?? []).filter((counts) => Number(counts.unseen) > 0);
-  form.showNotes([
-    ...unseen.map(({ column }) => [column, "Training never saw this category.", false]),
-    ...(reply.problems ?? []).map(({ column, kind }) => [
+  form.showNotes(
+    (reply.problems ?? []).map(({ column, kind }) => [
       column,
       `Flagged, since ${FLAGS[kind]}.`,
       false,
     ]),
-  ]);
+  );
   const chosen = Number(byId("output").value);
   output = chosen >= 0 ? chosen : Math.max(model.classes.indexOf(result.predictedClass), 0);
   byId("answers").hidden = false;

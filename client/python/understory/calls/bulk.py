@@ -1,5 +1,6 @@
 """Sends a table of any size to one version of a model, and resumes the stream if it breaks."""
 
+import contextlib
 import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -56,10 +57,12 @@ class BulkCall:
         head = next(batches, None)
         if head is not None and head[1].rows == rows:
             self.request.batch.CopyFrom(head[1])
-            try:
-                self._receive((yield Call.unary(self.method, self._named())))
-            except OutOfRangeError:  # Too much for one reply. The stream reports any other limit.
-                self.request.ClearField("batch")
+            # If it is too much for one reply, it is streamed, which reports any other limit.
+            with contextlib.suppress(OutOfRangeError):
+                reply = yield Call.unary(self.method, self._named())
+                if not getattr(reply, "unlisted_flags", 0):
+                    self._receive(reply)
+            self.request.ClearField("batch")
         if self.done == rows and not progress:
             return
         with progress_of(progress, rows) as report:

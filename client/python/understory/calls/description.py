@@ -21,7 +21,10 @@ class Description:
         self.outputs = message.outputs
         self.classes = list(message.classes)
         self.columns = list(message.columns)
-        self.flags_rows = any(map(_flags, self.columns))
+        self.owner_flags_rows = any(map(_flags, self.columns))
+        self.flags_rows = self.owner_flags_rows or any(
+            column.HasField("vocabulary") and not column.rules.unseen for column in self.columns
+        )
         self.column_names = names = [column.name for column in self.columns]
         self.features = list(message.features) or names
         # By grouping: what gets a contribution, and which of those have values of their own.

@@ -301,6 +301,7 @@ def explain(catalog: Catalog, model: ModelName, rows: Rows, options: Any) -> Ope
                 else {},
             ),
             _keeps_going=bool(options.get("keep_going")),
+            _owner_flags_rows=info.owner_flags_rows,
         )
         return _remember("Explain", ref, request, options, result, valued)
 

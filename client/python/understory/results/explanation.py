@@ -35,6 +35,7 @@ class Explanation(Explained, Predictions):
     pair_outputs: list[int]
     _plot_data: PlotData
     _keeps_going: bool
+    _owner_flags_rows: bool
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_plot_data": PlotData([], [], {})}
@@ -75,8 +76,15 @@ class Explanation(Explained, Predictions):
     def to_pandas(self) -> "pandas.DataFrame":
         """The contributions. With several outputs, the columns have two levels: output, name.
 
-        With keep_going, or if a row was flagged, the last column gives each row's problems.
+        With keep_going, or if the bundle has a rule that flags and a row was flagged, the last
+        column gives each row's problems. Otherwise it is all numbers, and `problems` has any flags.
         """
+        return self._frame(self._keeps_going or (self._owner_flags_rows and bool(self.problems)))
+
+    def _table(self) -> "pandas.DataFrame":
+        return self._head()._frame(self._keeps_going or bool(self.problems))
+
+    def _frame(self, with_problems: bool) -> "pandas.DataFrame":
         if self.contributions.ndim == 2:
             table = frame_of(self.contributions, self.index, self.names)
         else:
@@ -84,7 +92,7 @@ class Explanation(Explained, Predictions):
             levels = library.MultiIndex.from_product([self.outputs, self.names])
             values = self.contributions.transpose(0, 2, 1).reshape(len(self), len(levels))
             table = frame_of(values, self.index, levels)
-        if self._keeps_going or self.problems:
+        if with_problems:
             title = "problems"
             while title in table:
                 title += "_"

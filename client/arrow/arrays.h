@@ -1,7 +1,7 @@
-// Converts between Arrow's arrays and our own columns.
+// Converts between Arrow's arrays and the columns of client/columns/columns.h.
 //
-// Within this folder, Arrow's errors are exceptions, as Parquet's are. They become statuses at the
-// library's edge, in Caught.
+// Parquet's library reports errors as exceptions, so this folder does the same with Arrow's,
+// through OrThrow. CatchAsStatus turns them into statuses before they leave the shared library.
 #pragma once
 
 #include <memory>
@@ -27,7 +27,7 @@ T OrThrow(arrow::Result<T> result) {
 }
 
 template <typename Work>
-auto Caught(const Work& work) -> decltype(work()) {
+auto CatchAsStatus(const Work& work) -> decltype(work()) {
   try {
     return work();
   } catch (const std::exception& error) {

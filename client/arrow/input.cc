@@ -15,12 +15,12 @@ namespace {
 using File = std::shared_ptr<arrow::io::ReadableFile>;
 using RecordBatch = std::shared_ptr<arrow::RecordBatch>;
 
-// What differs between the formats.
+// Reads record batches from a file in one of the two formats. Errors are thrown.
 class Source {
  public:
   virtual ~Source() = default;
 
-  // `fields` rise. `encoded` are those whose text is better left in its dictionary.
+  // `fields` are in ascending order. Those in `encoded` may be returned as dictionaries.
   virtual void Choose(const std::vector<int>& fields, const std::set<int>& encoded,
                       int64_t batch_rows) = 0;
   // Null at the end.
@@ -179,14 +179,14 @@ class Input final : public ColumnarInput {
     }
     fields_.assign(all.begin(), all.end());
     batch_rows_ = std::clamp<int64_t>(batch_bytes / (8 * fields_.size() + 1), 1, kMostBatchRows);
-    return Caught([&] {
+    return CatchAsStatus([&] {
       source_->Choose(fields_, encoded, batch_rows_);
       return absl::OkStatus();
     });
   }
 
   absl::StatusOr<ColumnBatch> Next() override {
-    const absl::Status filled = Caught([&] {
+    const absl::Status filled = CatchAsStatus([&] {
       while (!ended_ && (unread_ == nullptr || unread_->num_rows() == 0)) {
         unread_ = source_->Next();
         ended_ = unread_ == nullptr;
@@ -194,9 +194,10 @@ class Input final : public ColumnarInput {
       return absl::OkStatus();
     });
     RETURN_IF_ERROR(At(filled, source_->place, " is damaged"));
-    if (ended_) return Caught([&]() -> absl::StatusOr<ColumnBatch> { return NoRows(); });
+    if (ended_) return CatchAsStatus([&]() -> absl::StatusOr<ColumnBatch> { return NoRows(); });
     for (int64_t rows = std::min(batch_rows_, unread_->num_rows());; rows /= 2) {
-      ASSIGN_OR_RETURN(ColumnBatch batch, Convert(*unread_->Slice(0, rows)));
+      ASSIGN_OR_RETURN(ColumnBatch batch,
+                       CatchAsStatus([&] { return Convert(*unread_->Slice(0, rows)); }));
       if (rows > 1 && BytesOf(batch) > batch_bytes_) continue;  // It has long texts.
       unread_ = unread_->Slice(rows);
       rows_read_ += rows;
@@ -240,7 +241,7 @@ class Input final : public ColumnarInput {
       const arrow::Field& about = *source_->schema->field(field);
       ASSIGN_OR_RETURN(
           batch.plain.emplace_back(),
-          At(Caught([&]() -> absl::StatusOr<PlainColumn> { return ToPlain(column(field)); }),
+          At(CatchAsStatus([&]() -> absl::StatusOr<PlainColumn> { return ToPlain(column(field)); }),
              "column ", Quote(about.name())));
       batch.plain.back().is_categorical = about.type()->id() == arrow::Type::DICTIONARY;
     }
@@ -250,7 +251,7 @@ class Input final : public ColumnarInput {
   const std::unique_ptr<Source> source_;
   std::vector<size_t> plain_;
   std::vector<size_t> kept_;
-  std::vector<int> fields_;  // Both of those, rising, as the source's batches have them.
+  std::vector<int> fields_;  // The union of those two, in the order of the source's batches.
   int64_t batch_bytes_ = 0;
   int64_t batch_rows_ = 0;
   RecordBatch unread_;
@@ -269,7 +270,7 @@ absl::StatusOr<std::unique_ptr<ColumnarInput>> OpenInput(const std::string& path
     }
     return std::make_unique<Input>(std::make_unique<ParquetSource>(file));
   };
-  return At(Caught(open), "it is truncated, damaged, or not Parquet or Arrow");
+  return At(CatchAsStatus(open), "it is truncated, damaged, or not Parquet or Arrow");
 }
 
 }  // namespace understory

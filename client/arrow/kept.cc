@@ -7,31 +7,35 @@
 namespace understory {
 namespace {
 
-TextCells Spell(const Array& array);
+TextCells ToText(const Array& array);
 
 template <typename CellOf>
-TextCells SpellEach(const arrow::Array& array, TextCell::Kind kind, const CellOf& cell_of) {
+TextCells EachToText(const arrow::Array& array, TextCell::Kind kind, const CellOf& cell_of) {
   TextCells cells;
   for (int64_t row = 0; row < array.length(); ++row) {
-    array.IsNull(row) ? cells.Add({}) : cells.Add({kind, cell_of(row)});
+    if (array.IsNull(row)) {
+      cells.Add({});
+    } else {
+      cells.Add({kind, cell_of(row)});
+    }
   }
   return cells;
 }
 
-TextCells SpellLists(const arrow::Array& lists) {
-  return SpellEach(lists, TextCell::kJson, [&](int64_t row) {
+TextCells ListsToText(const arrow::Array& lists) {
+  return EachToText(lists, TextCell::kJson, [&](int64_t row) {
     const Array list = static_cast<arrow::BaseListScalar&>(*OrThrow(lists.GetScalar(row))).value;
-    const TextCells items = Spell(list);
+    const TextCells items = ToText(list);
     std::string json = "[";
     for (int64_t i = 0; i < list->length(); ++i) items.At(i).AppendAsJson(json += i > 0 ? "," : "");
     return json + "]";
   });
 }
 
-TextCells SpellStructs(const arrow::StructArray& structs) {
+TextCells StructsToText(const arrow::StructArray& structs) {
   std::vector<TextCells> fields;
-  for (const Array& field : structs.fields()) fields.push_back(Spell(field));
-  return SpellEach(structs, TextCell::kJson, [&](int64_t row) {
+  for (const Array& field : structs.fields()) fields.push_back(ToText(field));
+  return EachToText(structs, TextCell::kJson, [&](int64_t row) {
     std::string json = "{";
     for (size_t i = 0; i < fields.size(); ++i) {
       absl::StrAppend(&json, i > 0 ? "," : "", JsonString(structs.type()->field(i)->name()), ":");
@@ -41,32 +45,32 @@ TextCells SpellStructs(const arrow::StructArray& structs) {
   });
 }
 
-TextCells SpellBytes(const Array& array, bool is_uuid) {
+TextCells BytesToText(const Array& array, bool is_uuid) {
   const Array bytes = OrThrow(arrow::compute::Cast(*array, arrow::binary()));
-  return SpellEach(*bytes, TextCell::kText, [&](int64_t row) {
+  return EachToText(*bytes, TextCell::kText, [&](int64_t row) {
     std::string hex = absl::BytesToHexString(static_cast<arrow::BinaryArray&>(*bytes).GetView(row));
     for (size_t at = 20; is_uuid && at >= 8; at -= 4) hex.insert(at, "-");
     return hex;
   });
 }
 
-TextCells Spell(const Array& array) {
+TextCells ToText(const Array& array) {
   using enum arrow::Type::type;
   const arrow::Type::type type = array->type_id();
   if (type == EXTENSION) {
     const auto& extension = static_cast<const arrow::ExtensionArray&>(*array);
     return extension.extension_type()->extension_name() == "arrow.uuid"
-               ? SpellBytes(extension.storage(), true)
-               : Spell(extension.storage());
+               ? BytesToText(extension.storage(), true)
+               : ToText(extension.storage());
   }
   if (type == DICTIONARY) {
     const auto& encoded = static_cast<const arrow::DictionaryArray&>(*array);
-    return Spell(OrThrow(arrow::compute::Take(*encoded.dictionary(), *encoded.indices())));
+    return ToText(OrThrow(arrow::compute::Take(*encoded.dictionary(), *encoded.indices())));
   }
-  if (type == STRUCT) return SpellStructs(static_cast<const arrow::StructArray&>(*array));
-  if (arrow::is_list_like(type) || arrow::is_list_view(type)) return SpellLists(*array);
+  if (type == STRUCT) return StructsToText(static_cast<const arrow::StructArray&>(*array));
+  if (arrow::is_list_like(type) || arrow::is_list_view(type)) return ListsToText(*array);
   if (arrow::is_binary(type) || type == BINARY_VIEW || type == FIXED_SIZE_BINARY) {
-    return SpellBytes(array, false);
+    return BytesToText(array, false);
   }
   Array plain = array;
   std::string_view zone;
@@ -78,8 +82,9 @@ TextCells Spell(const Array& array) {
   const auto texts = std::static_pointer_cast<arrow::StringArray>(
       OrThrow(arrow::compute::Cast(*plain, arrow::utf8())));
   const bool is_number = arrow::is_numeric(type) || arrow::is_decimal(type);
-  TextCells cells = SpellEach(*texts, is_number || type == BOOL ? TextCell::kJson : TextCell::kText,
-                              [&](int64_t row) { return absl::StrCat(texts->GetView(row), zone); });
+  TextCells cells =
+      EachToText(*texts, is_number || type == BOOL ? TextCell::kJson : TextCell::kText,
+                 [&](int64_t row) { return absl::StrCat(texts->GetView(row), zone); });
   for (int64_t row = 0; arrow::is_floating(type) && row < array->length(); ++row) {
     const std::string_view text = cells.At(row).text;  // JSON has no such numbers.
     if (text == "nan" || text.ends_with("inf")) cells.kinds[row] = TextCell::kText;
@@ -102,7 +107,7 @@ struct KeptArray final : KeptColumn {
   }
 
   absl::StatusOr<TextCells> AsText() const override {
-    return Caught([&]() -> absl::StatusOr<TextCells> { return Spell(array); });
+    return CatchAsStatus([&]() -> absl::StatusOr<TextCells> { return ToText(array); });
   }
 
   const Array array;

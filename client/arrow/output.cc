@@ -48,10 +48,9 @@ Array Conform(const Array& array, const arrow::Field& field) {
   if (back.ok() && original->Equals(*back, arrow::EqualOptions().nans_equal(true))) {
     return *converted;
   }
-  throw std::runtime_error(absl::StrCat("the kept column ", Quote(field.name()), " is ",
-                                        field.type()->ToString(),
-                                        " in the first file, which cannot ", "hold the ",
-                                        array->type()->ToString(), " of a later one"));
+  throw std::runtime_error(absl::StrCat(
+      "the kept column ", Quote(field.name()), " is ", field.type()->ToString(),
+      " in the first file, which cannot hold the ", array->type()->ToString(), " of a later one"));
 }
 
 class Output final : public ParquetOutput {
@@ -59,7 +58,7 @@ class Output final : public ParquetOutput {
   explicit Output(Options options) : options_(std::move(options)) {}
 
   absl::Status Write(const ColumnBatch& batch) override {
-    return Caught([&] {
+    return CatchAsStatus([&] {
       arrow::ArrayVector arrays;
       for (const auto& column : batch.kept) arrays.push_back(FromKept(*column));
       if (writer_ == nullptr) Open(arrays, batch.plain);
@@ -79,7 +78,7 @@ class Output final : public ParquetOutput {
   }
 
   absl::Status Finish() override {
-    return Caught([&] {
+    return CatchAsStatus([&] {
       OrThrow(writer_->Close());
       return absl::OkStatus();
     });
@@ -99,8 +98,11 @@ class Output final : public ParquetOutput {
       const bool is_text = std::holds_alternative<TextCells>(column.cells);
       fields.push_back(
           arrow::field(column.name, is_text ? arrow::utf8() : FromPlain(column)->type()));
-      is_text ? properties.disable_statistics(column.name)
-              : properties.disable_dictionary(column.name);
+      if (is_text) {
+        properties.disable_statistics(column.name);
+      } else {
+        properties.disable_dictionary(column.name);
+      }
     }
     const auto metadata = std::make_shared<arrow::KeyValueMetadata>();
     for (const auto& [key, value] : options_.metadata) metadata->Append(key, value);

@@ -10,7 +10,7 @@
 #include "client/cli/run.h"
 #include "client/cpp/sampler.h"
 #include "client/files/cell_text.h"
-#include "client/files/table_layout.h"
+#include "client/files/column_names.h"
 #include "models/base/status.h"
 #include "models/base/text.h"
 #include "models/batch/builder.h"

@@ -1,5 +1,7 @@
-// What the program asks of Apache Arrow. client/arrow implements it in a shared library that is
-// loaded on first use, since Arrow brings three clouds' SDKs, which a server has no use for.
+// The interface through which the program reads Parquet and Arrow files, and writes Parquet.
+//
+// client/arrow implements it in a shared library that is loaded on first use. Apache Arrow depends
+// on the SDKs of three clouds, and this keeps them out of a server that never opens such a file.
 #pragma once
 
 #include <cstdint>
@@ -30,7 +32,8 @@ class ColumnarInput {
   // The file's metadata under this key, or empty text.
   virtual std::string Metadata(const std::string& key) const = 0;
 
-  // Says once which columns to read, by position. Plain text comes with indices.
+  // Chooses the columns to read, by position. Call it once, before Next. A plain column of text is
+  // returned as a dictionary.
   virtual absl::Status Choose(std::vector<size_t> plain, std::vector<size_t> kept,
                               int64_t batch_bytes) = 0;
   // The last batch has no rows.

@@ -5,11 +5,8 @@
 namespace understory {
 
 void TextCell::AppendAsJson(std::string& out) const {
-  if (kind == kText) {
-    out += JsonString(text);
-  } else {
-    out += kind == kMissing ? "null" : text;
-  }
+  if (kind == kText) return AppendJsonString(text, out);
+  out += kind == kMissing ? "null" : text;
 }
 
 Kept SelectKept(const Kept& kept, std::span<const uint32_t> rows) {

@@ -1,5 +1,8 @@
-// Columns of cells on their way from or to a file, in forms that need neither Arrow nor our
-// messages.
+// Columns that have been read from a file or are about to be written to one. The program and
+// understory_arrow.so exchange these, so they depend on neither Arrow nor Protocol Buffers.
+//
+// A *plain* column is one that a model reads, or one of its answers. A *kept* column is one that
+// --keep copies from the input to the output, such as an id.
 #pragma once
 
 #include <cstdint>
@@ -14,7 +17,7 @@
 
 namespace understory {
 
-// Any cell, spelt out.
+// A cell of any type, as text.
 struct TextCell {
   // kJson is a number, a boolean, a list or an object, as JSON spells it.
   enum Kind : uint8_t { kMissing, kText, kJson };
@@ -25,7 +28,8 @@ struct TextCell {
   std::string_view text;
 };
 
-// A list of entries, laid end to end. Either each row has one, or `indices` says which it has.
+// A column of TextCells, whose texts are stored end to end. Row i has entry i if `indices` is
+// empty. Otherwise the entries are a dictionary, and row i has entry indices[i].
 struct TextCells {
   void Add(TextCell cell) {
     bytes += cell.text;
@@ -64,7 +68,7 @@ class KeptColumn {
  public:
   virtual ~KeptColumn() = default;
 
-  // The rows rise.
+  // `rows` must be in ascending order.
   virtual std::shared_ptr<const KeptColumn> Select(std::span<const uint32_t> rows) const = 0;
   virtual absl::StatusOr<TextCells> AsText() const = 0;
 };

@@ -32,7 +32,7 @@ void Prepare(const Connection& connection, absl::Duration timeout, grpc::ClientC
 }
 
 template <typename Request>
-Request About(std::string_view model) {
+Request RequestAbout(std::string_view model) {
   Request request;
   request.set_model(model);
   return request;
@@ -139,19 +139,19 @@ absl::StatusOr<v1::ListModelsResponse> Client::ListModels() const {
 absl::StatusOr<v1::GetModelResponse> Client::GetModel(std::string_view model) const {
   return CallUnary<v1::GetModelResponse>(connection_, timeout_,
                                          "/understory.v1.ModelService/GetModel",
-                                         About<v1::GetModelRequest>(model));
+                                         RequestAbout<v1::GetModelRequest>(model));
 }
 
 absl::StatusOr<v1::LoadModelResponse> Client::LoadModel(std::string_view model) const {
   return CallUnary<v1::LoadModelResponse>(connection_, timeout_,
                                           "/understory.v1.ModelService/LoadModel",
-                                          About<v1::LoadModelRequest>(model));
+                                          RequestAbout<v1::LoadModelRequest>(model));
 }
 
 absl::StatusOr<v1::UnloadModelResponse> Client::UnloadModel(std::string_view model) const {
   return CallUnary<v1::UnloadModelResponse>(connection_, timeout_,
                                             "/understory.v1.ModelService/UnloadModel",
-                                            About<v1::UnloadModelRequest>(model));
+                                            RequestAbout<v1::UnloadModelRequest>(model));
 }
 
 absl::StatusOr<v1::TransformResponse> Client::Transform(const v1::TransformRequest& request) const {

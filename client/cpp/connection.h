@@ -1,4 +1,5 @@
-// How to reach a server.
+// Opens a gRPC channel to a server, with TLS, a bearer token and retries. Client makes its calls
+// over one of these.
 #pragma once
 
 #include <filesystem>
@@ -30,12 +31,12 @@ struct Connection {
   static absl::StatusOr<Connection> Open(const std::string& address,
                                          const ConnectOptions& options = {});
 
-  // Gives a call the token, and any point at which to resume.
+  // Adds `token` and `resume` to a call's metadata, unless they are empty.
   void AddHeaders(grpc::ClientContext& context) const;
 
   std::shared_ptr<grpc::Channel> channel;
   std::string token;
-  std::string resume;
+  std::string resume;  // See Client::Resuming.
 };
 
 // Reads the first line that is not empty and does not start with #, as in a server's file of

@@ -1,4 +1,4 @@
-// Drives a server with unary calls, and times them.
+// A load generator: it sends unary calls to a server for a fixed time, and reports their latencies.
 #pragma once
 
 #include <cstdint>
@@ -24,14 +24,15 @@ struct LoadPlan {
 };
 
 struct LoadReport {
-  // The least time that this share of the successful calls kept within. There must be some.
+  // Returns a latency by nearest rank, such as the median for 0.5. Some call must have succeeded.
   double Percentile(double share) const;
 
   double seconds = 0;            // Until the last call ended.
-  std::vector<float> latencies;  // Of the successful calls, in seconds, rising.
+  std::vector<float> latencies;  // Of the successful calls, in seconds, sorted.
   std::map<absl::StatusCode, int64_t> failures;
   absl::Status first_failure;
-  int64_t unsent = 0;  // Calls that fell due while too many were open, or that time ran out for.
+  // At a fixed rate, the calls that were skipped because too many were open or the sender was late.
+  int64_t unsent = 0;
 };
 
 // Sends the serialized requests in turn. At a fixed rate a call is timed from when it was due, so

@@ -23,6 +23,12 @@ bool IsUnfitted(const v1::ColumnInfo& info) {
   return info.has_vocabulary() && info.vocabulary().ByteSizeLong() == 0;
 }
 
+// Appends an entry to a dictionary, and returns its index.
+int32_t AddEntry(std::string_view text, v1::Text& dictionary) {
+  AppendText(text, dictionary);
+  return dictionary.offsets().size() / sizeof(uint32_t) - 2;
+}
+
 }  // namespace
 
 BatchWriter::BatchWriter(const v1::Model& model, const FileOptions& options, Note note)
@@ -33,7 +39,7 @@ BatchWriter::BatchWriter(const v1::Model& model, const FileOptions& options, Not
       note_(std::move(note)),
       kept_(options.keep.size()) {}
 
-void BatchWriter::Prepare() {
+void BatchWriter::MakeColumns() {
   columns_.resize(model_.columns_size());
   for (int i = 0; i < model_.columns_size(); ++i) {
     const v1::ColumnInfo::Kind kind = model_.columns(i).kind();
@@ -61,11 +67,11 @@ v1::Text BatchWriter::AsText(const ColumnState& state, size_t rows) {
 }
 
 absl::Status BatchWriter::Add(int column, std::string_view text, char decimal) {
-  return AddCell(column, text, decimal, false);
+  return AddCell(column, text, decimal, /*from_json=*/false);
 }
 
-absl::Status BatchWriter::AddCell(int column, std::string_view text, char decimal, bool typed) {
-  if (columns_.empty()) Prepare();
+absl::Status BatchWriter::AddCell(int column, std::string_view text, char decimal, bool from_json) {
+  if (columns_.empty()) MakeColumns();
   ColumnState& state = columns_[column];
   const auto at_column = [&](const absl::Status& status) {
     return At(status, "column ", Quote(model_.columns(column).name()));
@@ -73,7 +79,7 @@ absl::Status BatchWriter::AddCell(int column, std::string_view text, char decima
   if (state.is_category) {
     auto found = state.index_of.find(text);
     if (found == state.index_of.end()) {
-      const absl::StatusOr<int32_t> index = AddToDictionary(column, text, decimal, typed);
+      const absl::StatusOr<int32_t> index = AddToDictionary(column, text, decimal, from_json);
       if (!index.ok()) return at_column(index.status());
       found = state.index_of.emplace(text, *index).first;
     }
@@ -104,16 +110,15 @@ absl::Status BatchWriter::AddCell(int column, std::string_view text, char decima
 }
 
 absl::Status BatchWriter::AddText(int column, std::string_view text) {
-  RETURN_IF_ERROR(AddCell(column, text, '.', true));
+  RETURN_IF_ERROR(AddCell(column, text, '.', /*from_json=*/true));
   ColumnState& state = columns_[column];
   if (!text.empty() || !state.known.contains("")) return absl::OkStatus();
-  AppendText("", state.dictionary);
-  state.indices.back() = state.dictionary.offsets().size() / 4 - 2;
+  state.indices.back() = AddEntry("", state.dictionary);  // It is a category, and not missing.
   return absl::OkStatus();
 }
 
 absl::Status BatchWriter::AddBool(int column, bool value) {
-  if (columns_.empty()) Prepare();
+  if (columns_.empty()) MakeColumns();
   const v1::ColumnInfo& info = model_.columns(column);
   const std::string_view word = value ? "true" : "false";
   const auto& known = columns_[column].known_loosely;
@@ -147,7 +152,7 @@ absl::StatusOr<std::string_view> BatchWriter::SpellForCatboost(const v1::ColumnI
 }
 
 absl::StatusOr<int32_t> BatchWriter::AddToDictionary(int column, std::string_view text,
-                                                     char decimal, bool typed) {
+                                                     char decimal, bool from_json) {
   ColumnState& state = columns_[column];
   const v1::ColumnInfo& info = model_.columns(column);
   if (text.empty()) return -1;
@@ -156,15 +161,15 @@ absl::StatusOr<int32_t> BatchWriter::AddToDictionary(int column, std::string_vie
     return Invalid(Quote(text), " is not valid Unicode");  // As a JSON escape can be.
   }
   text_bytes_ += std::ssize(text) + 4;
-  // Without a vocabulary any text could be a category, "NA" and " x" too, so it goes as typed.
-  const bool as_typed = info.kind() == v1::ColumnInfo::KIND_CATEGORY && !info.has_vocabulary() &&
+  // Without a vocabulary any text could be a category, "NA" and " x" too, so it is sent verbatim.
+  const bool verbatim = info.kind() == v1::ColumnInfo::KIND_CATEGORY && !info.has_vocabulary() &&
                         info.type() != v1::VALUE_TYPE_INTEGER &&
                         info.type() != v1::VALUE_TYPE_BOOLEAN;
-  if (!as_typed && !state.known.contains(text)) {
+  if (!verbatim && !state.known.contains(text)) {
     text = absl::StripAsciiWhitespace(text);
     if (!state.known.contains(text) && IsMissingWord(text)) {
       if (IsUnfitted(info) && absl::EqualsIgnoreCase(text, "none") &&
-          !std::exchange(state.spelling_noted, true)) {
+          !std::exchange(state.none_noted, true)) {
         note_(absl::StrCat(
             "column ", Quote(info.name()), ": ", Quote(text),
             " is taken as missing; if it is a category, list the column's with --order"));
@@ -172,11 +177,11 @@ absl::StatusOr<int32_t> BatchWriter::AddToDictionary(int column, std::string_vie
       return -1;
     }
   }
-  if (as_typed && !typed) {
+  if (verbatim && !from_json) {
     ASSIGN_OR_RETURN(text, SpellForCatboost(info, text));
   }
   std::string value(text);
-  if (!as_typed && decimal == ',' && !state.known.contains(text)) {
+  if (!verbatim && decimal == ',' && !state.known.contains(text)) {
     if (IsUnfitted(info) && !ParseCell(text, ',') && ParseCell(text, '.') &&
         info.kind() == v1::ColumnInfo::KIND_UNSPECIFIED) {
       return Invalid(Quote(text),
@@ -189,8 +194,7 @@ absl::StatusOr<int32_t> BatchWriter::AddToDictionary(int column, std::string_vie
     }
   }
   NoteIfUnseen(text, state);
-  AppendText(value, state.dictionary);
-  return state.dictionary.offsets().size() / 4 - 2;
+  return AddEntry(value, state.dictionary);
 }
 
 void BatchWriter::NoteIfUnseen(std::string_view text, ColumnState& state) {
@@ -204,7 +208,7 @@ void BatchWriter::NoteIfUnseen(std::string_view text, ColumnState& state) {
 }
 
 void BatchWriter::LookForUnseen(int column, const TextCells& texts) {
-  if (columns_.empty()) Prepare();
+  if (columns_.empty()) MakeColumns();
   for (size_t i = 0; i < texts.kinds.size(); ++i) {
     if (!texts.Entry(i).text.empty()) NoteIfUnseen(texts.Entry(i).text, columns_[column]);
   }

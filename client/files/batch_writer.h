@@ -38,7 +38,7 @@ class BatchWriter {
   v1::Batch Take();
   Kept TakeKept();
 
-  // Looks among texts that do not pass through here for an UnseenExample.
+  // Lets UnseenExample report on texts that are sent without this writer, as Parquet's are.
   void LookForUnseen(int column, const TextCells& texts);
 
   // Returns a cell of this column that its vocabulary lacks, with the near match if there is one.
@@ -47,26 +47,26 @@ class BatchWriter {
  private:
   struct ColumnState {
     bool is_category = false;
-    bool near_match_found = false;
-    bool spelling_noted = false;
+    bool near_match_found = false;  // `unseen_example` is a category that is spelt differently.
+    bool none_noted = false;        // The user has been told that "None" is taken as missing.
     std::vector<double> numbers;
     std::vector<std::pair<size_t, std::string>> unreadable;  // By row.
     std::vector<int32_t> indices;
     absl::flat_hash_map<std::string, int32_t> index_of;
     v1::Text dictionary;
-    absl::flat_hash_set<std::string_view> known;
-    absl::flat_hash_map<std::string, std::string_view> known_loosely;
+    absl::flat_hash_set<std::string_view> known;                       // The vocabulary's texts.
+    absl::flat_hash_map<std::string, std::string_view> known_loosely;  // By LooseName.
     std::string unseen_example;
   };
 
-  void Prepare();
+  void MakeColumns();
   static void NoteIfUnseen(std::string_view text, ColumnState& state);
-  absl::Status AddCell(int column, std::string_view text, char decimal, bool typed);
+  absl::Status AddCell(int column, std::string_view text, char decimal, bool from_json);
   absl::StatusOr<std::string_view> SpellForCatboost(const v1::ColumnInfo& info,
                                                     std::string_view text) const;
   static v1::Text AsText(const ColumnState& state, size_t rows);
   absl::StatusOr<int32_t> AddToDictionary(int column, std::string_view text, char decimal,
-                                          bool typed);
+                                          bool from_json);
 
   const v1::Model& model_;
   const bool keep_going_;

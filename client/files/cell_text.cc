@@ -40,6 +40,12 @@ std::optional<double> ParseCell(std::string_view text, char decimal) {
   return std::nullopt;
 }
 
+bool IsNumberOrMissing(std::string_view text) {
+  return ParseCell(text, '.') || ParseCell(text, ',');
+}
+
+bool IsNumber(std::string_view text) { return IsNumberOrMissing(text) && !IsMissingWord(text); }
+
 std::string LooseName(std::string_view name) {
   return absl::AsciiStrToLower(
       absl::StrJoin(absl::StrSplit(name, absl::ByAnyChar(" \t_-"), absl::SkipEmpty()), "_"));

@@ -14,6 +14,11 @@ bool IsMissingWord(std::string_view text);
 // `decimal` is '.' or ','; the other mark is never accepted, since it might group thousands.
 std::optional<double> ParseCell(std::string_view text, char decimal);
 
+// Whether ParseCell accepts the text with either decimal mark.
+bool IsNumberOrMissing(std::string_view text);
+// The same, but false for a missing word.
+bool IsNumber(std::string_view text);
+
 // Normalizes a name for loose matching: it ignores case, and treats spaces, - and _ alike.
 std::string LooseName(std::string_view name);
 

@@ -6,8 +6,8 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
 #include "client/columns/arrow_library.h"
+#include "client/files/column_names.h"
 #include "client/files/row_readers.h"
-#include "client/files/table_layout.h"
 #include "models/base/status.h"
 #include "models/base/text.h"
 #include "models/batch/builder.h"
@@ -36,7 +36,7 @@ Names IndexNames(const ColumnarInput& file) {
   return names;
 }
 
-std::string WithoutPercents(std::string_view text) {
+std::string PercentDecoded(std::string_view text) {
   std::string plain;
   for (std::string byte; !text.empty();) {
     const bool is_escape =
@@ -130,10 +130,10 @@ class ColumnarReader final : public RowReader {
   void AddPartitions(const std::filesystem::path& path) {
     for (const std::string folder : path.parent_path()) {
       const size_t at = folder.find('=');
-      const std::string name = WithoutPercents(folder.substr(0, at));
+      const std::string name = PercentDecoded(folder.substr(0, at));
       if (at == folder.npos || std::ranges::count(names_, name) > 0) continue;
       names_.push_back(name);
-      partitions_.push_back(WithoutPercents(folder.substr(at + 1)));
+      partitions_.push_back(PercentDecoded(folder.substr(at + 1)));
     }
   }
 

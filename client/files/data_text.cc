@@ -7,9 +7,8 @@ namespace understory {
 
 void AppendJsonValue(const google::protobuf::Value& value, std::string& out) {
   if (value.has_number_value()) return AppendJsonNumber(value.number_value(), out);
-  out += value.has_string_value() ? JsonString(value.string_value())
-         : value.has_bool_value() ? (value.bool_value() ? "true" : "false")
-                                  : "null";
+  if (value.has_string_value()) return AppendJsonString(value.string_value(), out);
+  out += value.has_bool_value() ? (value.bool_value() ? "true" : "false") : "null";
 }
 
 std::string JsonFields(const google::protobuf::Message& message) {

@@ -7,8 +7,8 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
+#include "client/files/column_names.h"
 #include "client/files/row_readers.h"
-#include "client/files/table_layout.h"
 #include "models/base/status.h"
 #include "models/base/text.h"
 #include "rapidjson/error/en.h"
@@ -18,7 +18,8 @@
 namespace understory {
 namespace {
 
-// The members of one object, as text. What is nested leaves no value, and has only its source.
+// A RapidJSON handler that collects one object's members. A number is kept as its text. A nested
+// list or object gets no value, and can be read only through Source.
 struct Members : rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Members> {
   using Value = std::variant<std::monostate, std::nullptr_t, bool, std::string>;
 
@@ -59,7 +60,7 @@ struct Members : rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Members> {
   int depth = 0;
   std::vector<std::string> keys;
   std::vector<Value> values;
-  std::vector<std::pair<size_t, size_t>> sources;
+  std::vector<std::pair<size_t, size_t>> sources;  // Where each key ends, and where its value does.
 };
 
 // Reads the object that `text` starts with, and returns its length. OUT_OF_RANGE if the text may
@@ -128,8 +129,10 @@ class JsonReader final : public RowReader {
     for (size_t wanted = 1;;) {
       ASSIGN_OR_RETURN(const std::string_view text, input_.Peek(wanted));
       const absl::StatusOr<size_t> length = ParseObject(text, members);
-      if (length.ok()) input_.Skip(*length);
-      if (length.ok()) return absl::OkStatus();
+      if (length.ok()) {
+        input_.Skip(*length);
+        return absl::OkStatus();
+      }
       if (!absl::IsOutOfRange(length.status()) || text.size() < wanted) {
         return Invalid(length.status().message());
       }

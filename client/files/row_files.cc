@@ -8,7 +8,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
-#include "client/files/table_layout.h"
+#include "client/files/table_sample.h"
 #include "models/base/status.h"
 #include "models/base/text.h"
 

@@ -44,10 +44,11 @@ class RowFiles {
   // types.
   const Kept& kept() const { return kept_; }
 
-  // Whether the first file has types of its own, so that its text is text, whatever it spells.
+  // Whether the first file's columns have types, as in Parquet, so that text is never a number.
   bool IsTyped() const { return !paths_.empty() && IsColumnar(paths_[0]); }
 
-  // Returns words such as "row 5 of b.csv" for one that was read, or none if there is one file.
+  // Returns a phrase such as "row 5 of b.csv" for a row that has been read, counting from 0 over
+  // all the files. It is empty if there is only one file.
   std::string Locate(int64_t row) const;
 
   // How much of the files has been read, from 0 to 1, if their sizes are known.

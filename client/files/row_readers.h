@@ -45,7 +45,7 @@ absl::StatusOr<std::unique_ptr<RowReader>> OpenColumnar(const std::string& path,
                                                         const v1::Model& model, BatchWriter& writer,
                                                         const FileOptions& options);
 
-// Whether it is a Parquet or Arrow file, or what is left of one. A pipe is neither.
+// Whether it is a Parquet or Arrow file, even a damaged one. A pipe is never taken for either.
 bool IsColumnar(const std::string& path);
 
 // Returns the names of such a file's columns, without those of pandas' index.

@@ -1,10 +1,12 @@
-// Works out how a delimited file is laid out, from its beginning and from what the model takes.
+// Works out how a delimited file is laid out, from its first lines and the model's columns.
+//
+// The delimiter is the one that reveals most of the columns' names, and the header is the line that
+// has them. Without such a line, cells match columns by position, and a header is recognised by
+// having words where rows have numbers. FileOptions can override each of these guesses.
 #pragma once
 
 #include <cstdint>
 #include <optional>
-#include <span>
-#include <string>
 #include <string_view>
 #include <vector>
 
@@ -27,21 +29,5 @@ struct TableLayout {
 // `sample` is the file's first whole lines. If it is ambiguous, the error names the flag to pass.
 absl::StatusOr<TableLayout> FindLayout(std::string_view sample, const v1::Model& model,
                                        FileOptions options, const Note& note);
-
-// Sets the decimal mark if a number in the row shows it. Otherwise fails on a number whose mark
-// could also group thousands.
-absl::Status LearnDecimal(std::span<const std::string_view> cells, TableLayout& layout);
-
-// Returns the names of a table's columns, for when no model says which to look for.
-absl::StatusOr<std::vector<std::string>> FindHeader(std::string_view sample,
-                                                    const FileOptions& options, const Note& note);
-
-// Returns the index in `names` of each of the model's columns. Exact matches come first; then case,
-// spaces, dashes and underscores are ignored.
-absl::StatusOr<std::vector<size_t>> MatchNames(std::span<const std::string> names,
-                                               const v1::Model& model);
-// The same for FileOptions::keep.
-absl::StatusOr<std::vector<size_t>> MatchKept(std::span<const std::string> names,
-                                              std::span<const std::string> keep);
 
 }  // namespace understory

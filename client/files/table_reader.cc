@@ -4,6 +4,7 @@
 
 #include "absl/strings/ascii.h"
 #include "client/files/csv_record.h"
+#include "client/files/decimal_mark.h"
 #include "client/files/row_readers.h"
 #include "client/files/table_layout.h"
 #include "models/base/status.h"

@@ -57,7 +57,7 @@ class TextInput {
   std::string raw_;  // Read but not yet decoded.
   std::string text_;
   size_t position_ = 0;
-  size_t next_feed_ = 0;  // If past position_, there is no LF between them.
+  size_t next_feed_ = 0;  // There is no LF from position_ up to here.
   int64_t line_number_ = 0;
 };
 

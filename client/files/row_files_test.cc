@@ -102,6 +102,7 @@ class RowFilesTest : public ::testing::Test {
   }
 
   const std::string& notes() const { return notes_; }
+  v1::Model& model() { return model_; }
 
  private:
   ScratchFolder folder_;
@@ -122,6 +123,14 @@ TEST_F(RowFilesTest, ReadsTablesWithoutHeaders) {
   EXPECT_THAT(Must(Read("39,Oslo\n7,Lima\n")), ElementsAre("39|Oslo", "7|Lima"));
   EXPECT_THAT(notes(), HasSubstr("it has no header"));
   EXPECT_THAT(Must(Read("Oslo,1,39\n", {.columns = {"city", "-", "age"}})), ElementsAre("39|Oslo"));
+}
+
+TEST_F(RowFilesTest, RefusesToKeepAColumnThatOnlyTheHeaderHas) {
+  model().set_positional(true);
+  EXPECT_THAT(Must(Read("a,b,id\n39,Oslo,1\n7,Lima,2\n", {.keep = {"id"}})),
+              ElementsAre("39|Oslo", "7|Lima"));
+  EXPECT_REFUSED(Read("a,b,id\n39,Oslo\n7,Lima\n", {.keep = {"id"}}),
+                 "its header has 3 cells but its rows have 2");
 }
 
 TEST_F(RowFilesTest, ReadsJsonAndLibsvm) {

@@ -253,6 +253,10 @@ absl::StatusOr<TableLayout> FindLayout(std::string_view sample, const v1::Model&
     ASSIGN_OR_RETURN(layout.cell_of, At(MatchNames(names.cells, model), "line ", names.last_line));
   } else {
     RETURN_IF_ERROR(PlaceWithoutNames(file, model, options.columns, layout));
+    if (header_of_kept && std::ranges::max(layout.kept_cells) >= layout.width) {
+      return Invalid("its header has ", Count(file.top[*header_of_kept].cells.size(), "cell"),
+                     " but its rows have ", layout.width, ", so they lack a column to keep");
+    }
     ASSIGN_OR_RETURN(header,
                      header_of_kept ? header_of_kept : GuessHeader(file, model, options, layout));
   }

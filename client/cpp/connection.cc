@@ -80,8 +80,12 @@ absl::StatusOr<std::string> ReadToken(const std::filesystem::path& path) {
   ASSIGN_OR_RETURN(const std::string text, ReadFile(path));
   for (const std::string_view line :
        absl::StrSplit(absl::StripPrefix(text, "\xef\xbb\xbf"), '\n')) {
-    const std::string_view token = absl::StripAsciiWhitespace(line);
-    if (!token.empty() && token[0] != '#') return std::string(token);
+    std::string_view token = absl::StripAsciiWhitespace(line);
+    if (token.empty() || token[0] == '#') continue;
+    if (const size_t colon = token.find(": "); colon != token.npos && colon > 0) {
+      token = absl::StripAsciiWhitespace(token.substr(colon + 1));
+    }
+    return std::string(token);
   }
   return Invalid(Printable(path.string()), ": it holds no token");
 }

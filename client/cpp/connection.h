@@ -39,8 +39,8 @@ struct Connection {
   std::string resume;  // See Client::Resuming.
 };
 
-// Reads the first line that is not empty and does not start with #, as in a server's file of
-// tokens.
+// Returns the first token in a file that is written as a server's file of tokens is: each line is
+// empty, a comment that starts with #, "TOKEN" or "NAME: TOKEN".
 absl::StatusOr<std::string> ReadToken(const std::filesystem::path& path);
 
 }  // namespace understory

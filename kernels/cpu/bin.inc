@@ -1,4 +1,5 @@
-// The second half of the encode stage: each axis turns a block's features into bins.
+// The second half of the encode stage: converts a block's features to the bins that the trees test.
+// bins.h defines axes, cuts and bins.
 namespace bin {
 
 // Up to this many cuts, comparing with each of them in vectors beats a search.

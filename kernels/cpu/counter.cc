@@ -1,3 +1,4 @@
+// The CPU's implementation of Counter, for fitting preprocessing.
 #include <algorithm>
 #include <string_view>
 

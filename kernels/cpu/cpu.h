@@ -1,4 +1,5 @@
-// The CPU back end. An engine runs on its caller's thread, with vector instructions.
+// The CPU back end. An engine runs on its caller's thread, with the best vector instructions that
+// the CPU has. tile.h lists the kernels and describes their working memory.
 #pragma once
 
 #include <cstdint>

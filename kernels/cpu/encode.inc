@@ -1,4 +1,5 @@
-// The first half of the encode stage: each step runs over all of a block's rows.
+// The first half of the encode stage: runs the preprocessing steps, each over all of a block's
+// rows, from the caller's cells to the registers that hold the features.
 namespace encode {
 
 // Does ReadCell's work for dense numbers with no rules to apply. Returns how many are missing.
@@ -89,8 +90,8 @@ bool RunCommonStep(const Step& step, Block block, double* out) {
           RunIfIs<Op::kLog1p>(step, block, out) || RunIfIs<Op::kLog10>(step, block, out));
 }
 
-// Statistic for all rows. Their entries are seldom in the cache, so all are fetched before any is
-// read.
+// Runs a kStatistic step for all rows. Their entries in its table are seldom in the cache, so all
+// are prefetched before any is read.
 void RunStatistic(const Step& step, std::span<const Operand> operands, Lookups lookups, Block block,
                   double* HWY_RESTRICT out) {
   uint64_t keys[kBlockRows];

@@ -1,4 +1,5 @@
-// Path-dependent pairs, one vector of rows at a time.
+// Path-dependent interaction values, with a row in each lane. This file supplies the vector
+// operations that pair_walk.inc needs.
 namespace explain_pairs {
 
 using Floats = hn::ScalableTag<float>;

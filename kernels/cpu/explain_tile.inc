@@ -98,13 +98,13 @@ struct Constants {
   const int8_t* ways;
   float* sums;
   V share;
-  V surprises;         // A table,
-  V chances[kPoints];  // as these are.
+  V surprises;         // A table.
+  V chances[kPoints];  // A table for each point.
   V dtau[kPoints];
 };
 
-// One child, as its parent's way up sees it. For each vector of rows the parent calls Start, then
-// Value and Reach for each point, and then Finish.
+// Gives a parent its child's value on the way up. For each vector of rows the parent calls Start,
+// then Value and Reach for each point, and then Finish.
 template <int kPoints, Kind kKind>
 class Child {
  public:
@@ -147,8 +147,8 @@ class Child<kPoints, kTwig> {
 
  private:
   Constants<kPoints> split_;
-  V values_[kPoints];  // Tables of its value,
-  V swings_;           // and of its surprise times the gap.
+  V values_[kPoints];  // A table of its expected value, for each point.
+  V swings_;           // A table of its surprise times the gap.
   Ways ways_;
   V slope_;
 };
@@ -233,7 +233,7 @@ void ExplainTile(const Plan& plan, const Slice& slice, Tile& tile) {
   static constexpr auto kByPoints = []<int... kLess>(std::integer_sequence<int, kLess...>) {
     return std::array{&ExplainTree<kLess + 1>...};
   }(std::make_integer_sequence<int, kExplainedPoints>());
-  // Past the deepest level, two are for twigs, and the last for Ways to read into.
+  // Beyond the deepest level, two more hold a split's twigs, and one is padding for Ways' loads.
   HWY_ALIGN int8_t ways[kMaxDepth + 4][kExplainedRows];
   std::fill_n(ways[0], kExplainedRows, PlaceOf(kGoesLight));
   Pass pass{.bins = tile.bins.data(),

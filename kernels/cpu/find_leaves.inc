@@ -30,7 +30,7 @@ HWY_INLINE void JoinBits(int bits, const BitOf& bit_of, uint16_t* leaves) {
   }
 }
 
-// For vector v of the block whose bins these are.
+// Runs a test on vector v of a block's rows. `bins` is the start of that block.
 template <typename Test>
 HWY_INLINE hn::Mask<Bytes> Passes(const Test& test, const int8_t* bins, int v) {
   const V bin = hn::Load(kBytes, bins + size_t{test.slot} * kBlockRows + v * kLanes);
@@ -75,7 +75,8 @@ HWY_NOINLINE void TakeSteps(std::span<const SweepStep> steps, const int8_t* test
   }
 }
 
-// After the steps, finds the exits of the tree whose P(1) is set number `first_set`.
+// After TakeSteps, finds each row's leaf, or its exit from the top of a large tree. The tree's sets
+// start at number `first_set`, with the one that sweeps.h calls P(1).
 HWY_NOINLINE void OfSwept(size_t splits, int8_t* all_sets, size_t first_set, int rows,
                           uint16_t* leaves) {
   int8_t* const sets = all_sets + first_set * kLanes;
@@ -135,9 +136,9 @@ class Walks {
 
  private:
   struct Walk {
-    uint32_t split;  // Among the plan's, as the root is.
+    uint32_t split;  // This and `root` are indices into Plan::splits.
     uint32_t root;
-    uint32_t bins;  // Where its row's start.
+    uint32_t bins;  // The offset of its row's first bin in Tile::bins.
     uint32_t index;
   };
 

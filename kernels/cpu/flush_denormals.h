@@ -1,5 +1,6 @@
-// Far from a row's own path the chance of reaching a node underflows, and many CPUs take a hundred
-// times longer over denormal numbers.
+// Makes the CPU treat denormal floats as zero while a SHAP kernel runs. Far from a row's own path
+// the chance of reaching a node underflows, and many CPUs take a hundred times longer over
+// denormals.
 #pragma once
 
 #include <cstdint>

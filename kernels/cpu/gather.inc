@@ -1,4 +1,5 @@
-// Adds the slices' float32 partials in float64, and writes the sums out row by row.
+// The finish stage for explanations: adds the slices' float32 partials in float64, as CellSums
+// says, and writes the sums to each row's results.
 namespace gather {
 
 // Neighbouring cells are written to a row together, while its cache line is loaded.

@@ -1,4 +1,5 @@
-// Interventional SHAP and pairs, for a tile of one block.
+// Runs the kernels for interventional SHAP and pairs, which compare rows with a background. The
+// tile must have only one block.
 #include "kernels/cpu/tile.h"
 #include "kernels/plan/hybrid_walk.h"
 

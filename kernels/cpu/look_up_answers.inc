@@ -1,11 +1,12 @@
-// TreeSHAP for symmetric trees, by their stored answers.
+// TreeSHAP for symmetric trees: finds each row's leaf, and adds the contributions that the plan has
+// stored for it. symmetric.h calls those the leaf's *answer*.
 namespace look_up_answers {
 
 using Floats = hn::ScalableTag<float>;
 constexpr Floats kFloats;
 constexpr int kLanes = hn::MaxLanes(kFloats);
 
-// Fills each four lanes with four numbers of one answer: that of every fourth row, from the first.
+// Loads four floats from the answers of rows 0, 4, 8 and so on, a row to every four lanes.
 template <typename D>
 HWY_INLINE hn::Vec<D> LoadQuads(D d, const float* answers, size_t width, const uint16_t* leaves) {
   if constexpr (hn::MaxLanes(D()) == 4) {
@@ -17,7 +18,7 @@ HWY_INLINE hn::Vec<D> LoadQuads(D d, const float* answers, size_t width, const u
   }
 }
 
-// Turns the rows' answers into a vector of rows for each level, and adds those to the sums.
+// Transposes the rows' answers into a vector of rows for each level, and adds those to the sums.
 template <size_t kLevels>
 void AddAnswers(const Split* splits, const float* answers, const uint16_t* leaves, float* sums,
                 const Tile& tile) {

@@ -114,7 +114,8 @@ HWY_NOINLINE void WalkTrees(const Plan& plan, std::span<const FlatTree> all, Til
   }
 }
 
-// After the group's steps, for the rows from `first` on that a set holds.
+// Adds a group's trees to the margins of up to kSetRows rows, from `first` on. Call it after
+// TakeSteps.
 void AddGroup(const Plan& plan, const FlatTree* trees, uint32_t count, int first, Tile& tile) {
   const Blocks blocks = tile.BlocksFrom(first, kSetRows);
   HWY_ALIGN uint16_t leaves[kGroupTrees][kSetRows];

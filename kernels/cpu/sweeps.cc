@@ -104,21 +104,21 @@ class SweepBuilder {
     exits_.clear();
     sets_.resize(tree.splits);
     const int32_t root = tree.splits == 0 ? ~0 : 0;
-    levels_ += Number(root);
+    levels_ += NumberExits(root);
     AddSteps(root, Sweeps::kAllRows, Sweeps::kNoRows);
     first_set_ += Sweeps::SetsFor(exits_.size() - 1);
     if (IsLarge(tree)) made_.exits.insert(made_.exits.end(), exits_.begin(), exits_.end());
   }
 
   // Lists the exits, and gives each split its set. Returns the node's height.
-  int Number(int32_t node) {
+  int NumberExits(int32_t node) {
     if (node < 0 || !chosen_[node]) {
       exits_.push_back(node);
       return 0;
     }
-    const int height = Number(splits_[node].if_false);
+    const int height = NumberExits(splits_[node].if_false);
     sets_[node] = first_set_ + exits_.size() - 1;
-    return 1 + std::max(height, Number(splits_[node].if_true));
+    return 1 + std::max(height, NumberExits(splits_[node].if_true));
   }
 
   // `low` and `high` are the sets of the node's bounds.

@@ -62,7 +62,7 @@ struct Sweep {
   uint32_t tests = 0;
   uint32_t first_group = 0;
   uint32_t first_step = 0;
-  int fewest_rows = 0;  // That are worth sweeping. With fewer, the trees are walked.
+  int fewest_rows = 0;  // With fewer rows than this, walking the trees is quicker.
 };
 
 // The working memory holds the set of all rows, the empty set, and then those of a group's trees
@@ -73,7 +73,7 @@ struct Sweeps {
   static constexpr uint32_t kFirstOfTrees = 2;
 
   static Sweeps Of(const Plan& plan);
-  // A tree's sets: P(1) and those that follow, and then enough empty sets to fill any run of eight.
+  // How many sets a tree takes: one for each step, and empty ones to pad them to eights.
   static uint32_t SetsFor(uint32_t steps) { return steps + 8; }
 
   std::vector<Sweep> sweeps;

@@ -29,7 +29,8 @@ TileSize TileSize::For(const Plan& plan, const Sweeps& sweeps, const Explainer& 
                          !plan.linear_leaves.empty() || intervenes || has_pairs;
   const size_t partials = explains ? explainer.PartialsFor(plan) : 0;
   const size_t cells = explains ? explainer.layout->sums.cell_sums.size() : 0;
-  // This many partials hold any slice, and pay for folding them into the cells' totals.
+  // A window of this many partials holds any one slice, and is large enough that folding it into
+  // the cells' totals costs little.
   const size_t window = 256 + cells + plan.program.players().size();
   const bool folds = !intervenes && !has_pairs && window + 2 * cells < partials;
   constexpr size_t kWalkLevel =

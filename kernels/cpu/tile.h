@@ -1,5 +1,8 @@
-// The CPU kernels, and their working memory: a *tile* of rows, in one or more *blocks*. Arrays
-// are [item][row], so that one vector load reads the same item for neighbouring rows.
+// The CPU's kernels, and the working memory that they share.
+//
+// A *tile* holds the rows of one pass, at most 512, in *blocks* of 64. Its arrays are [item][row],
+// so that one vector load reads the same item for neighbouring rows. Each thread reuses its tiles
+// from one pass to the next. vectorised.cc compiles the kernels, which are listed in VectorKernels.
 #pragma once
 
 #include <algorithm>
@@ -18,7 +21,8 @@
 
 namespace understory::cpu {
 
-// A block's bins for one slot fill a cache line, and a set has a bit for each of a tile's blocks.
+// A block's bins for one slot fill a cache line. A tile has eight blocks, so that one byte of a
+// sweep's set can hold a row from each; see sweeps.h.
 inline constexpr int kBlockRows = 64;
 inline constexpr int kTileRows = 8 * kBlockRows;
 // From this many rows on, a vector of rows is quicker than the rows one by one.
@@ -36,7 +40,8 @@ inline constexpr int kWalkedOthers = 128;
 // For each column of text categories, a cache from some of its texts to their codes.
 using KnownCodes = std::map<uint32_t, ShortTexts>;
 
-// The plan's cuts for float32 values, whose keys are made from 32 bits as OrderKey's are from 64.
+// The plan's cuts as 32-bit keys, for comparing with float32 values. They are ordered as OrderKey's
+// are, and twice as many fit in a vector.
 using NarrowCuts = std::vector<int32_t>;
 
 // Highway's own allocator returns null when memory runs out, and a vector would write there.
@@ -99,8 +104,8 @@ struct Blocks {
 // For one thread. Entries past `rows` hold stale values, which are computed on but never returned.
 // Work that reads registers after the encode stage, or has pairs or a background, takes one block.
 struct Tile {
-  // Grows the arrays to suit the work. It starts afresh if they would then take more than the
-  // largest work that it has had, or than kKeptWorkingBytes if that is more.
+  // Grows the arrays to suit the work. Different work needs different arrays, so all are freed
+  // first if together they would exceed `most_bytes`.
   void Reserve(const TileSize& size);
 
   // The row's bin in slot 0. Those of the rest of its block follow.
@@ -128,11 +133,12 @@ struct Tile {
     return sums;
   }
 
-  int64_t most_bytes = kKeptWorkingBytes;
+  int64_t most_bytes = kKeptWorkingBytes;  // Or the size of the largest work so far, if more.
   int rows = 0;
   size_t pitch = 0;  // The rows, rounded up to whole blocks unless they are explained one by one.
   size_t slots = 0;
-  // For path-dependent contributions, it may hold only some of the partials, from this one on.
+  // For path-dependent contributions, `partials` may be a window of `most_partials` that starts at
+  // this one. The earlier ones have been added to `totals`.
   uint32_t first_partial = 0;
   size_t most_partials = 0;
   AlignedVector<double> registers;  // [step][kBlockRows], for the last block.
@@ -176,7 +182,7 @@ struct VectorKernels {
   void (*sum_cells)(const CellSums&, const Tile&, float* const* cells);
 };
 
-// Those for the best instruction set that the CPU has.
+// Returns the kernels for the best instruction set that the CPU has.
 const VectorKernels& Vectorised();
 
 // These fill the partials with interventional contributions, or one slice's with such pairs.

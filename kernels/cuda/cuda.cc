@@ -20,7 +20,8 @@ int64_t PitchOf(int64_t rows) {
   return (rows + kPitchMultiple - 1) / kPitchMultiple * kPitchMultiple;
 }
 
-// How far into a pass's transfer each part of it ends. The counts go both ways.
+// The offsets at which the sections of a pass's Transfer end. The counts are uploaded as zeros with
+// the rows, and downloaded with the answers.
 struct Extents {
   size_t rows;
   size_t counts;
@@ -124,7 +125,7 @@ class CudaEngine final : public Engine {
     const Options& options = resident_->options;
     int64_t rows = options.pass_bytes / bytes;
     if (options.pinned_budget != nullptr) {
-      // The other half of that quarter is for the buffers that it outgrows.
+      // Passes may take a quarter of the budget, and half of that is left for outgrown buffers.
       rows = std::min(rows, options.pinned_budget->limit() / 4 / 2 / options.streams / pinned);
     }
     rows = std::clamp<int64_t>(rows, 1, options.most_rows);
@@ -160,7 +161,7 @@ class CudaEngine final : public Engine {
     absl::Status Encode(std::span<const Part> parts) override {
       pass_.rows = 0;
       for (const Part& part : parts) pass_.rows += part.count;
-      if (tours()) {
+      if (is_path_dependent()) {
         grid_ = ExplainGrid(plan_, pass_.rows, PitchOf(capacity_), options_.explain_warps);
       }
       pass_.pitch = PitchOf(pass_.rows * grid_.helpers);
@@ -180,8 +181,8 @@ class CudaEngine final : public Engine {
       RETURN_IF_ERROR(LaunchMargins(stream_, plan_, pass_));
       if (pass_.task != Task::kExplain) return absl::OkStatus();
       RETURN_IF_ERROR(LaunchPairs(stream_, plan_, pass_));
-      return tours() ? LaunchExplain(stream_, grid_, plan_, pass_)
-                     : LaunchIntervene(stream_, plan_, pass_);
+      return is_path_dependent() ? LaunchExplain(stream_, grid_, plan_, pass_)
+                                 : LaunchIntervene(stream_, plan_, pass_);
     }
 
     absl::Status Finish(std::span<const Part> parts) override {
@@ -210,7 +211,7 @@ class CudaEngine final : public Engine {
     }
 
    private:
-    bool tours() const {
+    bool is_path_dependent() const {
       return pass_.task == Task::kExplain && pass_.explainer.background.rows == 0;
     }
 

@@ -1,4 +1,5 @@
-// Path-dependent SHAP. A block takes one slice, and each helper some of its tours; see tours.h.
+// The kernel for path-dependent SHAP. A block takes one slice of trees. Each of a row's helpers
+// (see grid.h) walks some of those trees, by following the lists of moves that tours.h describes.
 #include "kernels/cuda/launch.h"
 #include "kernels/cuda/thread_math.h"
 
@@ -12,7 +13,7 @@ constexpr uint32_t kMostWarps = 8;  // In a block.
 // One thread's part of an array that is interleaved with those of its neighbours. No array of a
 // pass has 2^32 elements.
 template <typename T>
-struct Own {
+struct Interleaved {
   UNDERSTORY_DEVICE T& operator[](uint32_t index) const { return first[index * stride]; }
 
   T* first;
@@ -32,14 +33,14 @@ struct Stack {
     }
   }
 
-  Own<Points> low;
-  Own<Points> high;
-  Own<int8_t> ways;  // By level, for the splits above.
+  Interleaved<Points> low;
+  Interleaved<Points> high;
+  Interleaved<int8_t> ways;  // By level, for the splits above.
 };
 
 // One round of quadrature points over one tree, for one row.
-struct Tourist {
-  UNDERSTORY_DEVICE void Make(const Move& move) {
+struct TourWalker {
+  UNDERSTORY_DEVICE void Apply(const Move& move) {
     if (move.kind == Move::kDown) return Down(move);
     if (move.kind == Move::kTip) {
       Rise(move, WayAt(move), carried, Leaf(move.light_leaf), Leaf(move.heavy_leaf));
@@ -97,8 +98,8 @@ struct Tourist {
   }
 
   Stack stack;
-  Own<const int8_t> bins;
-  Own<float> sums;
+  Interleaved<const int8_t> bins;
+  Interleaved<float> sums;
   const Curve* curves;
   const float* values;
   Points carried;
@@ -125,8 +126,8 @@ struct ExplainSlices {
   }
 
   // In global memory a helper has a column of its own, after those of the helpers before it.
-  UNDERSTORY_DEVICE Own<float> SumsOf(const Thread& thread, const Slice& slice,
-                                      uint32_t helper) const {
+  UNDERSTORY_DEVICE Interleaved<float> SumsOf(const Thread& thread, const Slice& slice,
+                                              uint32_t helper) const {
     if (slice.accumulators > plan.tours.shared_sums) {
       return {pass.partials + slice.first_partial * pass.pitch + helper * pass.rows + thread.row,
               static_cast<uint32_t>(pass.pitch)};
@@ -145,40 +146,41 @@ struct ExplainSlices {
 
   // Each warp has its cells, then its sums, then its ways. `before` counts one thread's bytes.
   template <typename T>
-  UNDERSTORY_DEVICE Own<T> Shared(const Thread& thread, uint32_t helper, uint32_t before) const {
+  UNDERSTORY_DEVICE Interleaved<T> Shared(const Thread& thread, uint32_t helper,
+                                          uint32_t before) const {
     const uint32_t index = helper * thread.block_rows + thread.row_in_block;
     return {reinterpret_cast<T*>(thread.shared + (index / kWarp * thread_bytes + before) * kWarp) +
             index % kWarp};
   }
 
   UNDERSTORY_DEVICE void AddTours(const Thread& thread, const Slice& slice) const {
-    Tourist tourist{StackOf(thread),
-                    {pass.bins + thread.row, static_cast<uint32_t>(pass.pitch)},
-                    SumsOf(thread, slice, thread.helper)};
-    tourist.stack.ways[0] = kGoesLight;
-    for (uint32_t i = 0; i < slice.accumulators; ++i) tourist.sums[i] = 0;
+    TourWalker walker{StackOf(thread),
+                      {pass.bins + thread.row, static_cast<uint32_t>(pass.pitch)},
+                      SumsOf(thread, slice, thread.helper)};
+    walker.stack.ways[0] = kGoesLight;
+    for (uint32_t i = 0; i < slice.accumulators; ++i) walker.sums[i] = 0;
     for (uint32_t i = thread.helper; i < slice.trees * plan.tours.rounds; i += thread.helpers) {
       const uint32_t index = slice.first_tree + i % slice.trees;
       const uint32_t round = i / slice.trees;
       const FlatTree& tree = plan.forest.trees[index];
-      if (tree.has_answers() && round == 0) AddAnswer(tree, slice.output, tourist);
+      if (tree.has_answers() && round == 0) AddAnswer(tree, slice.output, walker);
       if (tree.has_answers() || round * kPassPoints >= tree.points) continue;
-      tourist.curves = plan.forest.curves + round;
-      tourist.values = plan.forest.shap_values + tree.FirstValue(slice.output);
-      tourist.carried = plan.forest.weights[tree.first_weights + round];
+      walker.curves = plan.forest.curves + round;
+      walker.values = plan.forest.shap_values + tree.FirstValue(slice.output);
+      walker.carried = plan.forest.weights[tree.first_weights + round];
       const Move* end = plan.moves + plan.tour_starts[index + 1];
       for (const Move* move = plan.moves + plan.tour_starts[index]; move != end; ++move) {
-        tourist.Make(ReadOnly(*move));
+        walker.Apply(ReadOnly(*move));
       }
     }
   }
 
   UNDERSTORY_DEVICE void AddAnswer(const FlatTree& tree, uint32_t output,
-                                   const Tourist& tourist) const {
-    const uint32_t leaf = FindLeaf(tree, plan.forest.splits, tourist.bins.first, pass.pitch);
+                                   const TourWalker& walker) const {
+    const uint32_t leaf = FindLeaf(tree, plan.forest.splits, walker.bins.first, pass.pitch);
     const float* answer = plan.forest.answers + tree.FirstAnswer(output, leaf);
     for (uint32_t i = 0; i < tree.symmetric_levels; ++i) {
-      tourist.sums[plan.forest.splits[tree.first_split + i].accumulator] += answer[i];
+      walker.sums[plan.forest.splits[tree.first_split + i].accumulator] += answer[i];
     }
   }
 

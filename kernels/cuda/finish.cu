@@ -32,8 +32,8 @@ struct Feature {
   int64_t pitch;
 };
 
-// Cells are made with neighbouring rows in a warp, and written with neighbouring cells. A block
-// turns a tile of them over in shared memory, where a spare column keeps the banks apart.
+// Computes cells with a warp across rows, and writes them with a warp across cells, so that both
+// are coalesced. A block transposes a tile in shared memory, padded to avoid bank conflicts.
 template <typename T, typename Make>
 struct WriteCells {
   using HasBarriers = void;

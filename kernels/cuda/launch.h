@@ -36,7 +36,7 @@ struct DeviceSteps {
   int64_t reads;  // How many of the steps read columns. Those come first.
 };
 
-// One tree's part in one output's margin.
+// One term of an output's margin: a tree that adds to it.
 struct MarginTerm {
   uint32_t tree;
   uint32_t output;

@@ -1,4 +1,5 @@
-// The GPU's memory as other libraries in the process see it. See GpuMemory.
+// Implements GpuMemory, through which other libraries in the process lend arrays that are already
+// on the GPU, and receive answers there.
 #include "kernels/cuda/launch.h"
 #include "kernels/cuda/packer.h"
 #include "models/base/status.h"

@@ -1,4 +1,5 @@
-// Packs what is copied to the GPU: a plan, once, and then each pass's rows.
+// Serializes a plan, once, and then each pass's rows, for copying to the GPU. These functions add
+// arrays to a Packer, and return the structs of launch.h with the device addresses filled in.
 #pragma once
 
 #include <span>

@@ -67,7 +67,8 @@ struct LookUpLeaves {
   DevicePass pass;
 };
 
-// What both walks share: a thread's row, and its sums for one slice, which are float64 meanwhile.
+// Holds a thread's row and its sums for one slice, for WalkBackground and WalkHybrids. The sums are
+// float64 until Finish writes them to the partials.
 class Walker {
  public:
   UNDERSTORY_DEVICE Walker(const DevicePlan& plan, const DevicePass& pass, const Slice& slice,
@@ -106,7 +107,7 @@ class Walker {
 
 template <int kDepth>
 struct WalkBackground {
-  // Each level holds a float for each other, so deep trees take fewer at a time.
+  // Each level holds a float for each background row, so deep trees take fewer at a time.
   static constexpr int kOthers = kDepth <= 24 ? 32 : kDepth <= 64 ? 8 : 2;
 
   UNDERSTORY_DEVICE void operator()(Thread thread) const {

@@ -1,5 +1,6 @@
-// Wraps every use of the CUDA runtime. Each call's result is checked and returned as a status:
-// RESOURCE_EXHAUSTED when memory runs out, UNAVAILABLE if no GPU suits, and INTERNAL otherwise.
+// Wraps the CUDA runtime's devices, memory and streams. Each call's result is checked and returned
+// as a status: RESOURCE_EXHAUSTED when memory runs out, UNAVAILABLE if no GPU suits, and INTERNAL
+// otherwise.
 #pragma once
 
 #include <cuda_runtime_api.h>
@@ -39,7 +40,7 @@ enum class Memory : uint8_t {
   kHandedOut,  // On the device, for other libraries. Freeing it waits for their work too.
 };
 
-// What each kind of memory counts against. Either may be null.
+// The budgets that GPU memory and pinned host memory count against. Either may be null.
 struct Budgets {
   std::shared_ptr<Budget> device;
   std::shared_ptr<Budget> pinned;

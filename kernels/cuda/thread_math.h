@@ -1,4 +1,4 @@
-// The steps of shap_step.inc, for a thread that owns one row.
+// Compiles shap_step.inc for plain floats, as a GPU thread that owns one row needs it.
 #pragma once
 
 #include <cmath>

@@ -7,7 +7,8 @@
 namespace understory::cuda {
 namespace {
 
-// More would leave room for too few warps.
+// The most accumulators that a thread keeps in shared memory. More would leave room for too few
+// warps.
 constexpr uint32_t kMostSharedSums = 40;
 
 // Appends the moves through a split and all below it, and returns how many cells they need.

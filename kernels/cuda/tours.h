@@ -1,6 +1,6 @@
 // Lays each tree out for the GPU's SHAP kernel as a *tour*: the list of moves that a depth-first
-// walk makes. Knowing the moves beforehand, a thread keeps the node where it stands in registers,
-// and needs a stack only for the splits above that still wait for a child.
+// walk makes. Since the moves are known beforehand, a thread keeps the current node's state in
+// registers, and needs a stack only for the ancestors that still wait for a child.
 //
 // The thread carries the chance of reaching a node on the way down, and the node's expected value
 // on the way up. The light child goes first. For a root R over two splits L and H with leaves
@@ -24,9 +24,9 @@ struct Plan;
 
 namespace understory::cuda {
 
-// Fields with the names of Split's have their meanings. Whole words take no unpacking.
+// Fields named as in Split mean the same. Most are 32 bits wide, so that they need no unpacking.
 struct alignas(16) Move {
-  enum Kind : uint32_t { kTip, kDown, kUp };
+  enum Kind : uint32_t { kTip, kDown, kUp };  // kTip is both ways through a split of two leaves.
 
   uint32_t slot;
   uint32_t accumulator;

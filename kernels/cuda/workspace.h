@@ -52,8 +52,9 @@ class WorkspacePool {
   // Frees the buffers of passes: at once, or as each workspace comes back. The next pass allocates
   // what it needs again.
   void Shrink();
-  // Notes that a model's passes take this much. Forget shrinks if no other model's take as much.
+  // Records how much memory one of a model's passes needs.
   void NoteNeed(const void* model, int64_t bytes);
+  // Call it when a model is unloaded. It calls Shrink unless another model needs as much.
   void Forget(const void* model);
 
  private:

@@ -225,11 +225,11 @@ absl::StatusOr<v1::FitResponse> Fitter::Finish() && {
     const ColumnTally::Text text = TextOf(column);
     ASSIGN_OR_RETURN(const Tally tally, std::move(column.tally).Finish(text, *counter_));
     const bool is_label = column.role == Role::kLabel;
-    if (!tally.plainly_text.ok() &&
+    if (!tally.mistyped_numbers.ok() &&
         (column.role == Role::kInferred ||
          (is_label && !options_.label_is_class() && !options_.orders().contains(name)))) {
-      return RowError::Of(tally.plainly_text)
-          .AttachTo(Invalid(tally.plainly_text.message(), ", or say that the column is ",
+      return RowError::Of(tally.mistyped_numbers)
+          .AttachTo(Invalid(tally.mistyped_numbers.message(), ", or say that the column is ",
                             is_label ? "classes" : "categorical"));
     }
     const bool is_categorical =

@@ -1,4 +1,5 @@
-// Fits preprocessing to a stream of training rows.
+// Fits preprocessing to a stream of training rows. Each batch updates a ColumnTally for each
+// column, and at the end a StateWriter turns the tallies into the contents of preprocessing.json.
 #pragma once
 
 #include <cstdint>

@@ -216,7 +216,7 @@ absl::StatusOr<Type> ColumnTally::ParseTexts(Text text, std::vector<Entry>& entr
       first_bad->second.first_row, name_);
 }
 
-absl::Status ColumnTally::CheckPlainlyText() const {
+absl::Status ColumnTally::CheckForMistypedNumbers() const {
   int64_t lead = 0;  // Rows that hold numbers, with symbols or without, minus all other rows.
   size_t distinct_numbers = 0;
   bool has_fraction = false;
@@ -264,7 +264,7 @@ absl::StatusOr<Tally> ColumnTally::Finish(Text text, Counter& counter) && {
   ASSIGN_OR_RETURN(const Type text_type, ParseTexts(text, entries));
   if (text_type == Type::kText) {
     Tally tally = AsTexts();
-    tally.plainly_text = CheckPlainlyText();
+    tally.mistyped_numbers = CheckForMistypedNumbers();
     return tally;
   }
   Tally tally{.type = std::max(text_type, number_type_),

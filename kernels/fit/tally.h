@@ -1,4 +1,5 @@
-// Counts one column's distinct values as its rows stream by.
+// Counts how often each of a column's distinct values occurs, a batch at a time. Every statistic
+// that a fit needs is computed from those counts.
 #pragma once
 
 #include <cstdint>
@@ -15,7 +16,7 @@ namespace understory {
 // A column of integers with more distinct values is taken for numbers, as in fastai.
 inline constexpr size_t kMostInferredCategories = 20;
 
-// A column's training values, each once and in rising order.
+// A column's training values, each once and in ascending order, with their counts.
 struct Tally {
   enum class Type : uint8_t { kEmpty, kBool, kInteger, kReal, kText };
 
@@ -27,8 +28,9 @@ struct Tally {
   std::vector<Number> numbers;     // Unless the type is kText.
   std::vector<int64_t> counts;
   int64_t missing = 0;
-  // An error if the text looks like mistyped numbers, so that only the user may call it categories.
-  absl::Status plainly_text;
+  // An error if the texts look like badly written numbers, such as $1,200. The column is then
+  // fitted as categories only if the user asked for that.
+  absl::Status mistyped_numbers;
 };
 
 // Its memory grows with the distinct values, not with the rows. Errors name row and column.
@@ -71,7 +73,7 @@ class ColumnTally {
   // Returns the narrowest type that holds the texts, and fills `entries` unless that is kText.
   absl::StatusOr<Tally::Type> ParseTexts(Text text, std::vector<Entry>& entries) const;
   Tally AsTexts() const;
-  absl::Status CheckPlainlyText() const;
+  absl::Status CheckForMistypedNumbers() const;
 
   std::string name_;
   size_t backlog_;

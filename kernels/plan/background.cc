@@ -15,7 +15,8 @@ namespace {
 
 // Against fewer rows than this, a walk is as quick as a table.
 constexpr int64_t kFewestTableRows = 3;
-// Nor do tables pay beyond this many numbers for each leaf, and this many more for each row.
+// A walk is also quicker if a tree's tables would average more than kLeafCells floats a leaf, plus
+// kLeafCellsPerRow for each background row.
 constexpr int64_t kLeafCells = 1024;
 constexpr int64_t kLeafCellsPerRow = 8;
 constexpr int kRowsTogether = 128;

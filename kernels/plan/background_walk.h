@@ -48,26 +48,27 @@ class BackgroundWalk {
   struct alignas(kRows < 16 ? 4 * kRows : 64) ByRow {
     T at[kRows];
   };
+  // A set of others, with a bit for each.
   struct Others {
     uint32_t words[kWords];
   };
 
-  // The walk needs one for each depth, from 0 to the tree's, which must start as zeros.
+  // The caller supplies one for each depth from 0 to the tree's, all zeroed.
   struct Level {
     // The state below the path's edge at this depth.
     ByRow<uint32_t> alive[kWords];
     ByRow<uint32_t> misses;  // All ones if the row misses the edge's player.
     ByRow<float> count;      // How many players the row misses.
     ByRow<float> lost;       // What each of those has lost at the leaves so far.
-    Others passing;          // The split's test.
-    Others missing;          // The edge's player.
-    Others first_missing;    // Those that first do so here, and are in a live pair.
+    Others passing;          // The others that pass the split's test.
+    Others missing;          // The others that miss the edge's player.
+    Others first_missing;    // Those that first miss it here, and are in a live pair.
     int most_missed;         // No other misses more players.
     int32_t split;
     bool outcome;
 
     // These are for the others that miss as many players as this level's index.
-    float part;  // The leaf's value over that many.
+    float part;  // The leaf's value divided by that number.
     ByRow<float> inverse_binomial;
     ByRow<float> gained[kOthers];  // By each of those players, since the other missed the last.
   };

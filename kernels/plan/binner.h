@@ -1,4 +1,5 @@
-// Chooses a forest's axes and slots, and restates each of its splits as a test of one bin.
+// Builds the Binning of a forest: it collects the thresholds and category sets that the splits use,
+// and restates each split as a test of one bin. bins.h defines the terms.
 #pragma once
 
 #include <cstdint>

@@ -25,6 +25,7 @@ class CostModel {
   int64_t pair_steps() const { return pair_steps_; }
 
  private:
+  // Nanoseconds for one row. Those for the two walks are for one background row.
   double transform_ = 0;
   double predict_ = 0;
   double explain_ = 0;

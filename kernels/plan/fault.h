@@ -1,4 +1,5 @@
-// Why one row cannot be scored.
+// A Fault is the reason why one row cannot be scored, packed into an integer so that a kernel can
+// record it.
 #pragma once
 
 #include <cmath>

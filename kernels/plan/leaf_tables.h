@@ -19,7 +19,8 @@ inline constexpr int kMostTableDepth = 32;
 
 // The tables end in this many spare floats, so a whole vector can be loaded from any entry.
 inline constexpr int kTablePadding = 8;
-// So do a background's bins, so that a BackgroundWalk can test this many rows from any.
+// A background's bins end in this many spare bytes, so that a BackgroundWalk can test as many rows
+// from any position.
 inline constexpr int kBinsPadding = 128;
 
 struct TableSplit {

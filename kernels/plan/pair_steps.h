@@ -1,4 +1,5 @@
-// The parts of a PairPlan that the kernels read. docs/concepts/algorithm.md has the formulas.
+// The parts of a PairPlan that the kernels read, as plain structs that can be copied to a GPU.
+// docs/concepts/algorithm.md has the formulas.
 #pragma once
 
 #include <cstdint>

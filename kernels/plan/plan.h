@@ -1,4 +1,11 @@
-// A model compiled to flat arrays: all that can be worked out before a row arrives.
+// A Plan is a model compiled to flat arrays. It holds everything that can be worked out before a
+// row arrives, and the CPU and the GPU both run it.
+//
+// - The encode stage runs its preprocessing steps (step.h) and converts the features to bins
+//   (bins.h).
+// - The score stage tests those bins in its trees (trees.h).
+// - The finish stage applies the link, and sums contributions as its layout says
+//   (contribution_layout.h).
 #pragma once
 
 #include <cstdint>

@@ -22,12 +22,12 @@ auto TestOf(const Node& split) {
                     split.zero_is_missing, split.test == Node::Test::kInSet ? split.index : 0);
 }
 
-// Whether all below `node` is as it is on the leftmost path below `like`.
-bool Mirrors(const Tree& tree, const Node& node, const Node& like) {
+// Whether every path down from `node` makes the same tests as the leftmost path down from `like`.
+bool MatchesLeftmostPath(const Tree& tree, const Node& node, const Node& like) {
   if (node.is_leaf() || like.is_leaf()) return node.is_leaf() == like.is_leaf();
   return TestOf(node) == TestOf(like) &&
-         Mirrors(tree, tree.nodes[node.left], tree.nodes[like.left]) &&
-         Mirrors(tree, tree.nodes[node.right], tree.nodes[like.left]);
+         MatchesLeftmostPath(tree, tree.nodes[node.left], tree.nodes[like.left]) &&
+         MatchesLeftmostPath(tree, tree.nodes[node.right], tree.nodes[like.left]);
 }
 
 // Explains one row from each leaf, all at once, at one quadrature point after another.
@@ -112,7 +112,7 @@ class LeafRows {
 }  // namespace
 
 int SymmetricLevels(const Tree& tree) {
-  if (!tree.linear.empty() || !Mirrors(tree, tree.nodes[0], tree.nodes[0])) return 0;
+  if (!tree.linear.empty() || !MatchesLeftmostPath(tree, tree.nodes[0], tree.nodes[0])) return 0;
   int levels = 0;
   for (int32_t node = 0; !tree.nodes[node].is_leaf(); node = tree.nodes[node].left) ++levels;
   return levels <= 16 ? levels : 0;

@@ -24,7 +24,8 @@ bool GetsAnswers(const Tree& tree);
 // How many floats these trees' answers take.
 size_t CountAnswers(std::span<const Tree* const> trees);
 
-// Appends the answers of such a tree, which is otherwise compiled, to the plan's.
+// Appends a tree's answers to the plan's. GetsAnswers must be true of it, and its splits and values
+// must be in the plan already.
 void AddAnswers(FlatTree& tree, Plan& plan);
 
 }  // namespace understory

@@ -1,4 +1,4 @@
-// What can be asked of a model, and the sizes of its answers.
+// The three tasks that an engine can run, and the sizes of one row's results.
 #pragma once
 
 #include <cstdint>

@@ -27,7 +27,7 @@ void TreeCompiler::Add(const Tree& tree, AccumulatorOf accumulator_of) {
       .first_linear = tree.linear.empty() ? -1 : static_cast<int32_t>(plan_.linear_leaves.size()),
       .symmetric_levels = static_cast<uint32_t>(SymmetricLevels(tree))};
   // A path with d players has a polynomial of degree d - 1 to integrate.
-  flat_.points = (Survey(tree.nodes[0]) + 1) / 2;
+  flat_.points = (CountSplitsAndPlayers(tree.nodes[0]) + 1) / 2;
   rule_ = &RuleOf(flat_.points);
   flat_.first_weights = rule_->first_weights;
   plan_.values.resize(plan_.values.size() + static_cast<size_t>(flat_.leaves()) * flat_.outputs);
@@ -37,12 +37,13 @@ void TreeCompiler::Add(const Tree& tree, AccumulatorOf accumulator_of) {
 }
 
 // Counts the splits, and returns the most new players on any path down from the node.
-int TreeCompiler::Survey(const Node& node) {
+int TreeCompiler::CountSplitsAndPlayers(const Node& node) {
   if (node.is_leaf()) return 0;
   ++flat_.splits;
   int32_t& uses = uses_[PlayerOf(node)];
   ++uses;
-  const int below = std::max(Survey(tree_->nodes[node.left]), Survey(tree_->nodes[node.right]));
+  const int below = std::max(CountSplitsAndPlayers(tree_->nodes[node.left]),
+                             CountSplitsAndPlayers(tree_->nodes[node.right]));
   --uses;
   return below + (uses == 0 ? 1 : 0);
 }

@@ -1,4 +1,5 @@
-// Appends trees to a plan's flat arrays, one at a time.
+// Converts a forest's trees to the flat form of trees.h, one at a time, and appends them to a plan
+// with the quadrature constants of each split.
 #pragma once
 
 #include <cstdint>
@@ -43,7 +44,7 @@ class TreeCompiler {
   uint32_t PlayerOf(const Node& split) const {
     return model_.program.features()[split.feature].player;
   }
-  int Survey(const Node& node);
+  int CountSplitsAndPlayers(const Node& node);
   const Rule& RuleOf(int points);
   uint32_t AddCurve(std::span<const QuadraturePoint> points, double share);
   int32_t AddNode(const Node& node, int cell, double reach, AccumulatorOf accumulator_of);

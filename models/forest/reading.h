@@ -1,4 +1,6 @@
-// Reproduces how each training library rounds and interprets a feature before its trees test it.
+// A Reading reproduces how a training library rounds and interprets a feature's value before its
+// trees test it. For example, XGBoost rounds to float32 and refuses infinities, and LightGBM keeps
+// float64 but takes anything within 1e-35 of zero as zero.
 #pragma once
 
 #include <cmath>

@@ -20,7 +20,7 @@ constexpr std::string_view kTruncated =
 // Builds the tree from either parser's events. A method returns false to stop the parse.
 class Builder {
  public:
-  explicit Builder(size_t bytes) : budget_(bytes) {}
+  explicit Builder(size_t bytes) : input_bytes_(bytes) {}
 
   bool Number(double number) {
     auto* numbers = open_.empty() ? nullptr : std::get_if<Json::Numbers>(&open_.back().value);
@@ -42,16 +42,16 @@ class Builder {
     }
     if (auto* object = std::get_if<Json::Object>(&open_.back().value)) {
       object->back().value = std::move(value);
-      return Spend(1);
+      return CountValues(1);
     }
     if (auto* numbers = std::get_if<Json::Numbers>(&open_.back().value)) {
-      if (!Spend(numbers->size())) return false;
+      if (!CountValues(numbers->size())) return false;
       Json::Array array;
       for (const double number : *numbers) array.push_back({number});
       open_.back().value = std::move(array);
     }
     std::get<Json::Array>(open_.back().value).push_back(std::move(value));
-    return Spend(1);
+    return CountValues(1);
   }
 
   bool Key(std::string key) {
@@ -93,14 +93,14 @@ class Builder {
 
  private:
   // UBJSON can declare any number of empty values in a few bytes, so allow at most one per byte.
-  bool Spend(int64_t values) {
-    spent_ += values;
-    const int64_t limit = std::min(kMaxJsonValues, budget_);
-    return spent_ <= limit || Stop("it holds more than the limit of ", limit, " values");
+  bool CountValues(int64_t values) {
+    values_ += values;
+    const int64_t limit = std::min(kMaxJsonValues, input_bytes_);
+    return values_ <= limit || Stop("it holds more than the limit of ", limit, " values");
   }
 
-  const int64_t budget_;
-  int64_t spent_ = 0;
+  const int64_t input_bytes_;
+  int64_t values_ = 0;
   std::vector<Json> open_;
   Json root_;
   absl::Status status_;

@@ -71,7 +71,7 @@ absl::Status ReadSets(const LightgbmBlock& block, Tree& tree) {
   ASSIGN_OR_RETURN(const int64_t count, block.Integer("num_cat", 0, kMaxNodes));
   if (count == 0) return absl::OkStatus();
   ASSIGN_OR_RETURN(const auto bounds, block.Integers("cat_boundaries", count + 1, 0, 1 << 26));
-  if (!std::ranges::is_sorted(bounds)) return Invalid("cat_boundaries falls");
+  if (!std::ranges::is_sorted(bounds)) return Invalid("cat_boundaries is not in ascending order");
   ASSIGN_OR_RETURN(const auto words, block.Integers("cat_threshold", bounds.back(), 0, UINT32_MAX));
   tree.sets.resize(count);
   for (int64_t set = 0; set < count; ++set) {

@@ -52,8 +52,9 @@ double LevelsNeeded(const ColumnEvidence& column) {
 }
 
 // Returns the cheapest assignment, preferring earlier columns, or nothing if none fits.
-std::vector<uint32_t> Earliest(const std::vector<double>& sizes, const std::vector<double>& needed,
-                               const std::vector<int32_t>& prices) {
+std::vector<uint32_t> EarliestCheapest(const std::vector<double>& sizes,
+                                       const std::vector<double>& needed,
+                                       const std::vector<int32_t>& prices) {
   // cost[list][skipped] is the least price of the lists from `list` on, after skipping columns.
   const size_t spare = needed.size() - sizes.size();
   std::vector cost(sizes.size() + 1, std::vector<int32_t>(spare + 2, kImpossible));
@@ -108,12 +109,13 @@ absl::StatusOr<std::vector<uint32_t>> AssignLevels(std::span<const Vocabulary> l
     needed.push_back(LevelsNeeded(column));
     prices.push_back(column.categorical ? 0 : 1);
   }
-  std::vector<uint32_t> earliest = Earliest(sizes, needed, prices);
+  std::vector<uint32_t> earliest = EarliestCheapest(sizes, needed, prices);
   if (earliest.empty()) return in_doubt;
+  // The same search from the other end gives the latest column that each list could have.
   std::ranges::reverse(sizes);
   std::ranges::reverse(needed);
   std::ranges::reverse(prices);
-  const std::vector<uint32_t> mirrored = Earliest(sizes, needed, prices);
+  const std::vector<uint32_t> mirrored = EarliestCheapest(sizes, needed, prices);
   for (size_t list = 0; list < lists.size(); ++list) {
     const size_t latest = columns.size() - 1 - mirrored[lists.size() - 1 - list];
     for (size_t column = earliest[list]; latest != earliest[list] && column <= latest; ++column) {

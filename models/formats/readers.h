@@ -26,6 +26,7 @@ absl::StatusOr<Model> ReadLightgbm(std::string_view text, const ReadOptions& opt
 absl::StatusOr<Model> ReadCatboost(const Json& document);
 absl::StatusOr<Model> ReadTreelite(std::string_view bytes, const ReadOptions& options);
 
+// Forest::Create, which also enforces ReadOptions::feature_memory.
 inline absl::StatusOr<Forest> CreateForest(ForestSpec spec, const ReadOptions& options) {
   ASSIGN_OR_RETURN(Forest forest, Forest::Create(std::move(spec)));
   if (forest.features() * kFeatureBytes <= options.feature_memory) return forest;

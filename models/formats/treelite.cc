@@ -74,7 +74,7 @@ class CheckpointInput {
 
 // One tree's arrays, read in the file's order as they are initialised.
 struct StoredTree {
-  StoredTree(CheckpointInput& input, bool narrow) : in(input), float32(narrow) {
+  StoredTree(CheckpointInput& input, bool has_float32) : in(input), float32(has_float32) {
     in.ReadExtensions();
     in.ReadExtensions();
   }
@@ -228,8 +228,9 @@ absl::StatusOr<Link> LinkOf(std::string_view name, double alpha, double ratio, i
 // The file does not say whether its library rounded features to float32. XGBoost does, and has
 // float32 thresholds. So does scikit-learn, whose trees have both sample weights and counts, except
 // in histogram boosting, which has only counts and like LightGBM does not round.
-void SetWidth(const ReadOptions& options, bool narrows, ForestSpec& spec, ModelFacts& facts) {
-  spec.reading.float32 = options.float32_features.value_or(narrows);
+void SetWidth(const ReadOptions& options, bool rounds_features, ForestSpec& spec,
+              ModelFacts& facts) {
+  spec.reading.float32 = options.float32_features.value_or(rounds_features);
   facts.notes.push_back(absl::StrCat(
       "compares features as float", spec.reading.float32 ? 32 : 64,
       options.float32_features ? ", as serving.json says"
@@ -285,7 +286,7 @@ absl::StatusOr<Model> ReadTreelite(std::string_view bytes, const ReadOptions& op
   if (task == kBinary && spec.link.kind == kIdentity && !spec.average) facts.threshold = 0;
 
   const bool float32 = leaf_type == kFloat32;
-  bool narrows = float32;
+  bool rounds_features = float32;
   for (size_t i = 0; i < trees; ++i) {
     const StoredTree stored(in, float32);
     RETURN_IF_ERROR(in.status());
@@ -293,13 +294,15 @@ absl::StatusOr<Model> ReadTreelite(std::string_view bytes, const ReadOptions& op
     RETURN_IF_ERROR(
         At(SetOutputs(tree_targets[i], tree_classes[i], targets, classes, tree), "tree ", i));
     RETURN_IF_ERROR(At(ReadNodes(stored, tree), "tree ", i));
-    narrows = narrows || (stored.has_weights() && stored.has_counts() && stored.size > 1);
+    rounds_features =
+        rounds_features || (stored.has_weights() && stored.has_counts() && stored.size > 1);
     if (stored.size > 1 && !stored.has_weights() && !stored.has_counts()) {
       facts.unexplainable = "its trees were saved without covers (sum_hess or data_count)";
     }
   }
-  SetWidth(options, narrows, spec, facts);
-  spec.reading.finite = narrows && task != kIsolation;  // The libraries that round refuse infinity.
+  SetWidth(options, rounds_features, spec, facts);
+  // The libraries that round also refuse infinity.
+  spec.reading.finite = rounds_features && task != kIsolation;
   const bool lost_directions = version[1] < 8 && spec.average && !float32 && AllGoLeft(spec.trees);
   if (lost_directions) {
     facts.notes.emplace_back(

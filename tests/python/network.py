@@ -22,13 +22,16 @@ def running(server):
 class Relay(socketserver.ThreadingTCPServer):
     """Passes each connection on to the next of the targets, and from then on to the last.
 
-    Each of the first connections is broken after its limit of bytes from the server.
+    Each of the first connections is broken after its limit of bytes from the server. A break loses
+    the replies that gRPC has received and the client has not yet read, so a test that needs one of
+    them read gives a semaphore as `may_break`, and each break waits for it.
     """
 
     daemon_threads = True
 
-    def __init__(self, targets, limits=(), address=("127.0.0.1", 0)):
+    def __init__(self, targets, limits=(), address=("127.0.0.1", 0), may_break=None):
         super().__init__(address, None)
+        self.may_break = may_break
         self.targets, self.limits, self.breaks = list(targets), list(limits), 0
         self.address = "{}:{}".format(*self.server_address)
 
@@ -44,6 +47,8 @@ class Relay(socketserver.ThreadingTCPServer):
         with contextlib.suppress(OSError):
             while data := source.recv(1 << 14):
                 if (limit := limit - len(data)) < 0:
+                    if self.may_break is not None:
+                        self.may_break.acquire(timeout=60)
                     self.breaks += 1
                     break
                 sink.sendall(data)

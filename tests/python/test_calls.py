@@ -136,6 +136,17 @@ def test_a_new_version_with_other_columns_is_noticed(connect, service):
         np.testing.assert_allclose(result.prediction, model.predict(table[columns]), atol=1e-5)
 
 
+class Answered(threading.Semaphore):
+    """A call's `progress`, which is released once for each reply that the client has read."""
+
+    def __init__(self):
+        super().__init__(0)
+
+    def __call__(self, done, total):
+        if done:
+            self.release()
+
+
 def test_a_broken_stream_resumes_on_its_version(connect, service, versions, tmp_path):
     """After the first break, the server that answers has a newer version too."""
     (old, new), rows = versions
@@ -143,13 +154,16 @@ def test_a_broken_stream_resumes_on_its_version(connect, service, versions, tmp_
     shutil.copytree(service.folder / name, tmp_path / name)
     understory.export(new, tmp_path / name)
     rows = rows.assign(age=rows["age"].astype(float).mask(rows.index == 59_000, np.inf))
+    answered = Answered()
     with (
         serve(tmp_path) as other,
-        running(Relay([service.address, other.address], [700_000] * 3)) as relay,
+        running(
+            Relay([service.address, other.address], [700_000] * 3, may_break=answered)
+        ) as relay,
     ):
         # Fewer attempts than breaks: progress starts the count again.
         client = connect(relay.address, retry=understory.Retry(attempts=3, first_wait=0.4))
-        result = client.explain(name, rows, keep_going=True)
+        result = client.explain(name, rows, keep_going=True, progress=answered)
         assert relay.breaks == 3
         assert result.model.version == 1
         assert client.predict(name, rows[:5]).model.version == 2
@@ -186,12 +200,13 @@ def test_a_stream_does_not_resume_on_other_files(connect, service, versions, tmp
     (old, new), rows = versions
     name = service.publish(old)
     understory.export(new, tmp_path / name)
+    answered = Answered()
     with (
         serve(tmp_path) as other,
-        running(Relay([service.address, other.address], [700_000])) as relay,
+        running(Relay([service.address, other.address], [700_000], may_break=answered)) as relay,
         pytest.raises(understory.ModelChangedError, match=f"{name}:1 now has other files"),
     ):
-        connect(relay.address).explain(name, rows)
+        connect(relay.address).explain(name, rows, progress=answered)
 
 
 def test_round_robin_over_a_name(connect, service, versions, tmp_path):

@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import understory
-from tests.python.loans import xgb
+from tests.python.loans import TEXTS, as_categories, lgb, make_loans, xgb
 from tests.support.binary import CENSUS, answers
 from tests.support.columnar import SAVERS
 from understory import engine
@@ -70,6 +70,22 @@ def test_a_column_that_a_later_file_lacks_is_not_taken_as_missing(client, people
     people.drop(columns="workclass").to_parquet(tmp_path / "b.parquet")
     with pytest.raises(understory.InvalidArgumentError, match=r'b\.parquet: column "workclass"'):
         client.predict("census", tmp_path)
+
+
+@pytest.mark.parametrize("suffix", ["parquet", "feather"])
+def test_export_reads_files_however_they_are_named(suffix, tmp_path):
+    """The categories' dtypes must survive, since only they say which columns LightGBM coded."""
+    table, risk = make_loans()
+    table = as_categories(table, TEXTS).assign(unused=pd.Categorical(["one"] * len(table)))
+    model = lgb("Regressor").fit(table, risk)
+    paths = [tmp_path / f"{name}.{suffix}" for name in "ab"]
+    for path, rows in zip(paths, (table[:300], table[300:]), strict=True):
+        getattr(rows, f"to_{suffix}")(path)
+    expected = understory.load(model, background=table).explain(table[:20]).contributions
+    for rows in (tmp_path, str(tmp_path / f"*.{suffix}"), paths, understory.Files(paths)):
+        loaded = understory.load(model, background={"all": rows})
+        np.testing.assert_allclose(loaded.explain(table[:20]).contributions, expected, 0, 1e-6)
+        assert understory.verify(model, rows, loaded)
 
 
 def test_the_client_alone_does_the_job_but_reads_no_text(service, people, tmp_path, monkeypatch):

@@ -1,10 +1,8 @@
 """Reads the sample rows to learn each column's type, and builds new rows in the same form."""
 
 import math
-import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,7 +12,8 @@ from understory.errors import ExportError
 from understory.exporting.graph import Column
 from understory.inputs.batches import match_columns
 from understory.inputs.cells import Array
-from understory.inputs.tables import column_name, table_of
+from understory.inputs.files import files_in
+from understory.inputs.tables import column_name, read_frame, table_of
 from understory.libraries import is_a, need
 from understory.v1.models_pb2 import ColumnInfo
 
@@ -41,12 +40,11 @@ def in_memory(rows: Any) -> Any:
         return rows
     if is_sparse(rows):
         return rows.tocsr()
-    table = table_of(rows)
-    if isinstance(rows, str | os.PathLike):
-        is_arrow = Path(rows).suffix in (".arrow", ".feather")
-        return pd.read_feather(rows) if is_arrow else pd.read_parquet(rows)
+    if (files := files_in(rows)) is not None:
+        return read_frame(files)
     if is_a(rows, "pyarrow", "Table", "RecordBatch"):
         return rows.to_pandas()
+    table = table_of(rows)
     columns = {label: table.cells(i).to_numpy() for i, label in enumerate(table.labels)}
     frame = pd.DataFrame(columns)
     return frame.to_numpy() if isinstance(table.labels, range) else frame

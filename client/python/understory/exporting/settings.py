@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from understory.errors import ExportError
-from understory.inputs.files import is_path
+from understory.inputs.files import Files, is_path
 
 # Says what a custom function computes: one expression, or one for each output in order or by name.
 Declaration = str | Sequence[str] | Mapping[str, str]
@@ -131,7 +131,12 @@ class Settings:
         return {} if self.background is None else {"reference": self.background}
 
 
+def _is_file(value: Any) -> bool:
+    return isinstance(value, os.PathLike | Files) or (isinstance(value, str) and is_path(value))
+
+
 def _is_table(value: Any) -> bool:
-    is_records = isinstance(value, list) and all(isinstance(row, Mapping) for row in value)
-    is_file = isinstance(value, os.PathLike) or (isinstance(value, str) and is_path(value))
-    return is_records or is_file or len(getattr(value, "shape", ())) == 2
+    """Tells a named background from a column or a cell, which a dict may also hold."""
+    if isinstance(value, list):
+        return all(isinstance(row, Mapping) for row in value) or all(map(_is_file, value))
+    return _is_file(value) or len(getattr(value, "shape", ())) == 2

@@ -104,11 +104,11 @@ class ColumnarFile:
     def __init__(self, path: Path) -> None:
         self.path, self._arrow = path, need("pyarrow", "Reading Parquet or Arrow")
         self._magic = _start_of(path)[:4]
-        self._is_parquet = self._magic not in (b"ARRO", ARROW_STREAM)
+        self.is_parquet = self._magic not in (b"ARRO", ARROW_STREAM)
         cause = "it is truncated, damaged, or not Parquet or Arrow"
         with self._failing_as(cause), self._open() as reader:
-            self.schema = reader.schema_arrow if self._is_parquet else reader.schema
-            self._rows: int | None = reader.metadata.num_rows if self._is_parquet else None
+            self.schema = reader.schema_arrow if self.is_parquet else reader.schema
+            self._rows: int | None = reader.metadata.num_rows if self.is_parquet else None
         saved = (self.schema.pandas_metadata or {}).get("index_columns", [])
         self.index_names = [name for name in saved if isinstance(name, str)]
         self.names = [name for name in self.schema.names if name not in self.index_names]
@@ -131,7 +131,7 @@ class ColumnarFile:
     @contextlib.contextmanager
     def _open(self, fields: Sequence[int] = ()) -> Iterator[Any]:
         with self._arrow.OSFile(str(self.path)) as file:
-            if self._is_parquet:
+            if self.is_parquet:
                 yield need("pyarrow.parquet", "Reading Parquet").ParquetFile(
                     file,
                     buffer_size=1 << 16,
@@ -151,12 +151,12 @@ class ColumnarFile:
 
     def _stored(self, names: list[str], most_rows: int) -> Iterator[Any]:
         with self._open(sorted(map(self.schema.get_field_index, names))) as reader:
-            for group in range(reader.num_row_groups) if self._is_parquet else ():
+            for group in range(reader.num_row_groups) if self.is_parquet else ():
                 with self._failing_as(
                     f"row group {group + 1} of {reader.num_row_groups} is damaged"
                 ):
                     yield from reader.iter_batches(most_rows, [group], names)
-            if self._is_parquet:
+            if self.is_parquet:
                 return
             is_stream = self._magic == ARROW_STREAM
             for number in range(1 << 62 if is_stream else reader.num_record_batches):

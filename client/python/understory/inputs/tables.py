@@ -14,7 +14,14 @@ from understory.inputs.arrays import from_numpy, is_masked
 from understory.inputs.cells import Array, Cells, Lent, Numbers, Part, Sparse
 from understory.inputs.columns import cells_of, is_column
 from understory.inputs.devices import is_foreign, to_host
-from understory.inputs.files import ColumnarFile, Files, files_in, is_columnar, list_files
+from understory.inputs.files import (
+    ColumnarFile,
+    Files,
+    files_in,
+    given_paths,
+    is_columnar,
+    list_files,
+)
 from understory.libraries import is_a, need
 
 PARQUET_ROWS = 1 << 16
@@ -166,30 +173,44 @@ def _values_at(rows: Sequence[Any], key: object) -> list[Any]:
 
 def _columnar(files: Files) -> list[ColumnarFile]:
     paths = list_files(files)
-    for path in itertools.filterfalse(is_columnar, paths):
-        raise InvalidArgumentError(
-            f"{path} is not Parquet or Arrow, and text files are read only to be scored; read it "
-            "with pandas"
-        )
+    for path in paths:
+        if not is_columnar(path):
+            raise InvalidArgumentError(
+                f"{path} is not Parquet or Arrow, and text files are read only to be scored; "
+                "read it with pandas"
+            )
     return list(map(ColumnarFile, paths))
+
+
+def _runs(parts: list[ColumnarFile], names: list[str]) -> Iterator[Any]:
+    return (rows for part in parts for rows in part.read(names, PARQUET_ROWS))
+
+
+def _whole(parts: list[ColumnarFile], names: list[str]) -> Any:
+    """Those columns of all the files as one Arrow table, with the first file's pandas metadata."""
+    arrow = need("pyarrow", "Reading Parquet or Arrow")
+    table = arrow.concat_tables(_runs(parts, names), promote_options="permissive")
+    return table.replace_schema_metadata(parts[0].schema.metadata)
+
+
+def read_frame(files: Files) -> Any:
+    """Reads Parquet or Arrow files into one pandas DataFrame, with the dtypes that were saved."""
+    parts, paths = _columnar(files), given_paths(files)
+    if len(paths) == 1 and all(part.is_parquet for part in parts):
+        # pandas gives a folder's partition columns the types that a model will have trained on.
+        return need("pandas", "A DataFrame").read_parquet(paths[0])
+    return _whole(parts, [*parts[0].names, *parts[0].partitions]).to_pandas()
 
 
 def _from_files(files: Files) -> Table:
     parts = _columnar(files)
     names = [*parts[0].names, *parts[0].partitions]
 
-    def runs(wanted: list[str]) -> Iterator[Any]:
-        return (rows for part in parts for rows in part.read(wanted, PARQUET_ROWS))
-
-    def whole(wanted: list[str]) -> Any:
-        arrow = need("pyarrow", "Reading Parquet or Arrow")
-        return arrow.concat_tables(runs(wanted), promote_options="permissive")
-
     def stream(positions: list[int]) -> Iterator[Table]:
-        return map(table_of, runs([names[i] for i in positions]))
+        return map(table_of, _runs(parts, [names[i] for i in positions]))
 
     index = None
     if (saved := parts[0].index_names) and importlib.util.find_spec("pandas"):
-        index = whole(saved).replace_schema_metadata(parts[0].schema.metadata).to_pandas().index
+        index = _whole(parts, saved).to_pandas().index
     rows = sum(part.count_rows() for part in parts)
-    return Table(rows, names, lambda i: whole([names[i]])[0], index, stream=stream)
+    return Table(rows, names, lambda i: _whole(parts, [names[i]])[0], index, stream=stream)

@@ -122,6 +122,8 @@ def test_exports_arguments_apply_to_a_file(tmp_path):
     np.testing.assert_allclose(ours.contributions, theirs.contributions, atol=1e-6)
     with pytest.raises(understory.ExportError, match="credit= is for a fitted object"):
         understory.load(tmp_path / "risk.ubj", credit={"a": "b"})
+    with pytest.raises(understory.ExportError, match="base_margin= is for a fitted object"):
+        understory.load(tmp_path / "risk.ubj", base_margin=True)
 
 
 def test_errors_are_a_clients(client, loaded, credit):

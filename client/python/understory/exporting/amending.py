@@ -11,7 +11,7 @@ from understory.exporting.settings import Settings
 from understory.results.predictions import labels_of
 from understory.v1.models_pb2 import Model
 
-FOR_FITTED_OBJECTS = ("preprocessing", "expressions", "credit", "exposure", "offset")
+FOR_FITTED_OBJECTS = ("preprocessing", "expressions", "credit", "exposure", "offset", "base_margin")
 
 
 def amend(bundle: Bundle, info: Model, settings: Settings) -> Bundle:

@@ -52,19 +52,15 @@ def method(asked: str, data: Any, model_output: str) -> str:
     return "tree_path_dependent" if data is None else "interventional"
 
 
-def _take(rows: Any, positions: Any) -> Any:
-    return getattr(rows, "iloc", rows)[positions]
-
-
 def first_rows(rows: Any, count: int) -> Any:
-    from understory.exporting.sample import in_memory
+    from understory.exporting.sample import in_memory, rows_at
 
-    return _take(in_memory(rows), slice(count))
+    return rows_at(in_memory(rows), slice(count))
 
 
 def background(data: Any) -> tuple[Any, list[str] | None]:
     """The rows that shap would use, which are a masker's or a draw of 100, and Input.names."""
-    from understory.exporting.sample import in_memory
+    from understory.exporting.sample import in_memory, rows_at
 
     if type(data).__module__.startswith("shap."):
         if type(data).__name__ != "Independent":
@@ -78,7 +74,7 @@ def background(data: Any) -> tuple[Any, list[str] | None]:
     given = read(data)
     rows = in_memory(given.table)
     if rows.shape[0] > BACKGROUND_ROWS:
-        rows = _take(rows, np.random.RandomState(0).permutation(rows.shape[0])[:BACKGROUND_ROWS])
+        rows = rows_at(rows, np.random.RandomState(0).permutation(rows.shape[0])[:BACKGROUND_ROWS])
     return rows, given.names
 
 
@@ -102,10 +98,10 @@ def source(model: Any, loading: dict[str, Any]) -> Any:
     plain = {"device", "threads", "background", "background_sample"}
     if "c" in (booster.feature_types or ()) or loading.keys() - plain:
         return model
-    files = {"model.ubj": bytes(booster.save_raw("ubj"))}
+    bundle = Bundle((("model.ubj", bytes(booster.save_raw("ubj"))),))
     if is_wrapped and model.missing is not None and not math.isnan(model.missing):
-        files["serving.json"] = as_json(Serving(format_version=1, missing=model.missing))
-    return Model(Bundle(tuple(files.items())), "auto", None)
+        bundle = bundle.with_serving(as_json(Serving(format_version=1, missing=model.missing)))
+    return Model(bundle, "auto", None)
 
 
 class Input(NamedTuple):

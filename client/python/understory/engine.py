@@ -8,7 +8,7 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
@@ -16,7 +16,6 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 import grpc
 
 from understory.calls.call import METHODS, Call, T, serialize
-from understory.calls.connection import error_of
 from understory.calls.description import Description
 from understory.calls.shortcut import key_of
 from understory.errors import (
@@ -24,6 +23,7 @@ from understory.errors import (
     DeadlineExceededError,
     InvalidArgumentError,
     OutOfRangeError,
+    error_of,
 )
 from understory.v1.models_pb2 import GetModelResponse, Model
 
@@ -100,6 +100,10 @@ class Bundle:
         ):
             return cls(files, name, int(number), str(place))
         return cls(files, folder=str(place))
+
+    def with_serving(self, serving: bytes) -> Self:
+        """The same bundle with this as its serving.json."""
+        return replace(self, files=tuple((dict(self.files) | {"serving.json": serving}).items()))
 
 
 @functools.cache

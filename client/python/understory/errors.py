@@ -1,8 +1,12 @@
 """The exceptions and warnings. Those of a call carry the server's message as it was sent."""
 
+import contextlib
 from typing import Self
 
+from google.protobuf.message import DecodeError
 from grpc import StatusCode
+
+from understory.v1.errors_pb2 import ErrorInfo, RpcStatus
 
 
 class UnderstoryError(Exception):
@@ -90,6 +94,22 @@ class DeadlineExceededError(CallError, TimeoutError):
     """The timeout passed."""
 
     code = StatusCode.DEADLINE_EXCEEDED
+
+
+def error_of(code: StatusCode, message: str, details: bytes) -> CallError:
+    """Our exception for a failed call. `details` is a google.rpc.Status, which may name a cell."""
+    known = next((each for each in CallError.__subclasses__() if each.code == code), None)
+    error = known(message) if known else CallError(f"{code.name}: {message}")
+    error.code = code
+    with contextlib.suppress(DecodeError):  # A proxy may put anything there.
+        for detail in RpcStatus.FromString(details).details:
+            if not detail.type_url.endswith("/google.rpc.ErrorInfo"):
+                continue
+            info = ErrorInfo.FromString(detail.value)
+            if info.domain == "understory":
+                row = int(info.metadata["row"]) if "row" in info.metadata else None
+                error.at(info.reason.lower(), row, info.metadata.get("column"))
+    return error
 
 
 class ExportError(UnderstoryError, ValueError):

@@ -14,6 +14,7 @@ from understory.errors import InvalidArgumentError, ResourceExhaustedError
 from understory.inputs.arrays import from_numpy
 from understory.inputs.cells import Array, Lent, Numbers, Sentinels, on_wire
 from understory.inputs.device_views import View, is_on_gpu, view_of
+from understory.inputs.extras import PER_ROW
 from understory.inputs.tables import Table, check_matrix, table_of
 from understory.libraries import is_a
 from understory.v1 import batch_pb2
@@ -22,7 +23,6 @@ if TYPE_CHECKING:
     from understory_engine.native import Handle
 
 FLOAT16, BFLOAT16 = 12, 13  # As in models/batch/cells.h, where they follow the wire's types.
-PER_ROW = ("base_margins", "weights", "labels", "by", "sequences", "subsequences")
 
 
 def _strided(view: View | None) -> tuple[int, ...]:

@@ -13,7 +13,7 @@ from understory.calls import options as o
 from understory.calls.bulk import BulkCall
 from understory.calls.call import Operation
 from understory.calls.gathering import Diagnostics
-from understory.calls.scoring import batches_of, explaining, settings_of
+from understory.calls.requests import batches_of, explain_fields, scoring_fields
 from understory.calls.versions import ModelRef, with_model
 from understory.engine import Resident, call_native
 from understory.errors import UnavailableError
@@ -105,12 +105,12 @@ class OnDevice:
 
         def work(ref: ModelRef) -> Operation[DeviceResult]:
             info, batches = ref.info, batches_of(rows, ref.info, options)
-            request: Any = PredictRequest(**settings_of(options))
+            request: Any = PredictRequest(**scoring_fields(options))
             names = info.features
             if method == "Transform":
-                request = TransformRequest(**settings_of(options))
+                request = TransformRequest(**scoring_fields(options))
             elif method == "Explain":
-                request = ExplainRequest(**explaining(info, options))
+                request = ExplainRequest(**explain_fields(info, options))
                 usual = options.get("grouping") or "columns"
                 names = info.names.get(usual) or info.names["columns"]
             answers = _Answers(loan, method, batches.table.rows, info.outputs, names)

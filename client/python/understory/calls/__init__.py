@@ -1,5 +1,11 @@
 """The RPCs behind the methods of Client, AsyncClient and Model.
 
-scoring, training and models hold each method's logic as an operation, which call.py defines. bulk
-sends the rows, gathering joins the replies, and transport does the waiting and the retries.
+Each method's logic is an *operation* (call.py), in scoring.py, varying.py, comparing.py,
+training.py or models.py. One that scores rows goes through these in turn:
+
+1. versions.py finds the model's description, by which the rows are encoded.
+2. requests.py turns the rows and the options into messages.
+3. bulk.py sends them as one call or as a stream, and gathering.py joins the replies.
+
+A client makes the calls over gRPC (transport.py), and a Model on its engine (understory.engine).
 """

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from understory.calls.call import Call, Operation
+from understory.calls.gathering import Diagnostics
 from understory.calls.models import name_of
 from understory.calls.progress import progress_of
 from understory.calls.versions import ModelRef
@@ -24,7 +25,7 @@ EACH_REQUEST = (
     "sequences",
     "reason_table",
 )
-# Those whose later requests repeat every field.
+# The kinds of request that repeat every field.
 REPEATING = (WhatIfRequest, RecourseRequest)
 
 
@@ -35,6 +36,19 @@ def requests_for(first: Any, batches: Iterator[tuple[int, Batch]]) -> Iterator[A
         yield type(first)(**fields, batch=batch)
         if not isinstance(first, REPEATING):
             fields = {name: value for name, value in fields.items() if name in EACH_REQUEST}
+
+
+class Replies:
+    """Keeps a call's replies as they are, for a result that is made once all have come."""
+
+    def __init__(self) -> None:
+        self.messages: list[Any] = []
+        self.diagnostics = Diagnostics()
+
+    def keep(self, reply: Any, origin: int) -> bool:
+        self.messages.append(reply)
+        self.diagnostics.add(reply, origin)
+        return True
 
 
 @dataclass
@@ -73,6 +87,7 @@ class BulkCall:
         unsent = [batches]
 
         def requests() -> Iterator[Any]:
+            """The first attempt takes the batches already begun. A later one cuts them afresh."""
             self.origin = self.done
             rest = unsent.pop() if unsent else self.batches.cut(self.done)
             return requests_for(self._named(), rest)
@@ -94,6 +109,7 @@ class BulkCall:
             raise CallError(f"the server answered {self.done} of {self.batches.table.rows} rows")
 
     def _pinned(self) -> bool:
+        """Whether a version has answered some rows, and so must answer the rest."""
         return self.ref is not None and self.done > 0
 
     def _named(self) -> Any:

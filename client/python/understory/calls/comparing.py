@@ -9,9 +9,11 @@ from understory.calls.description import Description
 from understory.calls.models import ModelName, name_of
 from understory.calls.options import Rows, enum_of
 from understory.calls.progress import progress_of
-from understory.calls.scoring import UNITS, background_of, batches_of
+from understory.calls.requests import background_of, batches_of
+from understory.calls.scoring import UNITS
 from understory.calls.versions import describe
 from understory.errors import InvalidArgumentError
+from understory.results.common import Version
 from understory.results.comparison import Comparison
 from understory.v1.explanation_pb2 import Unit
 from understory.v1.inference_pb2 import CompareRequest, CompareResponse
@@ -60,7 +62,7 @@ def compare_described(
         yield Call("Compare", requests, receive)
     last, classes = replies[-1], list(models[0].classes)
     shared: dict[str, Any] = {
-        "models": tuple(Description(model).version for model in models),
+        "models": tuple(Version.of(model.id) for model in models),
         "unit": UNITS[last.unit] if last.all.columns else "",
         "rescaled": last.rescaled,
     }

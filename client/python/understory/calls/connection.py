@@ -1,6 +1,5 @@
 """A client's address, credentials and retry policy, which can all be pickled, and its retries."""
 
-import contextlib
 import os
 import random
 import time
@@ -10,10 +9,8 @@ from pathlib import Path
 from typing import Any
 
 import grpc
-from google.protobuf.message import DecodeError
 
-from understory.errors import CallError, DeadlineExceededError
-from understory.v1.errors_pb2 import ErrorInfo, RpcStatus
+from understory.errors import DeadlineExceededError, error_of
 
 # A file's path, or its contents.
 Pem = str | os.PathLike[str] | bytes
@@ -94,22 +91,6 @@ class Connection:
         if self.tls.server_name:
             options["grpc.ssl_target_name_override"] = self.tls.server_name
         return grpc.secure_channel(self.address, self.tls.credentials(), list(options.items()))
-
-
-def error_of(code: grpc.StatusCode, message: str, details: bytes) -> CallError:
-    """Our exception for a failed call. `details` is a google.rpc.Status, which may name a cell."""
-    known = next((each for each in CallError.__subclasses__() if each.code == code), None)
-    error = known(message) if known else CallError(f"{code.name}: {message}")
-    error.code = code
-    with contextlib.suppress(DecodeError):  # A proxy may put anything there.
-        for detail in RpcStatus.FromString(details).details:
-            if not detail.type_url.endswith("/google.rpc.ErrorInfo"):
-                continue
-            info = ErrorInfo.FromString(detail.value)
-            if info.domain == "understory":
-                row = int(info.metadata["row"]) if "row" in info.metadata else None
-                error.at(info.reason.lower(), row, info.metadata.get("column"))
-    return error
 
 
 class Attempts:

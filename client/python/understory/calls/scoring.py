@@ -13,15 +13,14 @@ from understory.calls.gathering import Answers, outputs_last
 from understory.calls.models import ModelName
 from understory.calls.options import Rows, enum_of, names_in
 from understory.calls.progress import progress_of
+from understory.calls.requests import batches_of, explain_fields, scoring_fields
 from understory.calls.shortcut import MOST_SHORTCUTS, Shortcut, key_of
-from understory.calls.variations import varied
+from understory.calls.variations import vary_fields
 from understory.calls.versions import Catalog, ModelRef, with_model
 from understory.errors import InvalidArgumentError, OutOfRangeError
-from understory.inputs.batches import Batches, sentinels_of
+from understory.inputs.batches import Batches
 from understory.inputs.cells import Array
 from understory.inputs.extras import Extras
-from understory.inputs.files import is_path
-from understory.inputs.runs import table_for
 from understory.results.common import class_name, count_of, word_of
 from understory.results.explanation import Explanation, TopPairs
 from understory.results.plots import PlotData
@@ -37,82 +36,6 @@ R = TypeVar("R", bound=Predictions)
 USUAL_REASONS = 4
 METHODS = {value: word_of(kinds.Method, value) or "path" for value in kinds.Method.values()}
 UNITS = {value: word_of(kinds.Unit, value) or "margin" for value in kinds.Unit.values()}
-
-
-def batches_of(rows: Rows, info: Description, options: Any) -> Batches:
-    table = table_for(rows, info.message, options)
-    extras = Extras.read(table, options)
-    if options.get("ranks") or options.get("totals"):
-        if extras.sequences is None:
-            raise InvalidArgumentError("ranks and totals need sequences")
-    elif extras.sequences is not None:
-        raise InvalidArgumentError('sequences need ranks=True, or totals="sum" or "mean"')
-    sentinels = sentinels_of(options.get("missing"))
-    return Batches(table, info.columns, sentinels, extras)
-
-
-def settings_of(options: Any) -> dict[str, Any]:
-    fields: dict[str, Any] = {
-        key: True for key in ("reproducible", "keep_going") if options.get(key)
-    }
-    totals = options.get("totals")
-    if totals not in (None, "sum", "mean"):
-        raise InvalidArgumentError(f"totals is {totals!r}; the choices are sum, mean")
-    if totals or options.get("ranks"):
-        level = "LEVEL_SEQUENCE" if options.get("subsequences") is None else "LEVEL_SUBSEQUENCE"
-        fields["sequences"] = api.SequenceOptions(
-            ranks=bool(options.get("ranks")), totals=totals and level, mean=totals == "mean"
-        )
-    return fields
-
-
-def _drawn(rows: int, count: int, seed: int) -> Array:
-    """Picks the background rows that the server would sample: those with the least SplitMix64."""
-    bits = np.uint64(seed) + np.arange(1, rows + 1, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15)
-    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
-        bits = (bits ^ bits >> np.uint64(shift)) * np.uint64(factor)
-    return np.sort(np.argpartition(bits, count)[:count])
-
-
-def background_of(info: Description, options: Any) -> kinds.Background | None:
-    rows, weights = options.get("background"), options.get("background_weights")
-    is_name = isinstance(rows, str) and (rows in info.message.backgrounds or not is_path(rows))
-    if weights is not None and (rows is None or is_name):
-        raise InvalidArgumentError("background_weights need background rows")
-    sampling = {"sample": options.get("background_sample"), "seed": options.get("seed")}
-    if rows is None:
-        if sampling["sample"] and not info.message.default_background:
-            raise InvalidArgumentError("background_sample needs a background")
-        return kinds.Background(**sampling) if sampling["sample"] else None
-    if is_name:
-        return kinds.Background(name=rows, **sampling)
-    try:
-        batches = batches_of(rows, info, {"weights": weights, "missing": options.get("missing")})
-        asked, total = kinds.Background(**sampling), batches.table.rows
-        drawn = _drawn(total, asked.sample, asked.seed) if 0 < asked.sample < total else None
-        return kinds.Background(batch=batches.whole(drawn), **sampling)
-    except InvalidArgumentError as error:
-        raise InvalidArgumentError(f"background: {error}") from None
-
-
-def explaining(info: Description, options: Any) -> dict[str, Any]:
-    if not options:
-        return {}
-    fields = settings_of(options)
-    fields["options"] = kinds.ExplainOptions(
-        method=enum_of("method", options.get("method"), kinds.Method),
-        background=background_of(info, options),
-        unit=enum_of("unit", options.get("unit"), kinds.Unit),
-        grouping=options.get("grouping"),
-        sparse=options.get("sparse"),
-    )
-    if any(options.get(name) for name in ("interactions", "top_pairs", "pair_outputs")):
-        fields["pairs"] = kinds.PairOptions(
-            index=enum_of("interactions", options.get("interactions"), kinds.PairOptions.Index),
-            top=options.get("top_pairs"),
-            outputs=options.get("pair_outputs"),
-        )
-    return fields
 
 
 def _send_rows(
@@ -193,9 +116,10 @@ def _manner(
     }
 
 
-def _remember(
+def _keep_as_shortcut(
     method: str, ref: ModelRef, request: Any, options: Any, result: R, valued: list[str]
 ) -> R:
+    """Keeps this request and result as the shortcut for later calls with the same options."""
     key, shortcuts = key_of(type(result), options), ref.info.shortcuts
     if len(result) > 0 and key is not None and key not in shortcuts:
         if len(shortcuts) >= MOST_SHORTCUTS:
@@ -232,10 +156,10 @@ def _by_shortcut_or(
 def predict(catalog: Catalog, model: ModelName, rows: Rows, options: Any) -> Operation[Predictions]:
     def work(ref: ModelRef) -> "Operation[Predictions]":
         batches = batches_of(rows, ref.info, options)
-        request = api.PredictRequest(**settings_of(options))
+        request = api.PredictRequest(**scoring_fields(options))
         answers = yield from _send_rows("Predict", ref, request, batches, options)
         result = Predictions(**_predictions(ref.info, batches, answers, options))
-        return _remember("Predict", ref, request, options, result, [])
+        return _keep_as_shortcut("Predict", ref, request, options, result, [])
 
     return _by_shortcut_or(Predictions, work, catalog, model, rows, options)
 
@@ -262,7 +186,9 @@ def _pairs(request: api.ExplainRequest, answers: Answers, width: int) -> dict[st
     return fields | {"pair_outputs": answers.pair_outputs}
 
 
-def _used(info: Description, request: api.ExplainRequest, answers: Answers) -> kinds.ExplainOptions:
+def _settled_options(
+    info: Description, request: api.ExplainRequest, answers: Answers
+) -> kinds.ExplainOptions:
     """The options as the server settled them, or would have if there had been any rows."""
     if answers.first_piece is not None:
         settled: kinds.ExplainOptions = answers.first_piece.options
@@ -279,10 +205,10 @@ def explain(catalog: Catalog, model: ModelName, rows: Rows, options: Any) -> Ope
     def work(ref: ModelRef) -> "Operation[Explanation]":
         batches = batches_of(rows, ref.info, options)
         batches.sent = {}
-        request = api.ExplainRequest(**explaining(ref.info, options))
+        request = api.ExplainRequest(**explain_fields(ref.info, options))
         request.feature_values = bool(ref.info.valued) and not options.get("sparse")
         answers = yield from _send_rows("Explain", ref, request, batches, options)
-        info, used = ref.info, _used(ref.info, request, answers)
+        info, used = ref.info, _settled_options(ref.info, request, answers)
         names = _names(info, used, answers.first_piece)
         valued = info.valued.get(used.grouping, []) if "feature_values" in answers.arrays else []
         of_columns = used.grouping != "features" or not info.message.features
@@ -302,7 +228,7 @@ def explain(catalog: Catalog, model: ModelName, rows: Rows, options: Any) -> Ope
             ),
             _keeps_going=bool(options.get("keep_going")),
         )
-        return _remember("Explain", ref, request, options, result, valued)
+        return _keep_as_shortcut("Explain", ref, request, options, result, valued)
 
     return _by_shortcut_or(Explanation, work, catalog, model, rows, options)
 
@@ -319,10 +245,10 @@ def reasons(catalog: Catalog, model: ModelName, rows: Rows, options: Any) -> Ope
 
     def work(ref: ModelRef) -> "Operation[Reasons]":
         batches = batches_of(rows, ref.info, options)
-        request = api.ExplainRequest(**explaining(ref.info, options), reasons=selection)
+        request = api.ExplainRequest(**explain_fields(ref.info, options), reasons=selection)
         request.reason_table = True
         answers = yield from _send_rows("Explain", ref, request, batches, options)
-        info, used = ref.info, _used(ref.info, request, answers)
+        info, used = ref.info, _settled_options(ref.info, request, answers)
         count = selection.count or info.message.reasons.selection.count or USUAL_REASONS
         count = min(count, len(_names(info, used, None)))
         result = Reasons(
@@ -331,7 +257,7 @@ def reasons(catalog: Catalog, model: ModelName, rows: Rows, options: Any) -> Ope
             baseline=answers.by_output("baselines"),
             _reasons=ReasonTable(answers.reasons, count, answers.rows),
         )
-        return _remember("Explain", ref, request, options, result, [])
+        return _keep_as_shortcut("Explain", ref, request, options, result, [])
 
     return _by_shortcut_or(Reasons, work, catalog, model, rows, options)
 
@@ -341,7 +267,7 @@ def summarize(catalog: Catalog, model: ModelName, rows: Rows, options: Any) -> O
         batches = batches_of(rows, ref.info, options)
         if batches.table.rows == 0:
             raise InvalidArgumentError("there are no rows to summarize")
-        fields = explaining(ref.info, options) | varied(options.get("vary"))
+        fields = explain_fields(ref.info, options) | vary_fields(options.get("vary"))
         first = api.SummarizeRequest(model=ref.name, **fields)
         with progress_of(options.get("progress"), batches.table.rows) as report:
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from understory.calls.bulk import BulkCall
+from understory.calls.bulk import BulkCall, Replies
 from understory.calls.call import Call, Operation
 from understory.calls.gathering import Diagnostics
 from understory.calls.models import ModelName
@@ -94,16 +94,9 @@ def _replies(
 ) -> Operation[tuple[list[api.TransformResponse], Diagnostics]]:
     if batches.table.rows == 0:
         raise InvalidArgumentError("there are no rows to transform")
-    replies: list[api.TransformResponse] = []
-    diagnostics = Diagnostics()
-
-    def keep(reply: api.TransformResponse, origin: int) -> bool:
-        replies.append(reply)
-        diagnostics.add(reply, origin)
-        return True
-
-    yield from BulkCall("Transform", ref, request, batches, keep).run(progress)
-    return replies, diagnostics
+    replies = Replies()
+    yield from BulkCall("Transform", ref, request, batches, replies.keep).run(progress)
+    return replies.messages, replies.diagnostics
 
 
 def _stack(blocks: list[Block], dtype: str, rows: int) -> Array:

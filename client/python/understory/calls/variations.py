@@ -49,7 +49,7 @@ def _variation(limits: Limits) -> Variation:
     )
 
 
-def varied(vary: Vary) -> dict[str, Any]:
+def vary_fields(vary: Vary) -> dict[str, Any]:
     if vary is None:
         return {}
     names = names_in(vary if isinstance(vary, str) else list(vary))

@@ -2,13 +2,12 @@
 
 from typing import Any
 
-from understory.calls.bulk import BulkCall
+from understory.calls.bulk import BulkCall, Replies
 from understory.calls.call import Call, Operation
-from understory.calls.gathering import Diagnostics
 from understory.calls.models import ModelName
 from understory.calls.options import Rows
-from understory.calls.scoring import batches_of
-from understory.calls.variations import varied
+from understory.calls.requests import batches_of
+from understory.calls.variations import vary_fields
 from understory.calls.versions import Catalog, ModelRef, with_model
 from understory.inputs.one_row import write_one_row
 from understory.results.common import class_name
@@ -23,14 +22,7 @@ def _send(
     method: str, ref: ModelRef, request: Any, rows: Rows, options: Any
 ) -> Operation[tuple[list[Any], dict[str, Any]]]:
     """Returns the replies, and the fields that every result about rows has."""
-    diagnostics = Diagnostics()
-    replies: list[Any] = []
-
-    def keep(reply: Any, origin: int) -> bool:
-        replies.append(reply)
-        diagnostics.add(reply, origin)
-        return True
-
+    replies = Replies()
     request.keep_going = bool(options.get("keep_going"))
     info, request.model = ref.info, ref.name
     is_plain = options.get("missing") is None and not options.get("progress")
@@ -40,17 +32,21 @@ def _send(
     else:
         batches = batches_of(rows, info, options)
         index = batches.table.index
-        yield from BulkCall(method, ref, request, batches, keep).run(options.get("progress"))
-    if not replies:  # It has that one row; or none, and its options are still to be checked.
-        keep((yield Call.unary(method, request)), 0)
-        ref.adopt(replies[0].model)
-    fields = {"model": ref.info.version, "index": index}
-    return replies, fields | {"problems": diagnostics.problems, "counts": diagnostics.counts}
+        yield from BulkCall(method, ref, request, batches, replies.keep).run(
+            options.get("progress")
+        )
+    if not replies.messages:  # The request holds one row, or none and its options need checking.
+        reply = yield Call.unary(method, request)
+        ref.adopt(reply.model)
+        replies.keep(reply, 0)
+    problems, counts = replies.diagnostics.problems, replies.diagnostics.counts
+    fields = {"model": ref.info.version, "index": index, "problems": problems, "counts": counts}
+    return replies.messages, fields
 
 
 def what_if(catalog: Catalog, model: ModelName, rows: Rows, options: Any) -> Operation[Curves]:
     def work(ref: ModelRef) -> "Operation[Curves]":
-        request = WhatIfRequest(**varied(options.get("vary")))
+        request = WhatIfRequest(**vary_fields(options.get("vary")))
         replies, fields = yield from _send("WhatIf", ref, request, rows, options)
         reader = ref.info.reader
         curves = [reader.read(row.curves) for reply in replies for row in reply.results]
@@ -62,7 +58,7 @@ def what_if(catalog: Catalog, model: ModelName, rows: Rows, options: Any) -> Ope
 def recourse(catalog: Catalog, model: ModelName, rows: Rows, options: Any) -> Operation[Recourse]:
     def work(ref: ModelRef) -> "Operation[Recourse]":
         request = RecourseRequest(
-            **varied(options.get("vary")),
+            **vary_fields(options.get("vary")),
             **{name: options.get(name) for name in (*GOAL, "alternatives", "seconds")},
             to=None if options.get("to") is None else class_name(options["to"]),
         )

@@ -21,12 +21,11 @@ def amend(bundle: Bundle, info: Model, settings: Settings) -> Bundle:
             raise ExportError(
                 f"{name}= is for a fitted object; a file's steps are in its preprocessing.json"
             )
-    files = dict(bundle.files)
-    serving = parse_serving(settings.serving, files.get("serving.json"))
+    serving = parse_serving(settings.serving, dict(bundle.files).get("serving.json"))
     own = labels_of(list(info.classes), info.class_type) or None
     if settings.classes is not None or settings.threshold is not None or settings.points:
         names = own if settings.classes is None else settings.classes
         name_and_scale(serving, own, replace(settings, classes=names))
     add_backgrounds(serving, info.columns, settings)
     settle_version(serving)
-    return replace(bundle, files=tuple((files | {"serving.json": as_json(serving)}).items()))
+    return bundle.with_serving(as_json(serving))

@@ -10,7 +10,7 @@ import numpy as np
 
 from understory.engine import Bundle, is_installed
 from understory.errors import CallError, ExportError, InvalidArgumentError, UnavailableError
-from understory.exporting import output_stage, serving_keys
+from understory.exporting import output_stage
 from understory.exporting.checks import Checker
 from understory.exporting.decisions import add_decisions, type_of
 from understory.exporting.distributions import add_distributions, add_quantiles
@@ -23,7 +23,8 @@ from understory.exporting.probes import Prober
 from understory.exporting.program import assign_credit
 from understory.exporting.proof import prove
 from understory.exporting.sample import cells_in, draw, in_memory, select
-from understory.exporting.serving_keys import as_json
+from understory.exporting.serving_checks import check_explaining, check_rules
+from understory.exporting.serving_keys import as_json, parse_serving, settle_version
 from understory.exporting.settings import Settings
 from understory.exporting.traced import as_frame
 from understory.inputs.batches import Batches, columns_of
@@ -174,7 +175,7 @@ def _add_answers(
 
 def _make_files(model: Any, settings: Settings) -> tuple[dict[str, bytes], Serving, Checker]:
     """Returns the files before serving.json, in the order in which the server hashes them."""
-    serving, unused = serving_keys.parse_serving(settings.serving), set(settings.expressions or {})
+    serving, unused = parse_serving(settings.serving), set(settings.expressions or {})
     for key in ("exposure", "offset", "ensemble"):
         if key in (settings.serving or {}):
             raise ExportError(f'serving has "{key}", which export writes itself')
@@ -189,14 +190,14 @@ def _make_files(model: Any, settings: Settings) -> tuple[dict[str, bytes], Servi
     inputs = _input_stage(original, settings, rows, unused)
     checker = Checker(original, Prober(inputs))
     hashed = [inputs.sample.columns[i].name for i in checker.prober.hashed]
-    serving_keys.check_rules(serving, inputs.state, hashed)
+    check_rules(serving, inputs.state, hashed)
     checker.check_sample()
     _add_answers(serving, original, inputs, settings, unused)
     checker.add_rules(serving)
     checker.add_probes(serving)
     check = functools.partial(_check_background, serving, checker)
     add_backgrounds(serving, columns_of(inputs.state), settings, check)
-    serving_keys.check_explaining(serving, inputs.state)
+    check_explaining(serving, inputs.state)
     if rows is not None:
         _add_column_types(serving, checker, inputs.needed)
     files = {name: leaf.trees.save(inputs.needed) for leaf, name in _file_names(original).items()}
@@ -210,7 +211,7 @@ def _make_files(model: Any, settings: Settings) -> tuple[dict[str, bytes], Servi
     serving.origin.CopyFrom(origin_of(original))
     serving.ClearField("files")
     serving.files.update({name: hashlib.sha256(each).hexdigest() for name, each in files.items()})
-    serving_keys.settle_version(serving)
+    settle_version(serving)
     return files, serving, checker
 
 
@@ -220,7 +221,7 @@ def make_bundle(fitted: Any, settings: Settings, load: Callable[[Bundle], Model]
         warnings.filterwarnings("default", "the CPU is standing in for the GPU")
         try:
             files, serving, checker = _make_files(fitted, settings)
-            model = load(Bundle(tuple((files | {"serving.json": as_json(serving)}).items())))
+            model = load(Bundle(tuple(files.items())).with_serving(as_json(serving)))
             if is_installed():
                 prove(model, serving, checker)
             return model

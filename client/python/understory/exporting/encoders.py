@@ -32,7 +32,14 @@ def unseen_among(categories: Collection[Any]) -> Any:
     return unseen
 
 
+def verdicts(*results: Any) -> list[float]:
+    """For a check's lookup: NaN, which rejects the row, where the step raised, and otherwise 0."""
+    return [math.nan if each is None else 0 for each in results]
+
+
 class _EncoderCopy:
+    """A copy of a fitted encoder, which can be run on the cells of one column."""
+
     def __init__(self, encoder: Any) -> None:
         self.encoder = copy.deepcopy(encoder).set_output(transform="default")
         vars(self.encoder).pop("feature_names_in_", None)
@@ -96,8 +103,8 @@ def encode(context: Context, encoder: Any, traced: Traced, output: Any) -> list[
         unseen = unseen_among(categories)
         odd = [fitted.encode_cell(position, cell) for cell in (unseen, value.null)]
         if None in odd:
-            verdicts = [math.nan if each is None else 0 for each in odd]
-            context.checks.append(value.look_up(Lookup(dict.fromkeys(categories, 0), *verdicts)))
+            check = Lookup(dict.fromkeys(categories, 0), *verdicts(*odd))
+            context.checks.append(value.look_up(check))
         default = [0 if fitted.one_hot else math.nan] * width
         otherwise, missing = (each or default for each in odd)
         answers: Any = fitted.encode_column(position, known) if categories else np.empty((0, width))

@@ -11,7 +11,7 @@ import numpy as np
 
 from understory.errors import ExportError
 from understory.exporting.evaluate import DATE_PARTS, parse_dates
-from understory.exporting.graph import Column, Lookup, Node, Value
+from understory.exporting.graph import Column, Node, Value, combine, is_missing
 from understory.v1.preprocessing_pb2 import Step
 
 OPERATORS = {ast.Add: "add", ast.Sub: "subtract", ast.Mult: "multiply", ast.Div: "divide"}
@@ -39,7 +39,7 @@ FUNCTIONS: dict[str, Callable[..., Value]] = {
 } | {
     "negative": lambda x: x.combine("multiply", -1),
     "reciprocal": lambda x: x.combine("divide", 1, reverse=True),
-    "isnan": lambda x: x.look_up(Lookup({}, otherwise=0, missing=1)),
+    "isnan": is_missing,
     "clip": _clip,
     "minimum": lambda x, high: _clip(x, None, high),
     "maximum": lambda x, low: _clip(x, low, None),
@@ -114,10 +114,8 @@ class Expression:
     def _combine(self, kind: str, left: Any, right: Any) -> Any:
         if left is None or right is None:
             raise self._error("None is only for a bound of clip")
-        if isinstance(left, Value):
-            return left.combine(kind, right)
-        if isinstance(right, Value):
-            return right.combine(kind, left, reverse=True)
+        if isinstance(left, Value) or isinstance(right, Value):
+            return combine(kind, left, right)
         return float(getattr(np, kind)(left, right))
 
     def _call(self, name: str, nodes: list[ast.expr], inputs: Mapping[str, Value]) -> Value:

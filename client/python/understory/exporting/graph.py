@@ -270,6 +270,18 @@ class Value:
         return isinstance(node.operation, Cleaned | Spelt | Choice)
 
 
+def combine(kind: str, left: Any, right: Any) -> Value:
+    """Each side is a Value or a number, and one at least is a Value."""
+    if isinstance(left, Value):
+        return left.combine(kind, right)
+    result: Value = right.combine(kind, left, reverse=True)
+    return result
+
+
+def is_missing(x: Value) -> Value:
+    return x.look_up(Lookup({}, 0, 1))
+
+
 def _is_text(side: Any) -> bool:
     return side.is_text if isinstance(side, Value) else not is_number(side)
 

@@ -106,7 +106,7 @@ def add_threshold(stage: OutputStage, original: Original, wrapper: Wrapper, rows
         cut = (0.0 if by_margin else 0.5) if model.threshold == "auto" else model.threshold
         positive = model.pos_label
     if by_margin:
-        cut = 1 / (1 + np.exp(-cut))
+        cut = from_margin("logit", cut)
     if positive is not None and positive == classes[0]:
         # At the threshold itself, the first class wins.
         cut = np.nextafter(1 - float(cut) + original.head.tie, 2)

@@ -14,7 +14,7 @@ import numpy as np
 from understory.exporting.encoders import unseen_among
 from understory.exporting.evaluate import COMPARISONS, evaluate
 from understory.exporting.input_stage import InputStage
-from understory.exporting.program import coarse_features, columns_behind
+from understory.exporting.lineage import coarse_features, columns_behind
 from understory.exporting.refusals import attempt
 from understory.exporting.trees import Trees
 from understory.inputs.cells import Array

@@ -3,7 +3,7 @@
 import math
 import sys
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from understory.errors import ExportError
@@ -276,33 +276,3 @@ def assign_credit(state: Preprocessing, credit: Mapping[str, str]) -> None:
     for feature in state.features:
         contributor = credit.get(feature.credit_to, feature.credit_to)
         feature.credit_to = credit.get(feature.name, contributor)
-
-
-def _gather(
-    state: Preprocessing, own: Callable[[Preprocessing.Feature], set[Any]]
-) -> list[set[Any]]:
-    """For each feature, the union of `own` over it and every derived value that it is made from."""
-    gathered: dict[str, set[Any]] = defaultdict(set)
-
-    def gather(feature: Preprocessing.Feature) -> set[Any]:
-        return own(feature).union(*(gathered[name] for name in _inputs_of(feature)))
-
-    for derived in state.derived:
-        gathered[derived.name] = gather(derived)
-    return list(map(gather, state.features))
-
-
-def _inputs_of(feature: Preprocessing.Feature) -> set[str]:
-    settings = [getattr(step, str(step.WhichOneof("kind"))) for step in feature.steps]
-    return {feature.column, *(each.column for each in settings if getattr(each, "column", ""))}
-
-
-def columns_behind(state: Preprocessing) -> list[set[str]]:
-    """For each feature, the columns that it is made from."""
-    columns = {column.name for column in state.columns}
-    return _gather(state, lambda feature: _inputs_of(feature) & columns)
-
-
-def coarse_features(state: Preprocessing) -> list[int]:
-    marks = _gather(state, lambda feature: {step.bin.coarse for step in feature.steps})
-    return [i for i, each in enumerate(marks) if True in each]

@@ -1,7 +1,5 @@
 """Holds a new bundle, loaded in the real engine, against the original on every sample row."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from understory.errors import ExportError, InvalidArgumentError
@@ -45,9 +43,8 @@ def _try_as_probes(
     trial.CopyFrom(serving)
     trial.ClearField("probes")
     checker.record_probes(trial, cells, answers)
-    files = dict(model._bundle.files) | {"serving.json": as_json(trial)}
     try:
-        Model(replace(model._bundle, files=tuple(files.items())), "cpu", None).load_model()
+        Model(model._bundle.with_serving(as_json(trial)), "cpu", None).load_model()
     except InvalidArgumentError as error:
         raise ExportError(
             f"the engine does not give the original's answers on the sample: {error}"

@@ -12,7 +12,7 @@ import numpy as np
 
 from understory.exporting.evaluate import ARITHMETIC, COMPARISONS
 from understory.exporting.graph import Column, Imputation, Lookup, Node, Value
-from understory.exporting.sample import is_sparse
+from understory.exporting.sample import is_sparse, rows_at
 from understory.exporting.traced import Context, Traced, as_frame, widths_of
 
 BOUNDED = ("bin", "equals", *COMPARISONS)
@@ -74,7 +74,7 @@ def _divisor_check(value: Value) -> Value | None:
 def _first_row_with(traced: Traced, positions: Sequence[int], cell: float) -> Any:
     """The first row of the data, with that cell at those positions."""
     data = traced.data.tocsr() if is_sparse(traced.data) else traced.data
-    row = as_frame(getattr(data, "iloc", data)[:1]).copy()
+    row = as_frame(rows_at(data, slice(1))).copy()
     widths = widths_of(row) if positions else []
     for i in positions:
         row.isetitem(i, np.array([cell], np.float32 if widths[i] else np.float64))

@@ -50,12 +50,17 @@ def in_memory(rows: Any) -> Any:
     return frame.to_numpy() if isinstance(table.labels, range) else frame
 
 
+def rows_at(rows: Any, positions: Any) -> Any:
+    """Picks rows of in_memory's result by a slice or an array of positions."""
+    return getattr(rows, "iloc", rows)[positions]
+
+
 def draw(rows: Any, count: int) -> Any:
     """Samples at most `count` rows of in_memory's result, in order and with a fixed seed."""
     if rows.shape[0] <= count:
         return rows
     chosen = np.sort(np.random.default_rng(0).choice(rows.shape[0], count, replace=False))
-    return rows.iloc[chosen] if isinstance(rows, pd.DataFrame) else rows[chosen]
+    return rows_at(rows, chosen)
 
 
 def codes_among(known: Iterable[Any], cells: Iterable[Any]) -> Array:
@@ -169,7 +174,7 @@ class Sample:
 
         def pieces(size: int) -> Iterator[tuple[Any, Array]]:
             for start in range(0, rows.shape[0], size):
-                some = getattr(rows, "iloc", rows)[start : start + size]
+                some = rows_at(rows, slice(start, start + size))
                 frame = framed(some)
                 some = some.select(frame.columns) if form == "polars" else some
                 yield frame if form == "pandas" else some, cells_in(frame)

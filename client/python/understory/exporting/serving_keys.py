@@ -1,7 +1,6 @@
-"""Reads and writes serving.json's keys, and checks them for a client that has no engine to ask."""
+"""Reads and writes serving.json, and chooses the format_version that its keys need."""
 
-import math
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from google.protobuf import json_format
@@ -9,7 +8,7 @@ from google.protobuf import json_format
 from understory.errors import ExportError
 from understory.v1 import explanation_pb2
 from understory.v1.bundle_pb2 import Serving
-from understory.v1.preprocessing_pb2 import Preprocessing, Step
+from understory.v1.preprocessing_pb2 import Step
 
 
 def parse_serving(keys: Mapping[str, Any] | None, earlier: bytes | None = None) -> Serving:
@@ -26,13 +25,6 @@ def is_of_version_2(steps: Sequence[Step]) -> bool:
     fields = [field.number for step in steps for field, _ in step.ListFields()]
     is_new = any(step.apply > Step.FUNCTION_FLOOR or step.bin.values for step in steps)
     return is_new or max(fields, default=0) > Step.CAST_FIELD_NUMBER
-
-
-def _is_composite(serving: Serving) -> bool:
-    """Whether the prediction is more than the link of one model's trees."""
-    stage = serving.output
-    has_stage = stage.calibrators or stage.target_steps or stage.HasField("inverse_temperature")
-    return bool(has_stage or serving.HasField("ensemble") or serving.exposure or serving.offset)
 
 
 def settle_version(serving: Serving) -> None:
@@ -56,61 +48,3 @@ def as_json(message: Any) -> bytes:
         message, preserving_proto_field_name=True, indent=1, sort_keys=True
     )
     return f"{text}\n".encode()
-
-
-def _check_known(what: str, names: Iterable[str], known: Collection[str]) -> None:
-    for name in names:
-        if name and name not in known:
-            listed = ", ".join(f'"{each}"' for each in sorted(known)[:20]) or "none"
-            raise ExportError(f'serving has {what} "{name}", but the choices are: {listed}')
-
-
-def check_rules(serving: Serving, state: Preprocessing, hashed: Collection[str]) -> None:
-    listed = {column.name: column.HasField("vocabulary") for column in state.columns}
-    _check_known("rules for", serving.rules, listed)
-    _check_known("recourse that varies", serving.recourse.vary, listed)
-    for name, rules in serving.rules.items():
-        low = rules.min if rules.HasField("min") else -math.inf
-        high = rules.max if rules.HasField("max") else math.inf
-        has_range = rules.HasField("min") or rules.HasField("max")
-        if has_range != bool(rules.out_of_range) or not low <= high or (has_range and listed[name]):
-            raise ExportError(
-                f'the rules for "{name}": a range is for numbers, and needs out_of_range, and min '
-                "or max, with min no more than max"
-            )
-        if rules.unseen > rules.POLICY_ALLOW and (not listed[name] or name in hashed):
-            raise ExportError(f'the rules for "{name}": the model lists no categories for it')
-
-
-def check_explaining(serving: Serving, state: Preprocessing) -> None:
-    """Checks the groupings, and that the policy for reasons uses only what the bundle has."""
-    contributors = {column.name for column in state.columns}
-    contributors |= {feature.credit_to for feature in state.features if feature.credit_to}
-    names = contributors | {feature.name for feature in state.features}
-    for title, grouping in serving.groupings.items():
-        members = [name for group in grouping.groups for name in group.columns]
-        _check_known("a group with", members, contributors)
-        players = [group.name for group in grouping.groups] + list(contributors - set(members))
-        whole = all(group.name and group.columns for group in grouping.groups)
-        repeats = len(set(members)) < len(members) or len(set(players)) < len(players)
-        if title in ("", "columns", "features") or repeats or not whole:
-            raise ExportError(
-                f'the grouping "{title}" and each of its groups need a name of their own, and each '
-                "group some columns that no other has"
-            )
-        names.update(players)
-    policy, options = serving.reasons, serving.reasons.options
-    _check_known("wording for", policy.wording, names)
-    _check_known("reasons that exclude", policy.selection.exclude, names)
-    _check_known("reasons by", [options.grouping], ["columns", "features", *serving.groupings])
-    backgrounds = [options.background.name, serving.default_background]
-    _check_known("the background", backgrounds, serving.backgrounds)
-    if serving.classes:
-        _check_known("reasons for", [policy.selection.outcome], serving.classes)
-    in_points = options.unit == explanation_pb2.UNIT_POINTS
-    if in_points and not serving.output.HasField("points"):
-        raise ExportError("serving has reasons in points; give their scale as points=")
-    needs_rows = options.method == explanation_pb2.METHOD_INTERVENTIONAL
-    needs_rows |= options.unit == explanation_pb2.UNIT_PREDICTION and not _is_composite(serving)
-    if needs_rows and not (options.background.name or serving.default_background):
-        raise ExportError("serving has reasons that need a background; pass background=")

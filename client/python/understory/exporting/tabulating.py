@@ -15,7 +15,7 @@ import pandas as pd
 
 from understory.errors import ExportError
 from understory.exporting.bisection import LADDER, around, find_edges, last_accepted
-from understory.exporting.encoders import unseen_among
+from understory.exporting.encoders import unseen_among, verdicts
 from understory.exporting.graph import Curve, Lookup, Value
 from understory.exporting.refusals import attempt
 from understory.exporting.sample import Sample, cells_in
@@ -98,10 +98,6 @@ def _tables(keys: Sequence[Any], results: Array, *odd: Array | None) -> list[Loo
     return [Lookup(dict(zip(keys, each[:-2], strict=True)), *each[-2:]) for each in cells.T]
 
 
-def _verdict(*results: Any) -> list[float]:
-    return [math.nan if each is None else 0 for each in results]
-
-
 def _of_categories(
     context: Context, trial: _Trial, values: list[Value], known: Mapping[int, list[Any]]
 ) -> dict[int, list[Value]]:
@@ -114,8 +110,8 @@ def _of_categories(
     outputs = {}
     for i, categories in known.items():
         if unseen[i] is None or missing[i] is None:
-            verdicts = Lookup(dict.fromkeys(categories, 0), *_verdict(unseen[i], missing[i]))
-            context.checks.append(values[i].look_up(verdicts))
+            check = Lookup(dict.fromkeys(categories, 0), *verdicts(unseen[i], missing[i]))
+            context.checks.append(values[i].look_up(check))
         tables = _tables(categories, results[i], unseen[i], missing[i])
         outputs[i] = [values[i].look_up(table, categories) for table in tables]
     return outputs
@@ -141,7 +137,7 @@ def _of_numbers(
         ends = [lows[i], *[np.nextafter(highs[i], np.inf)] * math.isfinite(highs[i])]
         if len(ends) > 1 or math.isfinite(lows[i]) or missing[i] is None:
             within = values[i].cast(False).then(bin={"edges": ends})
-            context.checks.append(within.look_up(Lookup({1: 0}, math.nan, *_verdict(missing[i]))))
+            context.checks.append(within.look_up(Lookup({1: 0}, math.nan, *verdicts(missing[i]))))
 
     outputs, run = {}, trial.run_curves
     if known.bins:

@@ -50,10 +50,11 @@ class Numbers:
     def read(cls, message: batch_pb2.Numbers) -> Self:
         name = batch_pb2.DataType.Name(message.type).removeprefix("DATA_TYPE_").lower()
         values = np.frombuffer(message.values, np.dtype(name).newbyteorder("<"))
-        if not message.validity:
-            return cls(values, codes=message.codes)
-        bits = np.frombuffer(message.validity, np.uint8)
-        return cls(values, np.unpackbits(bits, count=len(values), bitorder="little").view(bool))
+        present = None
+        if message.validity:
+            bits = np.frombuffer(message.validity, np.uint8)
+            present = np.unpackbits(bits, count=len(values), bitorder="little").view(bool)
+        return cls(values, present, codes=message.codes)
 
     @property
     def nbytes(self) -> int:

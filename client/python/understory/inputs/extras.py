@@ -13,6 +13,10 @@ from understory.inputs.tables import Table, column_name, table_of
 from understory.libraries import is_a
 from understory.v1 import batch_pb2
 
+# The options that have an entry for each row or name a column, and whether those must be numbers.
+PER_ROW = {"base_margins": True, "weights": True, "labels": False, "by": False}
+PER_ROW |= {"sequences": False, "subsequences": False}
+
 
 def _read(value: Any, table: Table) -> Cells:
     if isinstance(value, str):

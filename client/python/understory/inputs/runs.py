@@ -15,14 +15,12 @@ from understory import engine
 from understory.errors import InvalidArgumentError
 from understory.inputs.batches import match_columns
 from understory.inputs.cells import Sparse, read_column
+from understory.inputs.extras import PER_ROW
 from understory.inputs.files import ColumnarFile, Files, files_in, is_columnar, list_files
 from understory.inputs.tables import Table, table_of
 from understory.v1.batch_pb2 import Batch
 from understory.v1.models_pb2 import Model
 
-# The options that may name a column, and whether that holds numbers.
-PER_ROW = {"base_margins": True, "weights": True, "labels": False, "by": False}
-PER_ROW |= {"sequences": False, "subsequences": False}
 CELLS_IN_MEMORY = 1 << 23  # For each run, where all of them are held anyway.
 
 

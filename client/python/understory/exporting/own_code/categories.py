@@ -19,12 +19,13 @@ from understory.exporting.graph import (
     Node,
     Spelt,
     Value,
+    is_missing,
     is_number,
     same,
 )
 from understory.exporting.own_code.columns import Operand, refuse
 from understory.exporting.own_code.dates import as_date, seconds_of
-from understory.exporting.own_code.numbers import is_missing, truth
+from understory.exporting.own_code.numbers import truth
 from understory.exporting.refusals import attempt
 from understory.exporting.sample import cells_in
 

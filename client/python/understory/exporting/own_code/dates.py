@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from understory.exporting.bisection import edges_of
+from understory.exporting.evaluate import DATE_PARTS
 from understory.exporting.expressions import FUNCTIONS, SECONDS_A_DAY
 from understory.exporting.graph import Column, Lookup, Value
 from understory.exporting.own_code.columns import READS_THE_CLOCK, Operand, refuse
@@ -111,7 +112,7 @@ def _is_leap_year(t: Value) -> Value:
 
 # By the names that Series.dt gives them, without underscores. Each takes wall_clock's result.
 PARTS: dict[str, Callable[[Value], Value]] = {
-    **{name.replace("_", ""): FUNCTIONS[name] for name in ("year", "month", "day", "day_of_year")},
+    **{name.replace("_", ""): FUNCTIONS[name] for name in DATE_PARTS},
     "quarter": lambda t: _count(FUNCTIONS["month"](t).combine("add", 2), 3),
     "dayofweek": _weekday,
     "weekday": _weekday,
@@ -150,8 +151,8 @@ def _normalize(x: Operand) -> list[Value]:
     return [_midnight(x.value)]
 
 
-def _localize(x: Operand, zone: Any) -> list[Value]:
-    if zone is not None and str(zone) != "UTC":
+def _localize(x: Operand, tz: Any) -> list[Value]:
+    if tz is not None and str(tz) != "UTC":
         refuse("gives dates a time zone, where the server reads them in UTC; localize them before")
     return [wall_clock(x)]
 
@@ -160,7 +161,7 @@ def _localize(x: Operand, zone: Any) -> list[Value]:
 METHODS: dict[str, Callable[..., list[Value]]] = {
     "total_seconds": lambda x: [x.value],
     "tz_convert": lambda x, tz: [x.value],
-    "tz_localize": lambda x, tz: _localize(x, tz),
+    "tz_localize": _localize,
     "normalize": _normalize,
     "isocalendar": _iso_calendar,
     "day_name": _named(_weekday, 0, pd.date_range("2024-01-01", periods=7).day_name()),

@@ -11,21 +11,13 @@ import pandas as pd
 from understory.exporting.bisection import LADDER, around, edges_of
 from understory.exporting.evaluate import BINARY
 from understory.exporting.expressions import FUNCTIONS
-from understory.exporting.graph import Curve, Lookup, Value
+from understory.exporting.graph import Curve, Lookup, Value, combine, is_missing
 from understory.exporting.own_code.columns import Operand
 from understory.exporting.sample import cells_in
 from understory.exporting.thresholds import stairs_through
 
 # The server lacks these, but they are monotone on each side of zero.
 SMOOTH = "cbrt tanh sinh cosh arcsin arccos arctan arcsinh arccosh arctanh exp2 expit logit ndtr"
-
-
-def combine(kind: str, left: Any, right: Any) -> Value:
-    """Each side is a Value or a number, and one at least is a Value."""
-    if isinstance(left, Value):
-        return left.combine(kind, right)
-    result: Value = right.combine(kind, left, reverse=True)
-    return result
 
 
 def negate(flag: Value) -> Value:
@@ -35,10 +27,6 @@ def negate(flag: Value) -> Value:
 def truth(x: Any) -> Any:
     """1 unless it is zero. So a missing value is true, as in NumPy."""
     return x.look_up(Lookup({0: 0}, 1, 1)) if isinstance(x, Value) else float(bool(x))
-
-
-def is_missing(x: Value) -> Value:
-    return x.look_up(Lookup({}, 0, 1))
 
 
 def _power(x: Any, exponent: Any) -> Value:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from understory.exporting.graph import Lookup, Value
+from understory.exporting.graph import Lookup, Value, is_missing
 from understory.exporting.own_code import categories, numbers
 from understory.exporting.own_code.columns import Operand, refuse, within_apply
 
@@ -65,7 +65,7 @@ def _with_unknowns(name: str, value: Value, operands: list[Any]) -> Value:
     deciding = {"logical_and": 0, "logical_or": 1}.get(name)
     columns = [x for x in operands if isinstance(x, Value)]
     for x in columns:
-        value = value.combine("only_if", numbers.negate(numbers.is_missing(x)))
+        value = value.combine("only_if", numbers.negate(is_missing(x)))
     for x in columns if deciding is not None else ():
         value = x.combine("equal", float(deciding or 0)).choose(deciding, value)
     return value

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from understory.exporting import cleaning
+from understory.exporting.graph import is_missing
 from understory.exporting.own_code import categories, dates, numbers, rules
 from understory.exporting.own_code.accessors import Accessor
 from understory.exporting.own_code.columns import OTHER_ROWS, Operand, refuse, within_apply
@@ -321,7 +322,7 @@ class StandIn(Table):
         return self._result(data, [numbers.across(name, values, skips, ddof).named(text)], self)
 
     def isna(self) -> "StandIn":
-        return self._each(pd.isna, lambda x: numbers.is_missing(x.value))
+        return self._each(pd.isna, lambda x: is_missing(x.value))
 
     def notna(self) -> Any:
         return ~self.isna()  # type: ignore[operator]

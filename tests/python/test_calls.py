@@ -68,6 +68,15 @@ def test_both_clients_have_the_same_methods():
     assert methods(understory.Client) == methods(understory.AsyncClient)
 
 
+@pytest.mark.parametrize("kind", [understory.Client, understory.AsyncClient, understory.Model])
+def test_help_lists_a_methods_own_options(kind):
+    explain, predict = inspect.getdoc(kind.explain), inspect.getdoc(kind.predict)
+    assert "SHAP" in explain.splitlines()[0]
+    assert "\n    background: " in explain
+    assert "\n    keep_going: " in predict
+    assert "background" not in predict
+
+
 def test_every_rpc(connect, service, credit, monkeypatch):
     model, table = credit
     used, make = set(), transport.Stubs.__missing__

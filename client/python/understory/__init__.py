@@ -1,4 +1,13 @@
-"""Predictions of tree models and their exact reasons, in this process or from a server."""
+"""Predictions of tree models and their exact SHAP values, in this process or from a server.
+
+    model = understory.load(pipeline, background=X_train)  # No server is needed.
+    model.explain(X_test).to_pandas()
+
+    understory.export(model, "models/credit")  # For `understory serve --models models`.
+    understory.Client("localhost:50051").explain("credit", X_test)
+
+TreeExplainer takes the place of shap.TreeExplainer.
+"""
 
 from understory import spark as spark
 from understory.aio import AsyncClient

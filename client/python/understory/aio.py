@@ -8,7 +8,7 @@ from understory.calls import comparing, models, scoring, training, transport, va
 from understory.calls import options as o
 from understory.calls.call import Operation, T
 from understory.calls.models import ModelName
-from understory.client import BaseClient
+from understory.client import BaseClient, Client
 from understory.inputs.cells import Array
 from understory.inputs.files import PathName
 from understory.jobs.answers import Answer
@@ -26,7 +26,7 @@ from understory.v1.models_pb2 import Model, ModelStatus
 
 
 class AsyncClient(BaseClient):
-    """Client's methods as coroutines. Cancelling one cancels its call."""
+    """A client for asyncio: Client's methods as coroutines. Cancelling one cancels its call."""
 
     async def _run(self, operation: Operation[T], options: Mapping[str, object], kind: type) -> T:
         attempts = self._attempts(options, kind)
@@ -125,3 +125,8 @@ class AsyncClient(BaseClient):
 
     async def __aexit__(self, *details: object) -> None:
         await self.close()
+
+
+for _name, _method in vars(AsyncClient).items():
+    if not _name.startswith("_"):
+        _method.__doc__ = getattr(Client, _name).__doc__

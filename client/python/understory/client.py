@@ -11,6 +11,7 @@ from understory.calls import options as o
 from understory.calls.call import Operation, T, run
 from understory.calls.connection import Attempts, Connection, Retry, Tls
 from understory.calls.models import ModelName
+from understory.calls.option_help import with_option_help
 from understory.inputs.cells import Array
 from understory.inputs.files import PathName
 from understory.jobs.answers import Answer
@@ -28,6 +29,8 @@ from understory.v1.models_pb2 import Model, ModelStatus
 
 
 class BaseClient:
+    """The connection that Client and AsyncClient both have."""
+
     def __init__(
         self,
         address: str = "localhost:50051",
@@ -38,10 +41,15 @@ class BaseClient:
         retry: Retry | None = None,
         channel_options: Mapping[str, str | int] | None = None,
     ) -> None:
-        """Connects on first use, to every address that the name has, and takes them in turn.
+        """Makes a client, which connects when it is first used.
 
-        `timeout` is the seconds that a method may take, retries included. `token` may be a
-        function, which is asked before each try.
+        Args:
+            address: HOST:PORT. Calls go in turn to every address that the host resolves to.
+            tls: True for TLS with the usual roots, or a Tls for other settings.
+            token: The bearer token, or a function that is asked for it before each try.
+            timeout: The seconds that a method may take, retries included; by default no limit.
+            retry: How often a call is tried while the server is unavailable; by default Retry().
+            channel_options: gRPC's channel arguments, by name.
         """
         if address.startswith(("http://", "https://", "grpc://")):
             raise ValueError(f"the address is {address!r}; give HOST:PORT, and tls=True for TLS")
@@ -95,11 +103,16 @@ def _decode_blocking(
         return client.decode(source, features)
 
 
+@with_option_help
 class Client(BaseClient):
     """A blocking client for an Understory server. Threads may share one, and it can be pickled.
 
-    `model` is "name" for the newest version, "name:3", or a label such as "name:stable". What
-    export, get_model and list_models return, and a result's `model`, stand for their versions.
+    A method's `model` is "name" for the newest version, "name:3", or a label such as "name:stable".
+    It may also be a version as export, get_model, list_models or a result's `model` gives it.
+
+    Its `rows` are a table of pandas, Polars or Arrow, an array, a sparse matrix, a list of dicts, a
+    dict of columns or of one row's cells, or the paths of files. Columns match by name where both
+    the rows and the model have names, and otherwise by position. A failed call raises CallError.
     """
 
     def _run(self, operation: Operation[T], options: Mapping[str, object], kind: type) -> T:
@@ -109,47 +122,47 @@ class Client(BaseClient):
     def predict(
         self, model: ModelName, rows: o.Rows, **options: Unpack[o.PredictOptions]
     ) -> Predictions:
-        """Each row's margin, prediction, score and predicted class."""
+        """Returns each row's margin and prediction, and any score and predicted class."""
         operation = scoring.predict(self._catalog, model, rows, options)
         return self._run(operation, options, o.PredictOptions)
 
     def explain(
         self, model: ModelName, rows: o.Rows, **options: Unpack[o.ExplainOptions]
     ) -> Explanation:
-        """What predict returns, and also each column's exact SHAP contribution."""
+        """Returns what predict does, and each column's exact SHAP contribution to each row."""
         operation = scoring.explain(self._catalog, model, rows, options)
         return self._run(operation, options, o.ExplainOptions)
 
     def reasons(
         self, model: ModelName, rows: o.Rows, **options: Unpack[o.ReasonOptions]
     ) -> Reasons:
-        """The few columns that did most for or against each row's outcome."""
+        """Returns what predict does, and the few columns that did most for each row's outcome."""
         operation = scoring.reasons(self._catalog, model, rows, options)
         return self._run(operation, options, o.ReasonOptions)
 
     def summarize(
         self, model: ModelName, rows: o.Rows, **options: Unpack[o.SummarizeOptions]
     ) -> Summary:
-        """Mean contributions over all rows, and with labels the model's error."""
+        """Returns each column's mean contribution over the rows, and with labels the error."""
         operation = scoring.summarize(self._catalog, model, rows, options)
         return self._run(operation, options, o.SummarizeOptions)
 
     def compare(
         self, before: ModelName, after: ModelName, rows: o.Rows, **options: Unpack[o.CompareOptions]
     ) -> Comparison:
-        """Whose decisions a second version changes, and which columns account for that."""
+        """Finds the rows whose decision `after` changes, and the columns that account for it."""
         operation = comparing.compare(before, after, rows, options)
         return self._run(operation, options, o.CompareOptions)
 
     def what_if(self, model: ModelName, rows: o.Rows, **options: Unpack[o.WhatIfOptions]) -> Curves:
-        """Each row's prediction as each column of `vary` changes alone, as exact steps."""
+        """Returns each row's prediction as an exact step function of each column of `vary`."""
         operation = varying.what_if(self._catalog, model, rows, options)
         return self._run(operation, options, o.WhatIfOptions)
 
     def recourse(
         self, model: ModelName, rows: o.Rows, **options: Unpack[o.RecourseOptions]
     ) -> Recourse:
-        """The cheapest change to the columns of `vary` that takes each row to a goal."""
+        """Finds the cheapest change to the columns of `vary` that takes each row to a goal."""
         operation = varying.recourse(self._catalog, model, rows, options)
         return self._run(operation, options, o.RecourseOptions)
 
@@ -165,13 +178,14 @@ class Client(BaseClient):
     ) -> Scored:
         """Scores files of any size into one .parquet, .csv or .jsonl file, a line for each row.
 
-        `answer` names the method, whose options it takes, and `keep` the columns to copy.
+        `rows` names the files. `answer` is the method to call on them: "predict", "explain" or
+        "reasons". Only that method's options apply. `keep` names the columns to copy to `out`.
         """
         operation = score_files(self._catalog, model, rows, out, answer, keep, options)
         return self._run(operation, options, o.ReasonOptions)
 
     def fit(self, rows: o.Rows, **options: Unpack[o.FitOptions]) -> Fitted:
-        """Fits fastai's FillMissing, Categorify and Normalize."""
+        """Fits preprocessing to the rows, as fastai's FillMissing, Categorify and Normalize do."""
         return self._run(training.fit(rows, options), options, o.FitOptions)
 
     def transform(
@@ -188,7 +202,7 @@ class Client(BaseClient):
         return self._run(operation, options, o.DecodeOptions)
 
     def list_models(self, **options: Unpack[o.CallOptions]) -> list[ModelStatus]:
-        """Every version of every model, including those that failed to load."""
+        """Lists every version of every model, including those that failed to load."""
         return self._run(models.list_models(), options, o.CallOptions)
 
     def get_model(self, model: ModelName, **options: Unpack[o.CallOptions]) -> Model:

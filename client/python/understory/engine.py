@@ -38,7 +38,7 @@ CODES = {code.value[0]: code for code in grpc.StatusCode}
 
 _keys = map("local{}".format, itertools.count())
 _loading = threading.Lock()
-forks = 0  # How many lie between this process and the one that imported this module.
+forks = 0  # How many forks lie between this process and the one that imported this module.
 
 
 def is_installed() -> bool:
@@ -140,7 +140,7 @@ def _interruptibly(work: Callable[[], T]) -> T:
 
 
 class Resident:
-    """A bundle that the engine holds, for as long as this lives, and in this process alone."""
+    """A bundle loaded in the engine. It is freed with this object, and not valid after a fork."""
 
     def __init__(self, bundle: Bundle, device: Device, threads: int | None) -> None:
         self._native, self.key, self.forks = _native(), next(_keys), forks

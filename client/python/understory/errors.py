@@ -10,7 +10,7 @@ from understory.v1.errors_pb2 import ErrorInfo, RpcStatus
 
 
 class UnderstoryError(Exception):
-    """The base of every exception here."""
+    """The base class of this package's exceptions."""
 
 
 class CallError(UnderstoryError):
@@ -73,7 +73,7 @@ class ResourceExhaustedError(CallError):
 
 
 class UnauthenticatedError(CallError):
-    """The server wants a token that it knows."""
+    """The call had no token, or one that the server does not know."""
 
     code = StatusCode.UNAUTHENTICATED
 
@@ -113,11 +113,11 @@ def error_of(code: StatusCode, message: str, details: bytes) -> CallError:
 
 
 class ExportError(UnderstoryError, ValueError):
-    """The server could not reproduce this object. Nothing was written."""
+    """The object cannot be served exactly, or an argument is wrong. Nothing was written."""
 
 
 class NeedsSampleError(ExportError):
-    """Only rows can say what its columns hold. `estimator` is the tree model within it."""
+    """Export needs sample rows to learn the columns' types. `estimator` is the model's trees."""
 
     estimator: object = None
 

@@ -91,7 +91,11 @@ class LentArray(Lent):
 
 
 class Loan:
-    """Serves one of a Model's methods. What `take` returns keeps the caller's array alive."""
+    """The arrays that the engine may read in place, during one call of a Model's method.
+
+    A request names such an array by number, in place of its cells. What `take` returns keeps the
+    caller's array alive.
+    """
 
     def __init__(self, handle: "Handle") -> None:
         self.handle = handle

@@ -4,6 +4,7 @@ import os
 from typing import Any
 
 from understory import engine
+from understory.calls.options import check_keywords
 from understory.errors import InvalidArgumentError
 from understory.exporting.settings import Settings
 from understory.libraries import need
@@ -28,16 +29,17 @@ def load(
         InvalidArgumentError: The files are not a model that it can serve.
     """
     engine.check_settings(device, threads)
-    for name in export.keys() - Settings.__dataclass_fields__.keys():
-        known = ", ".join(sorted(["device", "threads", *Settings.__dataclass_fields__]))
-        raise TypeError(f"unexpected keyword argument {name!r}; the choices are {known}")
+    check_keywords(export, ["device", "threads", *Settings.__dataclass_fields__])
     return make_model(source, Settings(**export), device, threads)
 
 
 def make_model(
     source: Any, settings: Settings, device: engine.Device | None, threads: int | None
 ) -> Model:
-    """Only a fitted object can do without an engine. The result then has its files, and no more."""
+    """Does the work of load and export.
+
+    Without the engine, the source must be a fitted object, and the Model only holds its files.
+    """
     if isinstance(source, Version | inference_pb2.ModelVersion | models_pb2.Model):
         raise InvalidArgumentError(
             "a version does not say where its files are; give its folder, as in "

@@ -10,6 +10,7 @@ from understory import engine
 from understory.calls import comparing, models, scoring, training, varying
 from understory.calls import options as o
 from understory.calls.call import Operation, T, run
+from understory.calls.option_help import with_option_help
 from understory.calls.versions import Catalog
 from understory.errors import NotFoundError
 from understory.inputs.cells import Array
@@ -32,8 +33,12 @@ from understory.results.summary import Summary
 from understory.v1 import models_pb2
 
 
+@with_option_help
 class Model:
-    """What understory.load returns. It has Client's methods, without the model's name.
+    """A model in this process, as understory.load returns it.
+
+    It has Client's methods, without the model's name, and takes the same kinds of rows: a table of
+    pandas, Polars or Arrow, an array, a sparse matrix, dicts, or the paths of files.
 
     Threads may share one. It can be pickled, with its files, and used after a fork.
     """
@@ -108,25 +113,25 @@ class Model:
         return OnDevice(self._open(), self._run)
 
     def predict(self, rows: o.Rows, **options: Unpack[o.PredictOptions]) -> Predictions:
-        """Each row's margin, prediction, score and predicted class."""
+        """Returns each row's margin and prediction, and any score and predicted class."""
         return self._score(scoring.predict, Predictions, rows, options, o.PredictOptions)
 
     def explain(self, rows: o.Rows, **options: Unpack[o.ExplainOptions]) -> Explanation:
-        """What predict returns, and also each column's exact SHAP contribution."""
+        """Returns what predict does, and each column's exact SHAP contribution to each row."""
         return self._score(scoring.explain, Explanation, rows, options, o.ExplainOptions)
 
     def reasons(self, rows: o.Rows, **options: Unpack[o.ReasonOptions]) -> Reasons:
-        """The few columns that did most for or against each row's outcome."""
+        """Returns what predict does, and the few columns that did most for each row's outcome."""
         return self._score(scoring.reasons, Reasons, rows, options, o.ReasonOptions)
 
     def summarize(self, rows: o.Rows, **options: Unpack[o.SummarizeOptions]) -> Summary:
-        """Mean contributions over all rows, and with labels the model's error."""
+        """Returns each column's mean contribution over the rows, and with labels the error."""
         return self._run_on_rows(scoring.summarize, rows, options, o.SummarizeOptions)
 
     def compare(
         self, after: "Model", rows: o.Rows, **options: Unpack[o.CompareOptions]
     ) -> Comparison:
-        """Whose decisions a second version changes, and which columns account for that."""
+        """Finds the rows whose decision `after` changes, and the columns that account for it."""
         if (after._device, after._threads) != (self._device, self._threads):
             after = Model(after._bundle, self._device, self._threads)  # One engine must hold both.
         first, second = self._open(), after._open()
@@ -135,11 +140,11 @@ class Model:
         return self._run(lambda *_: operation, options, o.CompareOptions)
 
     def what_if(self, rows: o.Rows, **options: Unpack[o.WhatIfOptions]) -> Curves:
-        """Each row's prediction as each column of `vary` changes alone, as exact steps."""
+        """Returns each row's prediction as an exact step function of each column of `vary`."""
         return self._run_on_rows(varying.what_if, rows, options, o.WhatIfOptions)
 
     def recourse(self, rows: o.Rows, **options: Unpack[o.RecourseOptions]) -> Recourse:
-        """The cheapest change to the columns of `vary` that takes each row to a goal."""
+        """Finds the cheapest change to the columns of `vary` that takes each row to a goal."""
         return self._run_on_rows(varying.recourse, rows, options, o.RecourseOptions)
 
     def score_files(
@@ -153,7 +158,8 @@ class Model:
     ) -> Scored:
         """Scores files of any size into one .parquet, .csv or .jsonl file, a line for each row.
 
-        `answer` names the method, whose options it takes, and `keep` the columns to copy.
+        `rows` names the files. `answer` is the method to call on them: "predict", "explain" or
+        "reasons". Only that method's options apply. `keep` names the columns to copy to `out`.
         """
         bundle = self._bundle
         own = [Path(bundle.folder, name) for name, _ in bundle.files if bundle.folder]
@@ -164,13 +170,20 @@ class Model:
         return self._run(start, options, o.ReasonOptions)
 
     def fit(self, rows: o.Rows, **options: Unpack[o.FitOptions]) -> Fitted:
-        """Fits fastai's FillMissing, Categorify and Normalize. The model plays no part."""
+        """Fits preprocessing to the rows, as fastai's FillMissing, Categorify and Normalize do.
+
+        The model plays no part in it.
+        """
         return self._run(lambda *_: training.fit(rows, options), options, o.FitOptions)
 
     def transform(
         self, rows: o.Rows, fitted_rows: o.Rows = None, /, **options: Unpack[o.TransformOptions]
     ) -> Features:
-        """Turns raw rows into the model's features, or as transform(fitted, rows) into fit's."""
+        """Turns raw rows into features.
+
+        transform(rows) uses the model's own preprocessing, and transform(fitted, rows) uses the
+        result of fit.
+        """
         fitted, rows = _source_and_rows(rows, fitted_rows)
 
         def start(catalog: Catalog, key: str, rows: o.Rows, options: Any) -> Operation[Features]:
@@ -185,7 +198,7 @@ class Model:
         /,
         **options: Unpack[o.DecodeOptions],
     ) -> dict[str, Array]:
-        """Reverses transform, and takes the same two forms."""
+        """Turns features back into columns, as decode(features) or decode(fitted, features)."""
         fitted, features = _source_and_rows(features, fitted_features)
 
         def start(catalog: Catalog, key: str) -> Operation[dict[str, Array]]:
@@ -203,7 +216,7 @@ class Model:
         return self._run(lambda _, key: models.get_model(key), options, o.CallOptions)
 
     def list_models(self, **options: Unpack[o.CallOptions]) -> list[models_pb2.ModelStatus]:
-        """This one version, unless it was unloaded."""
+        """Lists this one version, or nothing if it was unloaded."""
         if self._is_unloaded:
             return []
         return [models_pb2.ModelStatus(model=self.get_model(**options).id, serving=True)]

@@ -13,6 +13,7 @@ from understory.calls import options as o
 from understory.calls.bulk import BulkCall
 from understory.calls.call import Operation
 from understory.calls.gathering import Diagnostics
+from understory.calls.option_help import with_option_help
 from understory.calls.requests import batches_of, explain_fields, scoring_fields
 from understory.calls.versions import ModelRef, with_model
 from understory.engine import Resident, call_native
@@ -78,22 +79,23 @@ class _Answers:
             self.arrays["features"]._store(first * len(self.names), matrix.tobytes())
 
 
+@with_option_help
 class OnDevice:
-    """It takes rows from anywhere, as Model does."""
+    """A Model's methods whose answers stay on the GPU. The rows may be there or on the host."""
 
     def __init__(self, resident: Resident, run: Callable[..., Any]) -> None:
         self._resident, self._run = resident, run
 
     def predict(self, rows: o.Rows, **options: Unpack[o.DevicePredictOptions]) -> DeviceResult:
-        """Gives `margin` and `prediction`."""
+        """Returns each row's `margin` and `prediction`."""
         return self._call("Predict", rows, options, o.DevicePredictOptions)
 
     def explain(self, rows: o.Rows, **options: Unpack[o.DeviceExplainOptions]) -> DeviceResult:
-        """Gives those, and `baseline`, `contributions` and their `names`."""
+        """Returns what predict does, with `baseline`, `contributions` and their `names`."""
         return self._call("Explain", rows, options, o.DeviceExplainOptions)
 
     def transform(self, rows: o.Rows, **options: Unpack[o.DeviceOptions]) -> DeviceResult:
-        """Gives `features` and their `names`."""
+        """Returns each row's `features`, and their `names`."""
         return self._call("Transform", rows, options, o.DeviceOptions)
 
     def _call(self, method: str, rows: o.Rows, options: Any, kind: type) -> DeviceResult:

@@ -38,9 +38,11 @@ def export(
     base_margin: bool | Sequence[bool] | None = None,
     serving: Mapping[str, Any] | None = None,
 ) -> Version:
-    """Writes a fitted model or pipeline, or what load gave, as the next version in a folder.
+    """Writes a model as the next version in a folder that a server reads, and returns that version.
 
     Args:
+        model: A fitted model or pipeline, an Average or a Product, or the result of load.
+        folder: The model's folder, such as "models/credit". The version becomes a folder in it.
         background: Raw rows, kept as the background "reference"; or a dict of tables by name.
             Explanations are against "reference", or else the first, unless they say otherwise.
         background_sample: How many of each are drawn and kept. None keeps all.
@@ -97,7 +99,7 @@ def export(
 class Parity:
     """How a served model compares with the original. It is true if they agree on every row.
 
-    The arrays hold positions among the rows.
+    `differing`, `decisions_changed` and `rejected` hold the positions of the rows that fail.
     """
 
     model: Version
@@ -132,9 +134,18 @@ def verify(
 ) -> Parity:
     """Compares the served model with the original's own answers, on every row.
 
-    In place of a client and a name, it takes what load gave. Differences are in probability for a
-    classifier, and otherwise relative to the largest answer. Unless the original has a threshold
-    of its own, its decisions are taken at the bundle's. Any exposure or offset is the bundle's too.
+    Unless the original has a threshold of its own, its decisions are taken at the bundle's. Any
+    exposure or offset is the bundle's too.
+
+    Args:
+        original: The fitted object that was exported.
+        rows: The raw rows to compare the two on.
+        client: A Client, or the result of load.
+        model: With a Client, the model's name.
+        preprocessing: As it was given to export.
+        base_margin: As it was given to export.
+        tolerance: The largest difference allowed: in probability for a classifier, and otherwise
+            as a share of the largest answer.
     """
     need("pandas", "verify")
     from understory.exporting.comparing import own_answers

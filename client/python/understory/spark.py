@@ -71,7 +71,7 @@ def score(
         model: With a Client, the model's name. The version that it means now scores every row.
         answer: Which method to call: "predict", "explain" or "reasons".
         keep: The columns to copy; by default, all of them.
-        **options: That method's.
+        **options: That method's options, as for Client.
     """
     check_job(answer, options)
     if not isinstance(scorer, Model | Client) or isinstance(scorer, Client) == (model is None):

@@ -25,7 +25,7 @@ SAMPLE_ROWS = 1000
 
 
 @dataclass
-class _Learner:
+class _DeferredPipeline:
     """Loads a pipeline that came with no rows, taking those that it explains as its sample."""
 
     pipeline: Any
@@ -57,7 +57,17 @@ def _depends_on_widths(model: Model) -> bool:
 class TreeExplainer:
     """Explains a model, a pipeline, a model file or a bundle, with shap's shapes and defaults.
 
-    Further keyword arguments, such as `device` and `expressions`, go to understory.load.
+    Args:
+        model: Anything that understory.load takes.
+        data: The background rows. As in shap, 100 are drawn if there are more; a
+            shap.maskers.Independent keeps all that it holds.
+        model_output: What the values add up to: "raw" for the margin, or with `data` also
+            "probability", "predict_proba" or "log_loss".
+        feature_perturbation: "interventional", which needs `data`; "tree_path_dependent", which
+            takes none; or "auto" for whichever of them fits.
+        feature_names: The names that plots show for rows that have none.
+        approximate, link, linearize_link: Not supported. Setting one raises an error.
+        **loading: Further arguments of understory.load, such as `device` and `expressions`.
     """
 
     def __init__(
@@ -84,14 +94,14 @@ class TreeExplainer:
             self.data, self._data_names = as_in_shap.background(data)
             loading |= {"background": self.data, "background_sample": None}
             self._options = {"unit": as_in_shap.UNITS[model_output]}
-        self._learner: _Learner | None = None
+        self._deferred: _DeferredPipeline | None = None
         try:
             self._adopt(load(as_in_shap.source(model, loading), **loading))
         except NeedsSampleError as error:
             if data is not None or "sample" in loading:
                 raise
             pipeline, self._trees = copy.deepcopy((model, error.estimator))  # It may be refitted.
-            self._learner = _Learner(pipeline, loading)
+            self._deferred = _DeferredPipeline(pipeline, loading)
         # Where `data` was the sample, its float widths are built in, so all rows must have them.
         self._narrow: set[str] | None = None
         was_sample = data is not None and "sample" not in loading
@@ -127,6 +137,13 @@ class TreeExplainer:
                 narrow.add(info.name)
         return narrow
 
+    def _check_widths(self, rows: Any) -> None:
+        if self._narrow is not None and (differing := self._narrow ^ self._narrow_columns(rows)):
+            raise InvalidArgumentError(
+                f'column "{min(differing)}" is float32 in only one of data and these rows, and '
+                "rounding can decide a split; give both the dtypes of training"
+            )
+
     def _check_names(self, names: list[str] | None) -> None:
         if names and self._names and names != self._names:
             raise InvalidArgumentError(f"the columns are {names}, but must be {self._names}")
@@ -155,14 +172,10 @@ class TreeExplainer:
 
     def _explain(self, given: Any, y: Any, pairs: bool) -> tuple[Explanation, as_in_shap.Input]:
         rows = as_in_shap.read(given)
-        if self._learner is not None and (model := self._learner.reload_for(rows.table)):
+        if self._deferred is not None and (model := self._deferred.reload_for(rows.table)):
             self._adopt(model)
         self._check_names(rows.names)
-        for name in () if self._narrow is None else self._narrow ^ self._narrow_columns(rows.table):
-            raise InvalidArgumentError(
-                f'column "{name}" is float32 in only one of data and these rows, and rounding can '
-                "decide a split; give both the dtypes of training"
-            )
+        self._check_widths(rows.table)
         options = self._options | rows.options
         if self.model_output == "log_loss":
             if y is None:
@@ -187,10 +200,11 @@ class TreeExplainer:
         pairs = result.interactions
         values = (result.contributions if pairs is None else pairs).astype(np.float64)
         places, width = self._places(result, table_of(rows.table))
-        for axis in () if places == list(range(width)) else (1,) if pairs is None else (1, 2):
-            spread = np.zeros((*values.shape[:axis], width, *values.shape[axis + 1 :]))
-            spread[(slice(None),) * axis + (places,)] = values
-            values = spread
+        if places != list(range(width)):
+            for axis in (1,) if pairs is None else (1, 2):
+                spread = np.zeros((*values.shape[:axis], width, *values.shape[axis + 1 :]))
+                spread[(slice(None),) * axis + (places,)] = values
+                values = spread
         values = self._outputs(values)
         return values[0] if rows.is_flat else values
 
@@ -203,12 +217,16 @@ class TreeExplainer:
         check_additivity: bool = True,
         from_call: bool = False,
     ) -> Array:
-        """[row, column], with a last axis for the outputs if there are several."""
+        """The SHAP values, as [row, column], with a last axis if there are several outputs.
+
+        `y` holds the labels, for model_output="log_loss". `tree_limit` and `approximate` are not
+        supported, and `check_additivity` and `from_call` have no effect.
+        """
         if tree_limit is not None or approximate:
             as_in_shap.refuse(tree_limit=tree_limit is not None, approximate=approximate)
         # A matrix needs none of the arranging, which would be much of a lone row's time.
         is_plain = (
-            self._learner is None and self._narrow is None and self.model_output != "log_loss"
+            self._deferred is None and self._narrow is None and self.model_output != "log_loss"
         )
         if is_plain and type(X) is np.ndarray and X.ndim == 2:
             return self._outputs(
@@ -222,7 +240,7 @@ class TreeExplainer:
         y: Any = None,
         tree_limit: int | None = None,
     ) -> Array:
-        """[row, column, column], with a last axis for the outputs if there are several."""
+        """The interaction values, as [row, column, column], with a last axis as in shap_values."""
         as_in_shap.refuse(tree_limit=tree_limit is not None)
         return self._values(*self._explain(X, y, pairs=True))
 
@@ -234,7 +252,7 @@ class TreeExplainer:
         check_additivity: bool = True,
         approximate: bool = False,
     ) -> Any:
-        """A shap.Explanation."""
+        """The SHAP values, or the interaction values, as a shap.Explanation for shap's plots."""
         shap, start = need("shap", "An Explanation for shap's plots"), time.perf_counter()
         as_in_shap.refuse(approximate=approximate)
         result, rows = self._explain(X, y, interactions)

@@ -44,10 +44,12 @@ def serialize(request: Any) -> bytes:
 
 @dataclass
 class Call:
+    """One RPC that an operation asks its caller to make."""
+
     method: str
     requests: Callable[[], Iterator[Any]]  # Makes the requests afresh for each attempt.
     receive: Callable[[Any], bool] | None = None  # Takes each streamed reply; True on progress.
-    pinned: Callable[[], bool] = lambda: False  # Whether it resumes on a version.
+    pinned: Callable[[], bool] = lambda: False  # Whether a retry must reach the same version.
 
     @staticmethod
     def unary(method: str, request: object) -> "Call":

@@ -33,9 +33,13 @@ REPLICAS_IN_ROUND = 32
 
 @dataclass(frozen=True)
 class Tls:
-    """`ca` replaces the usual roots. `cert` and `key` are the client's own, for mutual TLS.
+    """A client's TLS settings. Each certificate or key is a PEM file's path, or its bytes.
 
-    `server_name` is the name that the server's certificate must have, if not the address's.
+    Attributes:
+        ca: The authorities to trust, in place of the usual roots.
+        cert: The client's own certificate, for mutual TLS.
+        key: That certificate's private key.
+        server_name: The name that the server's certificate must have, if not the address's.
     """
 
     ca: Pem | None = None
@@ -118,6 +122,7 @@ class Attempts:
         return {"timeout": self._left(), "metadata": (*self._metadata, *bearer)}
 
     def advanced(self) -> None:
+        """Notes that a stream has delivered new rows, which starts the count of tries again."""
         self._failures = 0
 
     def wait_after(self, failure: Any, pinned: bool) -> float:

@@ -1,7 +1,7 @@
-"""The keyword arguments of the client's methods. docs/reference/python.md describes each."""
+"""The keyword arguments of the client's methods. option_help.py says what each means."""
 
 import numbers
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from datetime import timedelta
 from typing import Any, Literal, TypedDict
 
@@ -161,8 +161,8 @@ def _is_count(value: object, bits: int = 32) -> bool:
     return isinstance(value, numbers.Integral) and 0 <= int(value) < 2**bits
 
 
-# What some options must be, unless they are None. A message would refuse them without their names.
-DEMANDS: dict[str, tuple[Callable[[Any], bool], str]] = {
+# What some options must be, unless they are None. Protobuf's own errors would not name the option.
+REQUIREMENTS: dict[str, tuple[Callable[[Any], bool], str]] = {
     **dict.fromkeys(
         ("count", "top_pairs", "background_sample", "min_count", "output", "alternatives"),
         (_is_count, "a whole number of zero or more"),
@@ -174,7 +174,7 @@ DEMANDS: dict[str, tuple[Callable[[Any], bool], str]] = {
             "min_size",
             "seconds",
             "cost",
-            *tuple(f"{end}_{goal}" for end in ("min", "max") for goal in ("score", "prediction")),
+            *(f"{end}_{goal}" for end in ("min", "max") for goal in ("score", "prediction")),
         ),
         (lambda value: isinstance(value, numbers.Real), "a number"),
     ),
@@ -185,13 +185,19 @@ DEMANDS: dict[str, tuple[Callable[[Any], bool], str]] = {
 }
 
 
+def check_keywords(names: Iterable[str], known: Collection[str]) -> None:
+    for name in names:
+        if name not in known:
+            choices = ", ".join(sorted(known))
+            raise TypeError(f"unexpected keyword argument {name!r}; the choices are {choices}")
+
+
 def check_options(options: Mapping[str, object], kind: Any) -> None:
+    """`kind` is the TypedDict that lists the method's options."""
+    check_keywords(options, kind.__optional_keys__)
     for name, value in options.items():
-        if name not in kind.__optional_keys__:
-            known = ", ".join(sorted(kind.__optional_keys__))
-            raise TypeError(f"unexpected keyword argument {name!r}; the choices are {known}")
-        if name in DEMANDS and value is not None and not DEMANDS[name][0](value):
-            raise InvalidArgumentError(f"{name} is {value!r}, but must be {DEMANDS[name][1]}")
+        if name in REQUIREMENTS and value is not None and not REQUIREMENTS[name][0](value):
+            raise InvalidArgumentError(f"{name} is {value!r}, but must be {REQUIREMENTS[name][1]}")
 
 
 def enum_of(option: str, word: object, enum: Any) -> Any:

@@ -51,6 +51,8 @@ def key_of(kind: type, options: Mapping[str, Any]) -> object:
 
 
 class Shortcut:
+    """A request and a result with their rows taken out, to be filled in for other rows."""
+
     def __init__(
         self, method: str, request: Any, result: Any, columns: list[ColumnInfo], valued: list[str]
     ) -> None:

@@ -55,8 +55,10 @@ def vary_fields(vary: Vary) -> dict[str, Any]:
     names = names_in(vary if isinstance(vary, str) else list(vary))
     if not names:
         raise InvalidArgumentError("vary is empty; name some columns, or leave it out")
+    if not isinstance(vary, Mapping):
+        return {"vary": names}
     limits = {}
-    for name, each in vary.items() if isinstance(vary, Mapping) else ():
+    for name, each in vary.items():
         try:
             limits[column_name(name)] = _variation({} if each is None else each)
         except InvalidArgumentError as error:

@@ -1,4 +1,4 @@
-"""Lets whichever version answers a call do so, though rows are encoded from a description.
+"""Keeps the description that a call's rows are encoded by in step with the version that answers.
 
 During a rollout one name leads to different versions on different replicas. A reply from another
 version than was described is kept if that version takes and gives the same things. Otherwise the
@@ -35,6 +35,7 @@ class ModelRef:
     known: list[Description]
 
     def adopt(self, version: ModelVersion) -> None:
+        """Switches to the version that a reply came from, if the rows as sent suit it too."""
         if version == self.info.id:
             return
         other = next((each for each in self.known if each.id == version), None)
@@ -51,10 +52,15 @@ def _find(
     model: str, version: ModelVersion, known: list[Description]
 ) -> Operation[Description | None]:
     """Describes the version. It asks by the caller's name, which every replica can answer."""
-    for asked in range(MOST_ASKED + 1):
-        for info in [(yield from describe(model))] if asked else known:
-            if info.id.version == version.version and version.sha256 in ("", info.id.sha256):
-                return info
+
+    def matches(info: Description) -> bool:
+        return info.id.version == version.version and version.sha256 in ("", info.id.sha256)
+
+    if (info := next(filter(matches, known), None)) is not None:
+        return info
+    for _ in range(MOST_ASKED):
+        if matches(info := (yield from describe(model))):
+            return info
     return None
 
 

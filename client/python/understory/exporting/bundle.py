@@ -76,10 +76,8 @@ def _add_ensemble(
 ) -> None:
     assert original.sum is not None
     outputs = original.head.outputs
-    message.link, message.classifies = (
-        getattr(Ensemble, original.sum.link),
-        original.head.classifies,
-    )
+    message.link = getattr(Ensemble, original.sum.link)
+    message.classifies = original.head.classifies
     message.intercepts.extend(original.sum.intercepts or [0] * outputs)
     for term, member in zip(original.sum.terms, original.members, strict=True):
         # A binary classifier with two outputs counts by its second.
@@ -167,7 +165,8 @@ def _add_answers(
         _add_ensemble(serving.ensemble, original, inputs, _file_names(original), add_stage)
     else:
         serving.MergeFrom(original.trees.serving)
-    for key in unused:
+    if unused:
+        key = next(iter(unused))
         raise ExportError(f"expressions has {key!r}, but no such step needs an expression")
     add_decisions(serving, original, inputs.state, settings)
     serving.exposure, serving.offset = settings.exposure or "", settings.offset or ""
@@ -216,7 +215,7 @@ def _make_files(model: Any, settings: Settings) -> tuple[dict[str, bytes], Servi
 
 
 def make_bundle(fitted: Any, settings: Settings, load: Callable[[Bundle], Model]) -> Model:
-    """`load` makes the Model. Where there is an engine, that is held against the fitted object."""
+    """`load` makes the Model. With the engine, its answers are checked against the object's."""
     with warnings.catch_warnings(action="ignore"):  # Libraries warn about the unusual probe rows.
         warnings.filterwarnings("default", "the CPU is standing in for the GPU")
         try:

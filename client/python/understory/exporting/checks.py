@@ -1,6 +1,5 @@
 """Checks that the bundle answers as the original does, and adds its column rules and probes."""
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -22,6 +21,8 @@ REJECT = ColumnRules.POLICY_REJECT
 
 
 class Checker:
+    """Runs the original and the bundle's preprocessing on the same rows, and compares them."""
+
     def __init__(self, original: Original, prober: Prober) -> None:
         self.original, self.prober = original, prober
         self.sample = prober.sample
@@ -41,10 +42,10 @@ class Checker:
                 raise ExportError(f"the model fails on the sample: {error}") from error
             self._check_rows(rows, cells, answers)
             self.answers.append(answers)
-            for row in cells[~self.prober.pass_checks(cells)][:1]:
+            if len(failing := cells[~self.prober.pass_checks(cells)]):
                 raise ExportError(
                     "the sample has a row with a value that is infinite, which the server would "
-                    f"reject: {self._describe(row, list(self.prober.columns)[:20])}"
+                    f"reject: {self._describe(failing[0], list(self.prober.columns)[:20])}"
                 )
 
     def _describe(self, row: Array, columns: Sequence[int]) -> str:
@@ -72,7 +73,9 @@ class Checker:
         saved = replay(features) if replay else leaf.estimator_predictions(data)
         saved = saved.reshape(answers.shape)
         scale = np.abs(answers[np.isfinite(answers)]).max(initial=0)
-        for row, i in np.argwhere(~np.isclose(saved, answers, 0, TOLERANCE * scale, True))[:1]:
+        close = np.isclose(saved, answers, rtol=0, atol=TOLERANCE * scale, equal_nan=True)
+        if not close.all():
+            row, i = np.argwhere(~close)[0]
             raise ExportError(
                 f"{leaf.place}its trees give {saved[row, i]} for a row, but this "
                 f"{type(leaf.outer).__name__} predicts {answers[row, i]}: a setting, a "
@@ -138,19 +141,15 @@ class Checker:
     def add_rules(self, serving: Serving) -> None:
         """Rejects missing or unseen values that the original raises on, unless a rule is set."""
         columns = self.prober.columns
-        for field, cells in {
-            "missing": dict.fromkeys(columns),
-            "unseen": self.prober.unseen,
-        }.items():
+        for field, cells in (("missing", dict.fromkeys(columns)), ("unseen", self.prober.unseen)):
             for i in self._refused(cells):
                 if not getattr(serving.rules[columns[i].name], field):
                     setattr(serving.rules[columns[i].name], field, REJECT)
         # LightGBM reads a missing value as zero if the feature had none in training, so flag it.
         empty = self.prober.features(changed(self.base, dict.fromkeys(columns)))[0]
-        for feature in {
-            own[k] for trees, own in self.prober.models for k in trees.zero_when_missing
-        }:
-            for i in self.prober.behind[feature] if math.isnan(empty[feature]) else ():
+        zeroed = {own[k] for trees, own in self.prober.models for k in trees.zero_when_missing}
+        for feature in zeroed.intersection(np.flatnonzero(np.isnan(empty)).tolist()):
+            for i in self.prober.behind[feature]:
                 rules = serving.rules[columns[i].name]
                 rules.missing = rules.missing or ColumnRules.POLICY_FLAG
 

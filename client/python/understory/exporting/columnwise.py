@@ -100,7 +100,7 @@ def _optbinning(step: Any, traced: Traced) -> Columnwise:
     return _by_name(inputs, binners, categories=categories, bins=bins)
 
 
-def what_it_knows(step: Any, traced: Traced, output: Any) -> Columnwise | None:
+def read_columnwise(step: Any, traced: Traced, output: Any) -> Columnwise | None:
     """Returns None for a step that is not of this kind. A subclass is not, being anyone's code."""
     library, family, *_ = *type(step).__module__.split("."), ""
     kind, inputs = type(step).__name__, list(range(len(traced.values)))

@@ -30,12 +30,13 @@ def own_answers(
     if is_bare and is_a(rows, "polars", "DataFrame") and not original.trees.encode:
         rows = rows.to_pandas()
     if preprocessing is None and isinstance(rows, pd.DataFrame):
-        names = None if original.take or original.is_ours else original.names
+        names = None if original.take or original.is_average_or_product else original.names
         # A ColumnTransformer needs none of the columns that it drops.
         if names is not None and (is_bare or set(names) <= set(rows.columns)):
             rows = select(rows, names)
-        for leaf in original.leaves if is_bare or original.is_ours else ():
-            if not leaf.steps and is_lightgbm(leaf.estimator):
+        takes_raw_rows = is_bare or original.is_average_or_product
+        for leaf in original.leaves:
+            if takes_raw_rows and not leaf.steps and is_lightgbm(leaf.estimator):
                 own = leaf.take(rows)[0] if leaf.take else rows
                 assign_categories(leaf.trees, leaf.estimator, own)
     threshold = info.threshold if info.bundle_sets_threshold else None

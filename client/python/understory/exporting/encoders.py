@@ -82,8 +82,10 @@ def learn_null(context: Context, value: Value, categories: list[Any]) -> None:
             f'training had both {nulls[0]} and {nulls[1]} in "{value.name}", and it keeps them '
             "apart, but a served row has one kind of missing value; make them one, and train again"
         )
-    for column in value.columns if nulls else ():
-        is_none = nulls[0] is None
+    if not nulls:
+        return
+    is_none = nulls[0] is None
+    for column in value.columns:
         if not column.null_was_seen and (column.null_is_empty_text or (is_none and column.is_text)):
             column.null, column.null_was_seen = nulls[0], True
             column.dtype = np.dtype(object) if is_none else column.dtype

@@ -8,7 +8,7 @@ import numpy as np
 
 from understory.errors import ExportError
 from understory.exporting.settings import Average, Product
-from understory.exporting.tracing import own_kind
+from understory.exporting.tracing import sklearn_kind
 from understory.libraries import is_a
 
 
@@ -26,6 +26,8 @@ class Term:
 
 @dataclass
 class Sum:
+    """An ensemble as the server runs it: a link applied to a weighted sum of its members."""
+
     terms: list[Term]
     link: str = "LINK_UNSPECIFIED"
     intercepts: list[float] = field(default_factory=list)  # Zeros if it is empty.
@@ -64,12 +66,12 @@ def _bagging(model: Any) -> Sum:
 
 def _stacking(model: Any) -> Sum:
     final = model.final_estimator_
-    is_logistic = own_kind(final) in ("LogisticRegression", "LogisticRegressionCV")
+    is_logistic = sklearn_kind(final) in ("LogisticRegression", "LogisticRegressionCV")
     is_linear = (
         is_a(final, "sklearn.linear_model._base", "LinearModel")
-        or own_kind(final) == "SGDRegressor"
+        or sklearn_kind(final) == "SGDRegressor"
     )
-    if not (is_logistic if hasattr(model, "classes_") else is_linear and own_kind(final)):
+    if not (is_logistic if hasattr(model, "classes_") else is_linear and sklearn_kind(final)):
         raise ExportError(
             f"the final_estimator is a {type(final).__name__}, and only a linear one can be "
             "served; use LogisticRegression, or for a regression RidgeCV"
@@ -86,19 +88,15 @@ def _stacking(model: Any) -> Sum:
             )
         kind = "INPUT_MARGIN" if method == "decision_function" else "INPUT_PREDICTION"
         terms.append(Term(member, f'"{name}"', weights[:, i * width : (i + 1) * width], kind))
-    link = (
-        "LINK_UNSPECIFIED"
-        if not is_logistic
-        else "LINK_SOFTMAX"
-        if len(weights) > 1
-        else "LINK_SIGMOID"
-    )
+    link = "LINK_UNSPECIFIED"
+    if is_logistic:
+        link = "LINK_SOFTMAX" if len(weights) > 1 else "LINK_SIGMOID"
     return Sum(terms, link, np.broadcast_to(final.intercept_, len(weights)).tolist())
 
 
 def sum_in(model: Any) -> Sum | None:
     """Returns None unless the model is such an ensemble."""
-    kind = own_kind(model)
+    kind = sklearn_kind(model)
     if isinstance(model, Average):
         return _mean(model.models, model.weights)
     if isinstance(model, Product):

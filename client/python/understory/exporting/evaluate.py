@@ -1,7 +1,7 @@
 """Runs a Preprocessing message in NumPy as the server will, for comparison with the original."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -92,8 +92,7 @@ def _bin(setting: Step.Bin, x: Array) -> Array:
     return np.where(np.isnan(x), np.nan, np.array(setting.values)[bins] if setting.values else bins)
 
 
-def compute(step: Step, x: Array, value_of: Callable[[str], Array] = NotImplemented) -> Array:
-    """`value_of` gives a column or a derived value. A hash is left as NaN."""
+def _compute(step: Step, x: Array, value_of: Callable[[str], Array]) -> Array:
     kind = str(step.WhichOneof("kind"))
     setting, narrow = getattr(step, kind), x.dtype.type
     if kind in BINARY:
@@ -124,6 +123,18 @@ def compute(step: Step, x: Array, value_of: Callable[[str], Array] = NotImplemen
     return np.asarray(cases[kind](), x.dtype)
 
 
+def compute_all(
+    steps: Iterable[Step], x: Array, value_of: Callable[[str], Array] = NotImplemented
+) -> Array:
+    """Applies the steps in turn. A hash is left as NaN.
+
+    `value_of` gives a column or a derived value by name, and is needed if a step reads one.
+    """
+    for step in steps:
+        x = _compute(step, x, value_of)
+    return x
+
+
 def evaluate(
     state: Preprocessing,
     cells: Mapping[str, Array],
@@ -142,10 +153,7 @@ def evaluate(
         return known[name]
 
     def run(feature: Preprocessing.Feature) -> Array:
-        x = value_of(feature.column)
-        for step in feature.steps:
-            x = compute(step, x, value_of)
-        return x
+        return compute_all(feature.steps, value_of(feature.column), value_of)
 
     with np.errstate(all="ignore"):
         return np.stack(list(map(run, features or state.features)), axis=1, dtype=np.float64)

@@ -37,6 +37,13 @@ def _splits(text: str) -> tuple[dict[int, list[float]], set[int]]:
     return dict(thresholds), gapless
 
 
+def _link_of(text: str) -> str:
+    for link, objectives in LINKS.items():
+        if re.search(f"^objective=({objectives})$", text, re.MULTILINE):
+            return link
+    return ""
+
+
 def is_lightgbm(model: Any) -> bool:
     return is_a(model, "lightgbm", "LGBMModel", "Booster")
 
@@ -83,13 +90,6 @@ def read_lightgbm(model: Any) -> Trees:
         classifies=re.search("^objective=(binary|multiclass)", text, re.MULTILINE) is not None,
         replay=sys.modules["lightgbm"].Booster(model_str=bare).predict,
         is_linear="\nis_linear=1\n" in text,
-        link=next(
-            (
-                link
-                for link, names in LINKS.items()
-                if re.search(f"^objective=({names})$", text, re.MULTILINE)
-            ),
-            "",
-        ),
+        link=_link_of(text),
         margins=None if averages else lambda data: booster.predict(data, raw_score=True),
     )

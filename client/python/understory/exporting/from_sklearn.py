@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from understory.errors import ExportError
-from understory.exporting.tracing import own_kind
+from understory.exporting.tracing import sklearn_kind
 from understory.exporting.trees import EXPORT_MARK, Trees
 from understory.libraries import need
 from understory.v1.bundle_pb2 import Serving
@@ -80,7 +80,7 @@ def _forest(model: Any) -> Any:
 
 
 def _checkpoint(model: Any) -> Any:
-    kind = own_kind(model)
+    kind = sklearn_kind(model)
     for member in np.ravel(getattr(model, "estimators_", [model])):
         if hasattr(member, "tree_") and member.tree_.max_depth > MOST_DEPTH:
             raise ExportError(
@@ -154,7 +154,7 @@ def read_sklearn(model: Any) -> Trees:
         }
         trees.encode = model._preprocessor.transform
         trees.order = positions + np.flatnonzero(~model.is_categorical_).tolist()
-    if own_kind(model).startswith(FORESTS) and getattr(model, "n_classes_", 0) == 2:
+    if sklearn_kind(model).startswith(FORESTS) and getattr(model, "n_classes_", 0) == 2:
         trees.threshold, trees.tie = 0.5 + TIE, TIE
     if type(model).__name__ == "IsolationForest":
         trees.predict = lambda data: -model.score_samples(data)

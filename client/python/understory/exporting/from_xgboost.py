@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from understory.errors import ExportError
-from understory.exporting.trees import EXPORT_MARK, Start, Trees, compact_json, to_margin
+from understory.exporting.trees import EXPORT_MARK, TrainingStart, Trees, compact_json, to_margin
 from understory.inputs.cells import Array
 from understory.libraries import is_a
 
@@ -51,7 +51,7 @@ def _as_logistic(learner: dict[str, Any]) -> None:
     learner["objective"]["name"] = "binary:logistic"
 
 
-def _start(document: dict[str, Any], forest: dict[str, Any], link: str) -> Start:
+def _start(document: dict[str, Any], forest: dict[str, Any], link: str) -> TrainingStart:
     learner = document["learner"]
     sizes, objective = learner["learner_model_param"], learner["objective"]
     [score] = np.ravel(json.loads(sizes["base_score"]))
@@ -61,7 +61,7 @@ def _start(document: dict[str, Any], forest: dict[str, Any], link: str) -> Start
         document["version"] >= [3] and link != "identity"
     )
     neutral = {"log": "1", "logit": "0.5", "identity": "0"}[link]
-    return Start(
+    return TrainingStart(
         intercept=to_margin(link, score),
         is_fitted=sizes.get("boost_from_average") == "1" and is_best and not is_weighted,
         steps=[tree["base_weights"][0] for tree in forest["trees"]],

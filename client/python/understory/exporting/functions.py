@@ -108,7 +108,9 @@ def _check_against(
     context: Context, values: list[Value], real: Any, subject: str, remedy: str
 ) -> None:
     ours = context.compute(values)
-    for row, i in np.argwhere(~np.isclose(ours, real, rtol=1e-6, atol=1e-12, equal_nan=True))[:1]:
+    close = np.isclose(ours, real, rtol=1e-6, atol=1e-12, equal_nan=True)
+    if not close.all():
+        row, i = np.argwhere(~close)[0]
         cells = ", ".join(f"{c.name} = {context.cells[c.name][row]!r}" for c in values[i].columns)
         raise ExportError(
             f'{subject} "{values[i].name}" gives {ours[row, i]}, but the function gives '
@@ -131,7 +133,8 @@ def trace_code(
             values[i] = unchanged[value.node]
             continue
         values[i] = name_result(value, labels[i] if labels else value.name, reserved, value.name)
-        numeric += [i] * (not value.is_text and _is_numeric(frame.iloc[:, i]))
+        if not value.is_text and _is_numeric(frame.iloc[:, i]):
+            numeric.append(i)
     if numeric:
         remedy = "it may be random, keep state, or depend on other rows"
         real = as_floats(frame.iloc[:, numeric])

@@ -155,6 +155,8 @@ def same(a: Any, b: Any) -> bool:
 
 @dataclass(frozen=True)
 class Value:
+    """One column of a step's output: how it is computed, its name, and the raw columns it uses."""
+
     node: Node
     name: str
     columns: frozenset[Column]

@@ -58,18 +58,20 @@ def invent_rows(trees: Trees) -> pd.DataFrame:
 def _names_in(original: Original, rows: Any, offsets: Sequence[str]) -> list[str] | None:
     """The columns to take from the sample, or None for all."""
     names = original.names
-    if names is None or not (original.is_ours or offsets) or not hasattr(rows, "columns"):
-        return names
     if (
-        original.is_ours
-    ):  # Two members may spell one name differently, as LightGBM does with spaces.
+        names is None
+        or not (original.is_average_or_product or offsets)
+        or not hasattr(rows, "columns")
+    ):
+        return names
+    if original.is_average_or_product:
+        # Two members may spell one name differently, as LightGBM does with spaces.
         positions = {i for each in original.members for i in positions_of(rows, each.names or ())}
     else:
         positions = set(positions_of(rows, names))
-    return [
-        rows.columns[i]
-        for i in sorted(positions.union(positions_of(rows, offsets) if offsets else ()))
-    ]
+    if offsets:
+        positions.update(positions_of(rows, offsets))
+    return [rows.columns[i] for i in sorted(positions)]
 
 
 def _sample_for(original: Original, rows: Any, offsets: Sequence[str]) -> Sample:
@@ -108,12 +110,10 @@ def _trace_from(
         data, positions = original.take(traced.data)
         traced = Traced(data, [traced.values[i] for i in positions])
     try:
-        traced, after_steps = (
-            trace_all(context, original.steps, traced),
-            after_steps or bool(original.steps),
-        )
+        traced = trace_all(context, original.steps, traced)
     except ExportError as error:
         raise ExportError(f"{original.place}{error}") from error.__cause__
+    after_steps = after_steps or bool(original.steps)
     if original.members:
         parts = (_trace_from(each, context, traced, after_steps) for each in original.members)
         return {leaf: reached for part in parts for leaf, reached in part.items()}
@@ -195,9 +195,12 @@ def _share(own: dict[Original, list[Value]]) -> tuple[list[Value], dict[Original
     for leaf, values in own.items():
         repeats: Counter[Any] = Counter()
         for value in values:
-            repeats[key := (value.node, value.contributor, value.columns)] += 1
-            taken[leaf].append(positions.setdefault((key, repeats[key]), len(features)))
-            features += [value] * (taken[leaf][-1] == len(features))
+            key = value.node, value.contributor, value.columns
+            repeats[key] += 1
+            position = positions.setdefault((key, repeats[key]), len(features))
+            if position == len(features):
+                features.append(value)
+            taken[leaf].append(position)
     return features, taken
 
 

@@ -4,15 +4,14 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from understory.errors import ExportError, InvalidArgumentError
 from understory.exporting.original import Original
 from understory.exporting.refusals import attempt
-from understory.exporting.sample import in_memory, positions_of
+from understory.exporting.sample import columns_at, in_memory, positions_of
 from understory.exporting.settings import Product
 from understory.exporting.traced import as_floats, as_frame
-from understory.exporting.trees import Start, from_margin, to_margin
+from understory.exporting.trees import TrainingStart, from_margin, to_margin
 from understory.inputs.cells import Array
 
 
@@ -24,13 +23,15 @@ def _cells(rows: Any, argument: str, name: str) -> Array:
             f'{argument} is "{name}", which is no column of numbers in the rows'
         ) from None
     least = 0 if argument == "exposure" else -np.inf
-    for cell in cells[~((cells > least) & (cells < np.inf))][:1]:
+    if len(wrong := cells[~((cells > least) & (cells < np.inf))]):
         demand = "a finite number" + " above zero" * (argument == "exposure")
-        raise ExportError(f'the {argument} "{name}" is {cell} in a row, and must be {demand}')
+        raise ExportError(f'the {argument} "{name}" is {wrong[0]} in a row, and must be {demand}')
     return cells
 
 
-def _used_base_margins(start: Start, link: str, offsets: Array, is_exposure: bool) -> bool | None:
+def _used_base_margins(
+    start: TrainingStart, link: str, offsets: Array, is_exposure: bool
+) -> bool | None:
     """Whether XGBoost was trained with these offsets as base margins, or None if that is in doubt.
 
     Its file does not say, and holds an intercept even if base margins took that one's place. But
@@ -51,7 +52,7 @@ def _used_base_margins(start: Start, link: str, offsets: Array, is_exposure: boo
 
 def _trained_alone(original: Original) -> Iterator[Original]:
     """The trees that could have had base margins, unlike those in scikit-learn's ensembles."""
-    if original.is_ours:
+    if original.is_average_or_product:
         for member in original.members:
             yield from _trained_alone(member)
     elif not original.members and not original.targets:
@@ -73,12 +74,11 @@ def _drop_unused_intercepts(
             continue
         used = stated[i] if stated else _used_base_margins(start, leaf.link, offsets, is_exposure)
         if used is None:
+            form = ", in a list with one for each model" if len(parts) > 1 else ""
             raise ExportError(
                 f"{leaf.place}XGBoost ignores its intercept if it was trained with base_margin, "
                 "and this model does not show whether it was; pass base_margin=True if so, or "
-                "base_margin=False if it learnt rates"
-                + ", in a list with one for each model"
-                * (len(parts) > 1)
+                f"base_margin=False if it learnt rates{form}"
             )
         if used:
             start.drop_intercept()
@@ -87,9 +87,9 @@ def _drop_unused_intercepts(
 
 def _take_without(original: Original, names: Sequence[str], rows: Any) -> None:
     """Keeps these columns from each model that was trained without them."""
-    for member in original.members if original.is_ours else ():
-        _take_without(member, names, rows)
-    if original.is_ours:
+    if original.is_average_or_product:
+        for member in original.members:
+            _take_without(member, names, rows)
         return
     original.take = original.own_columns
     is_bare = not original.steps and not original.members
@@ -102,9 +102,7 @@ def _take_without(original: Original, names: Sequence[str], rows: Any) -> None:
 
         def take(table: Any) -> tuple[Any, Sequence[int]]:
             positions = [i for i, label in enumerate(table.columns) if label not in names]
-            return (table.iloc if isinstance(table, pd.DataFrame) else table)[
-                :, positions
-            ], positions
+            return columns_at(table, positions), positions
 
         original.take = take
 

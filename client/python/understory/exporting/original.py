@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from understory.errors import ExportError
 from understory.exporting.ensembles import Sum, Term, sum_in
@@ -16,9 +15,9 @@ from understory.exporting.from_catboost import read_catboost
 from understory.exporting.from_lightgbm import is_lightgbm, read_lightgbm
 from understory.exporting.from_sklearn import SKLEARN_KINDS, TIE, read_sklearn
 from understory.exporting.from_xgboost import read_xgboost
-from understory.exporting.sample import positions_of
+from understory.exporting.sample import columns_at, positions_of
 from understory.exporting.settings import Average, Product
-from understory.exporting.tracing import StepPath, is_skipped, own_kind, transform
+from understory.exporting.tracing import StepPath, is_skipped, sklearn_kind, transform
 from understory.exporting.trees import Head, Trees, from_margin, to_margin
 from understory.inputs.cells import Array
 from understory.libraries import is_a
@@ -32,12 +31,16 @@ SUPPORTED = (
 
 @dataclass(frozen=True)
 class Wrapper:
+    """A calibrator or a threshold around the model."""
+
     model: Any
     depth: int  # How many of the steps are outside it.
 
 
 @dataclass(eq=False)
 class Original:
+    """A fitted object, or one member of it, taken apart. It can still give its own answers."""
+
     outer: Any  # The object as it was given. `estimator` is the trees or the ensemble inside it.
     place: str = ""  # Starts a message about it, if it is a member.
     steps: list[tuple[StepPath, Any]] = field(default_factory=list)
@@ -74,13 +77,13 @@ class Original:
     def _member(self, term: Term) -> "Original":
         place = f"{self.place}member {term.name} of the {type(self.estimator).__name__}: "
         member = Original(term.model, place, before=self.input_at, take=term.take)
-        if self.is_ours:
+        if self.is_average_or_product:
             member.take = member.own_columns
         return member
 
     def _read_members(self, joined: Sum) -> Head:
         first, *others = self.members = list(map(self._member, joined.terms))
-        for member in self.members if self.is_ours else ():
+        for member in self.members:
             if isinstance(self.estimator, Product) and member.link not in ("log", "positive"):
                 raise ExportError(
                     f"{member.place}it has no log link; train it with a Poisson, gamma or "
@@ -88,9 +91,8 @@ class Original:
                 )
         for member in others:
             is_alike = (member.gives_classes, member.width) == (first.gives_classes, first.width)
-            if not is_alike or (member.classes or first.classes) != (
-                first.classes or member.classes
-            ):
+            has_other_classes = member.classes and first.classes and member.classes != first.classes
+            if not is_alike or has_other_classes:
                 raise ExportError(
                     f"{member.place}its classes or outputs are not those of the first member"
                 )
@@ -113,8 +115,8 @@ class Original:
         return head
 
     @property
-    def is_ours(self) -> bool:
-        """Whether it is an Average or a Product, which have no predict of their own."""
+    def is_average_or_product(self) -> bool:
+        """Those two are this package's own ensembles, and have no predict method."""
         return isinstance(self.estimator, Average | Product)
 
     @property
@@ -154,21 +156,21 @@ class Original:
             return None if names is None or not isinstance(names[0], str) else list(names)
         if not self.members:
             return self.trees.names
-        if not self.is_ours and hasattr(self.estimator, "feature_names_in_"):
+        if not self.is_average_or_product and hasattr(self.estimator, "feature_names_in_"):
             return list(self.estimator.feature_names_in_)
         lists = [member.names for member in self.members]
         return None if None in lists else list({name: 0 for each in lists for name in each or ()})
 
     def own_columns(self, rows: Any) -> tuple[Any, Sequence[int]]:
         """A `take` for rows that may have more columns than it was trained on."""
-        if self.names is None or not hasattr(rows, "columns") or self.is_ours:
+        if self.names is None or not hasattr(rows, "columns") or self.is_average_or_product:
             return rows, range(rows.shape[1])
         positions = positions_of(rows, self.names)
-        return (rows.iloc if isinstance(rows, pd.DataFrame) else rows)[:, positions], positions
+        return columns_at(rows, positions), positions
 
     def _unwrap(self, model: Any) -> Any:
         """Records one wrapper and returns the model inside it, or None if `model` wraps nothing."""
-        kind = own_kind(model)
+        kind = sklearn_kind(model)
         if is_a(model, "sklearn.pipeline", "Pipeline"):
             *steps, (_, last) = model.steps
             self.steps += [((name,), step) for name, step in steps if not is_skipped(step)]
@@ -208,7 +210,7 @@ class Original:
 
     def predictions(self, rows: Any) -> Array:
         """The object's own answers, as the server's predictions: [row, output]."""
-        if self.is_ours and self.sum is not None:
+        if self.is_average_or_product and self.sum is not None:
             parts = [member.predictions(rows)[:, -self.head.outputs :] for member in self.members]
             weights = [term.weights for term in self.sum.terms]
             is_product = isinstance(self.estimator, Product)
@@ -220,9 +222,8 @@ class Original:
         if self.shift is None:
             return np.asarray(answers)
         margins = to_margin(self.link, answers)
-        if (
-            self.link == "logit" and self.head.margins is not None
-        ):  # Probabilities near 1 are coarse.
+        if self.link == "logit" and self.head.margins is not None:
+            # A probability near 1 has lost most of its margin's digits.
             margins = self._by_output(self.head.margins(self.input_at(rows)))
         return np.asarray(from_margin(self.link, margins + np.reshape(self.shift(rows), (-1, 1))))
 
@@ -238,7 +239,7 @@ class Original:
     @property
     def classes(self) -> list[Any] | None:
         """The class labels, if this is a classifier of one target and it stores them."""
-        if self.is_ours:
+        if self.is_average_or_product:
             return next(filter(None, (member.classes for member in self.members)), None)
         classes, head = getattr(self.estimator, "classes_", ()), self.head
         if self.calibration is not None:  # It may have numbered the labels for the model inside.
@@ -256,7 +257,7 @@ class Original:
 
     def decisions(self, rows: Any) -> Array | None:
         """Each row's class by the object's own predict, as a position among the classes."""
-        if self.classes is None or self.head.predict or self.is_ours or self.shift:
+        if self.classes is None or self.head.predict or self.is_average_or_product or self.shift:
             return None
         labels = np.asarray(self.outer.predict(self.input_at(rows, 0)))
         if labels.size > len(labels):  # XGBoost's two-class softmax predicts one-hot rows.
@@ -279,9 +280,9 @@ def _is_unfitted(model: Any) -> bool:
 
 def _read_trees(model: Any) -> Trees:
     is_booster = any(kind.__module__.startswith(BOOSTERS) for kind in type(model).__mro__)
-    for name in ("predict", "predict_proba") if is_booster else ():
+    for name in ("predict", "predict_proba"):
         origin = getattr(getattr(model, name, None), "__module__", BOOSTERS[0])
-        if not origin.startswith(BOOSTERS):
+        if is_booster and not origin.startswith(BOOSTERS):
             raise ExportError(
                 f"this {type(model).__name__} has a {name} of its own, which the server cannot "
                 "run; export the library's own class, with threshold= if it only moves the decision"
@@ -292,9 +293,9 @@ def _read_trees(model: Any) -> Trees:
         return read_lightgbm(model)
     if is_a(model, "catboost", "CatBoost"):
         return read_catboost(model)
-    if own_kind(model) in SKLEARN_KINDS:
+    if sklearn_kind(model) in SKLEARN_KINDS:
         return read_sklearn(model)
-    is_custom = not own_kind(model) and hasattr(model, "predict")
+    is_custom = not sklearn_kind(model) and hasattr(model, "predict")
     raise ExportError(
         f"a {type(model).__name__} cannot be served; the model must be {SUPPORTED}"
         + "; if it averages such models, export understory.Average of them" * is_custom

@@ -17,7 +17,7 @@ from understory.exporting.original import Original, Wrapper
 from understory.exporting.program import readers_of, write_program
 from understory.exporting.settings import Declarations
 from understory.exporting.traced import Context, Traced
-from understory.exporting.tracing import LEAVES, is_skipped, own_kind, sandbox_for
+from understory.exporting.tracing import LEAVES, is_skipped, sandbox_for, sklearn_kind
 from understory.exporting.trees import from_margin, to_margin
 from understory.inputs.cells import Array
 from understory.v1.bundle_pb2 import OutputStage
@@ -123,7 +123,7 @@ def add_threshold(stage: OutputStage, original: Original, wrapper: Wrapper, rows
 
 
 def _undo(context: Context, step: Any, traced: Traced) -> Traced:
-    kind = own_kind(step)
+    kind = sklearn_kind(step)
     if kind == "Pipeline":
         for _, inner in reversed(step.steps):
             traced = traced if is_skipped(inner) else _undo(context, inner, traced)

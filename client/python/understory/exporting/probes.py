@@ -31,7 +31,7 @@ INEXACT = {
     for name, function in Step.Function.items()
     if name.removeprefix("FUNCTION_").startswith(("LOG", "EXP", "SIN", "COS"))
 }
-MOST_MEMBERS = 8  # That get probes beside their thresholds.
+MOST_MEMBERS = 8  # How many of an ensemble's members get probes beside their thresholds.
 
 
 def accepted(function: Callable[[Array], Any], cells: Array) -> list[tuple[Array, Array]]:
@@ -52,6 +52,8 @@ def changed(row: Array, cells: dict[int, Any]) -> Array:
 
 
 class Prober:
+    """Makes probe rows from the sample. A column is known by its position in the sample."""
+
     def __init__(self, inputs: InputStage) -> None:
         self.state, self.sample = inputs.state, inputs.sample
         # Each set of trees, with the features that it takes.

@@ -24,21 +24,15 @@ from understory.v1.preprocessing_pb2 import WIDTH_FLOAT32, WIDTH_FLOAT64, Prepro
 
 # A missing value is filled with this key before a lookup. No position or category equals it.
 MISSING_KEY = -sys.float_info.max
-
-
 MOST_SEEN_CATEGORIES = 1000
 UNENCODED = "text reaches arithmetic or the trees without an encoder; encode it first"
 
 
 def _hash_steps(table: Lookup, keys: Mapping[Any, int] | None) -> list[Step]:
     def spelt(category: Any) -> str:
-        return (
-            str(category)
-            if not is_number(category)
-            else ""
-            if category != category
-            else str(int(category))
-        )
+        if not is_number(category):
+            return str(category)
+        return "" if category != category else str(int(category))
 
     texts = {MISSING_KEY: spelt(table.missing)}
     texts |= {
@@ -115,6 +109,8 @@ def readers_of(values: Sequence[Value]) -> dict[Node, list[Node | None]]:
 
 
 class _Writer:
+    """Writes columns and chains of steps. A node with several readers becomes a derived value."""
+
     def __init__(self, values: Sequence[Value]) -> None:
         self.state = Preprocessing(format_version=1)
         self.derived: dict[Node, str] = {}
@@ -270,9 +266,11 @@ def write_program(
 def assign_credit(state: Preprocessing, credit: Mapping[str, str]) -> None:
     """Applies export's credit=, which maps a feature or its contributor to another contributor."""
     known = {name: None for each in state.features for name in (each.credit_to, each.name) if name}
-    for name in credit.keys() - known.keys():
+    if unknown := [name for name in credit if name not in known]:
         listed = ", ".join(f'"{each}"' for each in list(known)[:20])
-        raise ExportError(f'credit names "{name}", which is no feature; the first are {listed}')
+        raise ExportError(
+            f'credit names "{unknown[0]}", which is no feature; the first are {listed}'
+        )
     for feature in state.features:
         contributor = credit.get(feature.credit_to, feature.credit_to)
         feature.credit_to = credit.get(feature.name, contributor)

@@ -1,4 +1,4 @@
-"""Holds a new bundle, loaded in the real engine, against the original on every sample row."""
+"""Loads a new bundle in the real engine, and compares it with the original on every sample row."""
 
 import numpy as np
 
@@ -19,10 +19,10 @@ def prove(model: Model, serving: Serving, checker: Checker) -> None:
         served = model.predict(rows, keep_going=True, reproducible=True, progress=False)
         errors = {problem.row: problem for problem in served.problems if problem.error}
         rejected = np.array(list(errors), int)
-        for row in rejected[checker.served(cells[rejected], serving)] if errors else ():
+        if errors and (is_allowed := checker.served(cells[rejected], serving)).any():
+            problem = errors[rejected[is_allowed][0]]
             raise ExportError(
-                f'the engine rejects a row of the sample, for "{errors[row].column}": '
-                f"{errors[row].error}"
+                f'the engine rejects a row of the sample, for "{problem.column}": {problem.error}'
             )
         is_finite = np.isfinite(theirs)
         scale = 1 if served.classes else np.abs(theirs[is_finite]).max(initial=0)

@@ -55,6 +55,10 @@ def rows_at(rows: Any, positions: Any) -> Any:
     return getattr(rows, "iloc", rows)[positions]
 
 
+def columns_at(rows: Any, positions: Sequence[int]) -> Any:
+    return getattr(rows, "iloc", rows)[:, positions]
+
+
 def draw(rows: Any, count: int) -> Any:
     """Samples at most `count` rows of in_memory's result, in order and with a fixed seed."""
     if rows.shape[0] <= count:
@@ -182,8 +186,9 @@ class Sample:
         count = int(np.clip(MOST_CELLS // rows.shape[1], 8, MOST_ROWS))
         frame = framed(draw(rows, count) if is_sparse(rows) else rows)
         columns = _columns_of(frame, names)
-        for column in columns if form == "polars" else ():
-            column.null = None if column.is_text and not column.null_is_empty_text else column.null
+        for column in columns:
+            if form == "polars" and column.is_text and not column.null_is_empty_text:
+                column.null = None
         return Sample(columns, cells_in(draw(frame, count)), frame.columns, form, pieces)
 
     @property

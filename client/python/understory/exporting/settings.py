@@ -22,6 +22,8 @@ class Points:
     The odds are those of the class `good` against the other, so a better row scores higher. Name it
     by its label, or by its name in `classes`. With labels of 0 and 1, or booleans, it may be left
     out, and is then 0 or False.
+
+    Points(600, 50, 20) scores odds of 50 to 1 as 600, and adds 20 each time that they double.
     """
 
     base_score: float
@@ -41,7 +43,8 @@ class Points:
 class Average:
     """The weighted mean of fitted models' predictions or probabilities, such as those of folds.
 
-    Each model may be a pipeline, and takes the columns that it was trained on.
+    Each model may be a pipeline, and takes the columns that it was trained on. Pass the Average to
+    understory.export or understory.load; it has no predict method of its own.
     """
 
     models: Sequence[Any]
@@ -60,7 +63,10 @@ class Average:
 
 @dataclass(frozen=True)
 class Product:
-    """The product of fitted models with a log link, such as of claims' frequency and severity."""
+    """The product of fitted models' predictions, such as claims' frequency times their severity.
+
+    Each model must have a log link. Like an Average, it is for understory.export or load.
+    """
 
     models: Sequence[Any]
 
@@ -80,7 +86,7 @@ def _check_models(ensemble: Average | Product) -> None:
         raise ValueError(f"{type(ensemble).__name__} takes a list of fitted models")
 
 
-DEMANDS: dict[str, tuple[type, str]] = {
+REQUIREMENTS: dict[str, tuple[type, str]] = {
     "background_sample": (numbers.Integral, "a whole number"),
     "classes": (Collection, "a list of names"),
     "threshold": (numbers.Real, "a probability"),
@@ -110,7 +116,7 @@ class Settings:
     serving: Mapping[str, Any] | None = None
 
     def __post_init__(self) -> None:
-        for name, (kind, words) in DEMANDS.items():
+        for name, (kind, words) in REQUIREMENTS.items():
             if (value := getattr(self, name)) is not None and not isinstance(value, kind):
                 raise ExportError(f"{name} is {value!r}, but must be {words}")
         if self.background_sample is not None and self.background_sample < 1:

@@ -14,7 +14,7 @@ import numpy as np
 
 from understory.errors import ExportError
 from understory.exporting.bisection import LADDER, around, edges_of, find_edges
-from understory.exporting.evaluate import COMPARISONS, compute
+from understory.exporting.evaluate import COMPARISONS, compute_all
 from understory.exporting.graph import Curve, Lookup, Node, Value
 from understory.exporting.program import readers_of, steps_of
 from understory.exporting.trees import Trees
@@ -53,8 +53,7 @@ def back_through(node: Node, edges: Array | None) -> Array:
     steps, width = steps_of(node), np.float32 if node.source.float32 else np.float64
 
     def classify(numbers: Array) -> Array:
-        results = functools.reduce(lambda x, step: compute(step, x), steps, numbers.astype(width))
-        return _classes(edges, results)
+        return _classes(edges, compute_all(steps, numbers.astype(width)))
 
     marks = []
     for step in steps:

@@ -12,7 +12,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from understory.exporting.evaluate import compute
+from understory.exporting.evaluate import compute_all
 from understory.exporting.graph import Imputation, Node, Value, node_of
 from understory.exporting.program import steps_of
 from understory.exporting.thresholds import PERIODIC, back_through, tested_at
@@ -56,10 +56,7 @@ def _note_ties(trees: Trees, feature: int, chain: list[Node], results: Results) 
     numbers = near[np.abs(near - edges) < 1e-13 * np.abs(edges)]
     numbers = numbers.astype(np.float32 if chain[-1].source.float32 else np.float64)
     for node in reversed(chain):
-        inputs, numbers = (
-            numbers,
-            functools.reduce(lambda x, step: compute(step, x), steps_of(node), numbers),
-        )
+        inputs, numbers = numbers, compute_all(steps_of(node), numbers)
         if _is_inexact(node):
             kept = np.isfinite(inputs) & np.isfinite(numbers)
             results[node].update(zip(inputs[kept].tolist(), numbers[kept].tolist(), strict=True))

@@ -53,6 +53,8 @@ class Traced:
 
 @dataclass
 class Context:
+    """What all the steps of one trace share."""
+
     columns: list[Column]
     cells: Mapping[str, Array]  # The sample's cells, by column name.
     declarations: Declarations

@@ -13,7 +13,7 @@ import numpy as np
 
 from understory.errors import ExportError, InvalidArgumentError
 from understory.exporting import encoders, numeric
-from understory.exporting.columnwise import what_it_knows
+from understory.exporting.columnwise import read_columnwise
 from understory.exporting.functions import (
     apply_declaration,
     find_declaration,
@@ -61,7 +61,7 @@ REMEDIES = {
 }
 
 
-def own_kind(step: object) -> str:
+def sklearn_kind(step: object) -> str:
     """Returns the name of a scikit-learn class, or "" for any other, even a subclass of one."""
     name, library = type(step).__name__, type(step).__module__.partition(".")[0]
     if library == "imblearn" and name.startswith("Balanced"):  # They differ only in how they fit.
@@ -98,13 +98,13 @@ def _trace(context: Context, path: StepPath, step: Any, traced: Traced) -> Trace
         return traced
     if is_a(step, "sklearn.pipeline", "Pipeline"):
         return trace_all(context, [((*path, name), each) for name, each in step.steps], traced)
-    if own_kind(step) == "FrozenEstimator":
+    if sklearn_kind(step) == "FrozenEstimator":
         return _trace(context, path, step.estimator, traced)
     try:
         output = transform([(path, step)], traced.data)
     except Exception as error:
         raise ExportError(f"{describe(path, step)} fails on the sample: {error}") from error
-    if own_kind(step) in ("ColumnTransformer", "FeatureUnion"):
+    if sklearn_kind(step) in ("ColumnTransformer", "FeatureUnion"):
         values = _side_by_side(context, path, step, traced)
     else:
         try:
@@ -123,7 +123,7 @@ def _trace(context: Context, path: StepPath, step: Any, traced: Traced) -> Trace
 
 
 def _branches(step: Any, traced: Traced) -> list[tuple[str, Any, Traced]]:
-    if own_kind(step) == "FeatureUnion":
+    if sklearn_kind(step) == "FeatureUnion":
         return [(name, branch, traced) for name, branch in step.transformer_list]
     take = need("sklearn.utils", "A pipeline")._safe_indexing
     branches = []
@@ -151,7 +151,7 @@ def sandbox_for(context: Context, path: StepPath) -> Sandbox:
 
 
 def _leaf(context: Context, path: StepPath, step: Any, traced: Traced, output: Any) -> list[Value]:
-    kind = own_kind(step)
+    kind = sklearn_kind(step)
     if LEAVES.get(kind) is encoders.encode:
         return encoders.encode(context, step, traced, output)
     function = step.func if kind == "FunctionTransformer" else step
@@ -166,7 +166,7 @@ def _leaf(context: Context, path: StepPath, step: Any, traced: Traced, output: A
         values = [known(x if float32 is None else x.cast(float32)) for x, float32 in pairs]
     elif (declaration := find_declaration(context, keys)) is not None:
         values = apply_declaration(context, declaration, traced, output)
-    elif (columnwise := what_it_knows(step, traced, output)) is not None:
+    elif (columnwise := read_columnwise(step, traced, output)) is not None:
         return tabulate(context, step, traced, columnwise)
     else:
         values = _own_code(context, path, step, traced, output)
@@ -178,7 +178,7 @@ def _leaf(context: Context, path: StepPath, step: Any, traced: Traced, output: A
 def _own_code(
     context: Context, path: StepPath, step: Any, traced: Traced, output: Any
 ) -> list[Value]:
-    kind, sandbox = own_kind(step), sandbox_for(context, path)
+    kind, sandbox = sklearn_kind(step), sandbox_for(context, path)
     declare = f'declare what it computes, as in expressions={{"{path[-1]}": "debt / income"}}'
     if type(step).__name__ in REMEDIES or kind not in ("", "FunctionTransformer"):
         remedy = REMEDIES.get(

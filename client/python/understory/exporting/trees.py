@@ -35,7 +35,7 @@ class Head:
 
 
 @dataclass(frozen=True)
-class Start:
+class TrainingStart:
     """How XGBoost's training began. offsets.py tells from it whether base margins were used."""
 
     intercept: float
@@ -67,7 +67,7 @@ class Trees(Head):
     refuses_infinity: bool = False
     zero_when_missing: set[int] = field(default_factory=set)
     is_linear: bool = False  # Its leaves are linear models, so it cannot be explained.
-    start: Start | None = None
+    start: TrainingStart | None = None
     serving: Serving = field(default_factory=Serving)
     # What the saved file predicts for features, by its library's own reader.
     replay: Callable[[Array], Array] | None = None

@@ -23,6 +23,8 @@ ReadMemory = Callable[[int, Array], None]
 
 @dataclass(frozen=True)
 class View:
+    """Where an array's cells lie in the GPU's memory."""
+
     address: int
     shape: tuple[int, ...]
     strides: tuple[int, ...]  # In bytes.

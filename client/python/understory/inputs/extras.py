@@ -114,6 +114,8 @@ class Sequences:
 
 @dataclass
 class Extras:
+    """The per-row options of one call, for all of its rows."""
+
     numbers: dict[str, Numbers | Lent] = field(default_factory=dict)  # By their field of Batch.
     labels: Cells | None = None
     groups: Cells | None = None

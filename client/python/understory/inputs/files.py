@@ -2,6 +2,7 @@
 
 import contextlib
 import glob
+import itertools
 import os
 import urllib.parse
 from collections.abc import Iterator, Sequence
@@ -21,9 +22,10 @@ ARROW_STREAM = b"\xff\xff\xff\xff"
 
 @dataclass(frozen=True)
 class Files:
-    """Files, folders or patterns such as "day/*.csv", with what a text file leaves in doubt.
+    """Rows in files, with the settings that a text file may need in order to be read.
 
-    The keywords are the command line's flags. Where none is needed, give the paths alone.
+    `paths` are files, folders or patterns such as "day/*.csv". The keywords are the command line's
+    flags of the same names. Where none is needed, give the paths alone as the rows.
     """
 
     paths: PathName | Sequence[PathName]
@@ -149,23 +151,27 @@ class ColumnarFile:
             self._rows = sum(map(len, self.read(self.schema.names[:1], 1 << 30)))
         return self._rows
 
+    def _row_groups(self, reader: Any, names: list[str], most_rows: int) -> Iterator[Any]:
+        for group in range(reader.num_row_groups):
+            with self._failing_as(f"row group {group + 1} of {reader.num_row_groups} is damaged"):
+                yield from reader.iter_batches(most_rows, [group], names)
+
+    def _record_batches(self, reader: Any, most_rows: int) -> Iterator[Any]:
+        is_stream = self._magic == ARROW_STREAM
+        for number in itertools.count() if is_stream else range(reader.num_record_batches):
+            with self._failing_as(f"record batch {number + 1} is damaged"):
+                batch = next(iter(reader), None) if is_stream else reader.get_batch(number)
+                if batch is None:
+                    return
+                batch.validate(full=True)
+            yield from (batch.slice(i, most_rows) for i in range(0, len(batch), most_rows))
+
     def _stored(self, names: list[str], most_rows: int) -> Iterator[Any]:
         with self._open(sorted(map(self.schema.get_field_index, names))) as reader:
-            for group in range(reader.num_row_groups) if self.is_parquet else ():
-                with self._failing_as(
-                    f"row group {group + 1} of {reader.num_row_groups} is damaged"
-                ):
-                    yield from reader.iter_batches(most_rows, [group], names)
             if self.is_parquet:
-                return
-            is_stream = self._magic == ARROW_STREAM
-            for number in range(1 << 62 if is_stream else reader.num_record_batches):
-                with self._failing_as(f"record batch {number + 1} is damaged"):
-                    batch = next(iter(reader), None) if is_stream else reader.get_batch(number)
-                    if batch is None:
-                        return
-                    batch.validate(full=True)
-                yield from (batch.slice(i, most_rows) for i in range(0, len(batch), most_rows))
+                yield from self._row_groups(reader, names, most_rows)
+            else:
+                yield from self._record_batches(reader, most_rows)
 
     def _without_views(self, column: Any) -> Any:
         """Arrow can do little with the dictionaries of string views that Polars saves."""

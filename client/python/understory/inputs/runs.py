@@ -34,13 +34,13 @@ class Run:
 
 @dataclass
 class Reading:
-    """What to read. With `kept_as_json`, a text file's kept cells are spelt as JSON."""
+    """Reads the columns that a model and a call's options need, and those to keep, from files."""
 
     model: Model
     options: Any
     cells: int  # About how many a run has.
     keep: Sequence[str] = ()
-    kept_as_json: bool = False
+    kept_as_json: bool = False  # Whether a text file's kept cells are spelt as JSON.
 
     def runs(self, files: Files) -> Iterator[Run]:
         for path in list_files(files):

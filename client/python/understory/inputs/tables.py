@@ -29,6 +29,8 @@ PARQUET_ROWS = 1 << 16
 
 @dataclass
 class Table:
+    """The caller's rows, whatever their library."""
+
     rows: int
     labels: Sequence[Any]  # Each column's name, or its position if it has none.
     fetch: Callable[[int], Any]  # Gives a column in its library's own form.

@@ -175,7 +175,10 @@ def _page(
 def compare(
     before: Any, after: Any, rows: o.Rows, **options: Unpack[o.CompareOptions]
 ) -> Comparison:
-    """Whose decisions a second version changes, and why. Each is anything that `load` takes."""
+    """Finds the rows whose decision `after` changes, and the columns that account for it.
+
+    `before` and `after` are anything that `load` takes. The options are those of Model.compare.
+    """
     return load(before).compare(load(after), rows, **options)
 
 
@@ -197,7 +200,7 @@ def report(
         rows: The rows to judge it on. None of them is shown.
         against: The version that it is to replace, in the same form.
         vary: The columns whose partial dependence is drawn; by default the six that matter most.
-        client: A server's, to compute there.
+        client: A Client, if the server is to do the computing.
         **options: `labels`, `weights`, `by`, `background` and so on, as for compare.
     """
     o.check_options(options, o.TallyOptions)

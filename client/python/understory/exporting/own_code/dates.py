@@ -75,9 +75,8 @@ def _midnight(t: Value) -> Value:
 
 
 def _weekday(t: Value) -> Value:
-    return _count(
-        t.combine("add", 3 * SECONDS_A_DAY), SECONDS_A_DAY, 7
-    )  # 1970 began on a Thursday.
+    """Monday is 0, and 1970 began on a Thursday."""
+    return _count(t.combine("add", 3 * SECONDS_A_DAY), SECONDS_A_DAY, 7)
 
 
 def _days_later(t: Value, days: Value) -> Value:

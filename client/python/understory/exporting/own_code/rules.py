@@ -66,8 +66,9 @@ def _with_unknowns(name: str, value: Value, operands: list[Any]) -> Value:
     columns = [x for x in operands if isinstance(x, Value)]
     for x in columns:
         value = value.combine("only_if", numbers.negate(is_missing(x)))
-    for x in columns if deciding is not None else ():
-        value = x.combine("equal", float(deciding or 0)).choose(deciding, value)
+    if deciding is not None:
+        for x in columns:
+            value = x.combine("equal", float(deciding)).choose(deciding, value)
     return value
 
 

@@ -161,6 +161,8 @@ class _Globals(dict[str, Any]):
 
 
 class Sandbox:
+    """Runs one function or step on a stand-in. It is a means of tracing, and gives no security."""
+
     def __init__(self, context: Context, trace_step: Callable[[Any, Traced], Traced]) -> None:
         """`trace_step` traces a fitted step that the code calls."""
         self.context, self.trace_step = context, trace_step

@@ -1,12 +1,16 @@
 """The exceptions and warnings. Those of a call carry the server's message as it was sent."""
 
+import contextlib
 from typing import Self
 
+from google.protobuf.message import DecodeError
 from grpc import StatusCode
+
+from understory.v1.errors_pb2 import ErrorInfo, RpcStatus
 
 
 class UnderstoryError(Exception):
-    """The base of every exception here."""
+    """The base class of this package's exceptions."""
 
 
 class CallError(UnderstoryError):
@@ -69,7 +73,7 @@ class ResourceExhaustedError(CallError):
 
 
 class UnauthenticatedError(CallError):
-    """The server wants a token that it knows."""
+    """The call had no token, or one that the server does not know."""
 
     code = StatusCode.UNAUTHENTICATED
 
@@ -92,12 +96,28 @@ class DeadlineExceededError(CallError, TimeoutError):
     code = StatusCode.DEADLINE_EXCEEDED
 
 
+def error_of(code: StatusCode, message: str, details: bytes) -> CallError:
+    """Our exception for a failed call. `details` is a google.rpc.Status, which may name a cell."""
+    known = next((each for each in CallError.__subclasses__() if each.code == code), None)
+    error = known(message) if known else CallError(f"{code.name}: {message}")
+    error.code = code
+    with contextlib.suppress(DecodeError):  # A proxy may put anything there.
+        for detail in RpcStatus.FromString(details).details:
+            if not detail.type_url.endswith("/google.rpc.ErrorInfo"):
+                continue
+            info = ErrorInfo.FromString(detail.value)
+            if info.domain == "understory":
+                row = int(info.metadata["row"]) if "row" in info.metadata else None
+                error.at(info.reason.lower(), row, info.metadata.get("column"))
+    return error
+
+
 class ExportError(UnderstoryError, ValueError):
-    """The server could not reproduce this object. Nothing was written."""
+    """The object cannot be served exactly, or an argument is wrong. Nothing was written."""
 
 
 class NeedsSampleError(ExportError):
-    """Only rows can say what its columns hold. `estimator` is the tree model within it."""
+    """Export needs sample rows to learn the columns' types. `estimator` is the model's trees."""
 
     estimator: object = None
 

@@ -13,7 +13,8 @@ from understory.calls import options as o
 from understory.calls.bulk import BulkCall
 from understory.calls.call import Operation
 from understory.calls.gathering import Diagnostics
-from understory.calls.scoring import batches_of, explaining, settings_of
+from understory.calls.option_help import with_option_help
+from understory.calls.requests import batches_of, explain_fields, scoring_fields
 from understory.calls.versions import ModelRef, with_model
 from understory.engine import Resident, call_native
 from understory.errors import UnavailableError
@@ -78,22 +79,23 @@ class _Answers:
             self.arrays["features"]._store(first * len(self.names), matrix.tobytes())
 
 
+@with_option_help
 class OnDevice:
-    """It takes rows from anywhere, as Model does."""
+    """A Model's methods whose answers stay on the GPU. The rows may be there or on the host."""
 
     def __init__(self, resident: Resident, run: Callable[..., Any]) -> None:
         self._resident, self._run = resident, run
 
     def predict(self, rows: o.Rows, **options: Unpack[o.DevicePredictOptions]) -> DeviceResult:
-        """Gives `margin` and `prediction`."""
+        """Returns each row's `margin` and `prediction`."""
         return self._call("Predict", rows, options, o.DevicePredictOptions)
 
     def explain(self, rows: o.Rows, **options: Unpack[o.DeviceExplainOptions]) -> DeviceResult:
-        """Gives those, and `baseline`, `contributions` and their `names`."""
+        """Returns what predict does, with `baseline`, `contributions` and their `names`."""
         return self._call("Explain", rows, options, o.DeviceExplainOptions)
 
     def transform(self, rows: o.Rows, **options: Unpack[o.DeviceOptions]) -> DeviceResult:
-        """Gives `features` and their `names`."""
+        """Returns each row's `features`, and their `names`."""
         return self._call("Transform", rows, options, o.DeviceOptions)
 
     def _call(self, method: str, rows: o.Rows, options: Any, kind: type) -> DeviceResult:
@@ -105,12 +107,12 @@ class OnDevice:
 
         def work(ref: ModelRef) -> Operation[DeviceResult]:
             info, batches = ref.info, batches_of(rows, ref.info, options)
-            request: Any = PredictRequest(**settings_of(options))
+            request: Any = PredictRequest(**scoring_fields(options))
             names = info.features
             if method == "Transform":
-                request = TransformRequest(**settings_of(options))
+                request = TransformRequest(**scoring_fields(options))
             elif method == "Explain":
-                request = ExplainRequest(**explaining(info, options))
+                request = ExplainRequest(**explain_fields(info, options))
                 usual = options.get("grouping") or "columns"
                 names = info.names.get(usual) or info.names["columns"]
             answers = _Answers(loan, method, batches.table.rows, info.outputs, names)

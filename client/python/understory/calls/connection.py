@@ -1,6 +1,5 @@
 """A client's address, credentials and retry policy, which can all be pickled, and its retries."""
 
-import contextlib
 import os
 import random
 import time
@@ -10,10 +9,8 @@ from pathlib import Path
 from typing import Any
 
 import grpc
-from google.protobuf.message import DecodeError
 
-from understory.errors import CallError, DeadlineExceededError
-from understory.v1.errors_pb2 import ErrorInfo, RpcStatus
+from understory.errors import DeadlineExceededError, error_of
 
 # A file's path, or its contents.
 Pem = str | os.PathLike[str] | bytes
@@ -36,9 +33,13 @@ REPLICAS_IN_ROUND = 32
 
 @dataclass(frozen=True)
 class Tls:
-    """`ca` replaces the usual roots. `cert` and `key` are the client's own, for mutual TLS.
+    """A client's TLS settings. Each certificate or key is a PEM file's path, or its bytes.
 
-    `server_name` is the name that the server's certificate must have, if not the address's.
+    Attributes:
+        ca: The authorities to trust, in place of the usual roots.
+        cert: The client's own certificate, for mutual TLS.
+        key: That certificate's private key.
+        server_name: The name that the server's certificate must have, if not the address's.
     """
 
     ca: Pem | None = None
@@ -96,22 +97,6 @@ class Connection:
         return grpc.secure_channel(self.address, self.tls.credentials(), list(options.items()))
 
 
-def error_of(code: grpc.StatusCode, message: str, details: bytes) -> CallError:
-    """Our exception for a failed call. `details` is a google.rpc.Status, which may name a cell."""
-    known = next((each for each in CallError.__subclasses__() if each.code == code), None)
-    error = known(message) if known else CallError(f"{code.name}: {message}")
-    error.code = code
-    with contextlib.suppress(DecodeError):  # A proxy may put anything there.
-        for detail in RpcStatus.FromString(details).details:
-            if not detail.type_url.endswith("/google.rpc.ErrorInfo"):
-                continue
-            info = ErrorInfo.FromString(detail.value)
-            if info.domain == "understory":
-                row = int(info.metadata["row"]) if "row" in info.metadata else None
-                error.at(info.reason.lower(), row, info.metadata.get("column"))
-    return error
-
-
 class Attempts:
     """Tracks the deadline and the retries across all the RPCs that one client method makes."""
 
@@ -137,6 +122,7 @@ class Attempts:
         return {"timeout": self._left(), "metadata": (*self._metadata, *bearer)}
 
     def advanced(self) -> None:
+        """Notes that a stream has delivered new rows, which starts the count of tries again."""
         self._failures = 0
 
     def wait_after(self, failure: Any, pinned: bool) -> float:

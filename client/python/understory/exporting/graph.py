@@ -155,6 +155,8 @@ def same(a: Any, b: Any) -> bool:
 
 @dataclass(frozen=True)
 class Value:
+    """One column of a step's output: how it is computed, its name, and the raw columns it uses."""
+
     node: Node
     name: str
     columns: frozenset[Column]
@@ -268,6 +270,18 @@ class Value:
         if isinstance(node.source, Column):
             return node.source.is_text and not node.source.date
         return isinstance(node.operation, Cleaned | Spelt | Choice)
+
+
+def combine(kind: str, left: Any, right: Any) -> Value:
+    """Each side is a Value or a number, and one at least is a Value."""
+    if isinstance(left, Value):
+        return left.combine(kind, right)
+    result: Value = right.combine(kind, left, reverse=True)
+    return result
+
+
+def is_missing(x: Value) -> Value:
+    return x.look_up(Lookup({}, 0, 1))
 
 
 def _is_text(side: Any) -> bool:

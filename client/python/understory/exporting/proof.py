@@ -1,6 +1,4 @@
-"""Holds a new bundle, loaded in the real engine, against the original on every sample row."""
-
-from dataclasses import replace
+"""Loads a new bundle in the real engine, and compares it with the original on every sample row."""
 
 import numpy as np
 
@@ -21,10 +19,10 @@ def prove(model: Model, serving: Serving, checker: Checker) -> None:
         served = model.predict(rows, keep_going=True, reproducible=True, progress=False)
         errors = {problem.row: problem for problem in served.problems if problem.error}
         rejected = np.array(list(errors), int)
-        for row in rejected[checker.served(cells[rejected], serving)] if errors else ():
+        if errors and (is_allowed := checker.served(cells[rejected], serving)).any():
+            problem = errors[rejected[is_allowed][0]]
             raise ExportError(
-                f'the engine rejects a row of the sample, for "{errors[row].column}": '
-                f"{errors[row].error}"
+                f'the engine rejects a row of the sample, for "{problem.column}": {problem.error}'
             )
         is_finite = np.isfinite(theirs)
         scale = 1 if served.classes else np.abs(theirs[is_finite]).max(initial=0)
@@ -45,9 +43,8 @@ def _try_as_probes(
     trial.CopyFrom(serving)
     trial.ClearField("probes")
     checker.record_probes(trial, cells, answers)
-    files = dict(model._bundle.files) | {"serving.json": as_json(trial)}
     try:
-        Model(replace(model._bundle, files=tuple(files.items())), "cpu", None).load_model()
+        Model(model._bundle.with_serving(as_json(trial)), "cpu", None).load_model()
     except InvalidArgumentError as error:
         raise ExportError(
             f"the engine does not give the original's answers on the sample: {error}"

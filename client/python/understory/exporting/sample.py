@@ -1,10 +1,8 @@
 """Reads the sample rows to learn each column's type, and builds new rows in the same form."""
 
 import math
-import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,7 +12,8 @@ from understory.errors import ExportError
 from understory.exporting.graph import Column
 from understory.inputs.batches import match_columns
 from understory.inputs.cells import Array
-from understory.inputs.tables import column_name, table_of
+from understory.inputs.files import files_in
+from understory.inputs.tables import column_name, read_frame, table_of
 from understory.libraries import is_a, need
 from understory.v1.models_pb2 import ColumnInfo
 
@@ -41,15 +40,23 @@ def in_memory(rows: Any) -> Any:
         return rows
     if is_sparse(rows):
         return rows.tocsr()
-    table = table_of(rows)
-    if isinstance(rows, str | os.PathLike):
-        is_arrow = Path(rows).suffix in (".arrow", ".feather")
-        return pd.read_feather(rows) if is_arrow else pd.read_parquet(rows)
+    if (files := files_in(rows)) is not None:
+        return read_frame(files)
     if is_a(rows, "pyarrow", "Table", "RecordBatch"):
         return rows.to_pandas()
+    table = table_of(rows)
     columns = {label: table.cells(i).to_numpy() for i, label in enumerate(table.labels)}
     frame = pd.DataFrame(columns)
     return frame.to_numpy() if isinstance(table.labels, range) else frame
+
+
+def rows_at(rows: Any, positions: Any) -> Any:
+    """Picks rows of in_memory's result by a slice or an array of positions."""
+    return getattr(rows, "iloc", rows)[positions]
+
+
+def columns_at(rows: Any, positions: Sequence[int]) -> Any:
+    return getattr(rows, "iloc", rows)[:, positions]
 
 
 def draw(rows: Any, count: int) -> Any:
@@ -57,7 +64,7 @@ def draw(rows: Any, count: int) -> Any:
     if rows.shape[0] <= count:
         return rows
     chosen = np.sort(np.random.default_rng(0).choice(rows.shape[0], count, replace=False))
-    return rows.iloc[chosen] if isinstance(rows, pd.DataFrame) else rows[chosen]
+    return rows_at(rows, chosen)
 
 
 def codes_among(known: Iterable[Any], cells: Iterable[Any]) -> Array:
@@ -171,7 +178,7 @@ class Sample:
 
         def pieces(size: int) -> Iterator[tuple[Any, Array]]:
             for start in range(0, rows.shape[0], size):
-                some = getattr(rows, "iloc", rows)[start : start + size]
+                some = rows_at(rows, slice(start, start + size))
                 frame = framed(some)
                 some = some.select(frame.columns) if form == "polars" else some
                 yield frame if form == "pandas" else some, cells_in(frame)
@@ -179,8 +186,9 @@ class Sample:
         count = int(np.clip(MOST_CELLS // rows.shape[1], 8, MOST_ROWS))
         frame = framed(draw(rows, count) if is_sparse(rows) else rows)
         columns = _columns_of(frame, names)
-        for column in columns if form == "polars" else ():
-            column.null = None if column.is_text and not column.null_is_empty_text else column.null
+        for column in columns:
+            if form == "polars" and column.is_text and not column.null_is_empty_text:
+                column.null = None
         return Sample(columns, cells_in(draw(frame, count)), frame.columns, form, pieces)
 
     @property

@@ -15,14 +15,12 @@ from understory import engine
 from understory.errors import InvalidArgumentError
 from understory.inputs.batches import match_columns
 from understory.inputs.cells import Sparse, read_column
+from understory.inputs.extras import PER_ROW
 from understory.inputs.files import ColumnarFile, Files, files_in, is_columnar, list_files
 from understory.inputs.tables import Table, table_of
 from understory.v1.batch_pb2 import Batch
 from understory.v1.models_pb2 import Model
 
-# The options that may name a column, and whether that holds numbers.
-PER_ROW = {"base_margins": True, "weights": True, "labels": False, "by": False}
-PER_ROW |= {"sequences": False, "subsequences": False}
 CELLS_IN_MEMORY = 1 << 23  # For each run, where all of them are held anyway.
 
 
@@ -36,13 +34,13 @@ class Run:
 
 @dataclass
 class Reading:
-    """What to read. With `kept_as_json`, a text file's kept cells are spelt as JSON."""
+    """Reads the columns that a model and a call's options need, and those to keep, from files."""
 
     model: Model
     options: Any
     cells: int  # About how many a run has.
     keep: Sequence[str] = ()
-    kept_as_json: bool = False
+    kept_as_json: bool = False  # Whether a text file's kept cells are spelt as JSON.
 
     def runs(self, files: Files) -> Iterator[Run]:
         for path in list_files(files):

@@ -37,7 +37,7 @@ def test_the_readmes_commands_for_a_model_of_your_own(tmp_path, people):
 def test_fitting_transforming_training_and_serving(tmp_path, people):
     labels = np.where(people["age"] > 40, ">50K", "<=50K")
     people.assign(income=labels).to_csv(tmp_path / "adult.csv", index=False)
-    *setting_up, serving = commands("docs/tasks/preprocessing.md", "understory fit")
+    *setting_up, serving = commands("docs/tasks/preprocessing.md", "understory serve")
     shell("\n".join(setting_up), tmp_path)
     matrix = pd.read_csv(tmp_path / "train.csv")
     train(matrix.drop(columns="income"), matrix["income"], tmp_path / "models/census/1/model.json")
@@ -55,7 +55,7 @@ def test_the_example_of_preprocessing(tmp_path):
 
 
 def test_the_example_of_rules(tmp_path):
-    example, _ = code_blocks("docs/reference/models.md", "json")
+    example, _ = code_blocks("docs/reference/bundles.md", "json")
     table = pd.DataFrame({"age": range(40), "city": pd.Categorical(["Lima", "Oslo"] * 20)})
     model = xgboost.XGBRegressor(n_estimators=2, enable_categorical=True)
     model.fit(table, table["age"] % 2 * 99 + table["age"]).save_model(tmp_path / "model.json")
@@ -63,11 +63,12 @@ def test_the_example_of_rules(tmp_path):
     rows = b"age,city\n17,Lima\n30,Pune\n"
     young, stranger = answers("predict", tmp_path, "-", "--keep-going", stdin=rows)
     assert "17" in young["error"]
-    assert list(stranger["problems"]) == ["city"]
+    assert "prediction" in stranger
+    assert "problems" not in stranger
 
 
 def test_the_example_of_an_ensemble(tmp_path):
-    _, example = code_blocks("docs/reference/models.md", "json")
+    _, example = code_blocks("docs/reference/bundles.md", "json")
     table = pd.DataFrame(np.random.default_rng(0).random((200, 2)), columns=["age", "debt"])
     labels = table["age"] < table["debt"]
     first = xgboost.XGBClassifier(n_estimators=2).fit(table, labels)
@@ -84,7 +85,7 @@ def test_the_example_of_an_ensemble(tmp_path):
 
 
 def test_the_example_of_reasons(tmp_path):
-    (example,) = code_blocks("docs/tasks/explanations.md", "json")
+    (example,) = code_blocks("docs/tasks/reasons.md", "json")
     cells = np.random.default_rng(0).integers(0, 9, (200, 3))
     table = pd.DataFrame(cells, columns=["age", "late", "accounts"])
     train(table, table["late"] > 2, tmp_path / "model.json")
@@ -92,6 +93,14 @@ def test_the_example_of_reasons(tmp_path):
     (tmp_path / "serving.json").write_text(json.dumps(serving))
     [row] = answers("explain", tmp_path, "-", "--reasons", stdin=b"age,late,accounts\n30,6,1\n")
     assert [reason["code"] for reason in row["reasons"]] == ["R02"]
+
+
+def test_the_command_that_excludes_reasons(tmp_path):
+    shutil.copytree(ROOT / "models/demo", tmp_path / "models/demo")
+    printed = shell(*code_blocks("docs/tasks/reasons.md", "sh"), tmp_path)
+    row = json.loads(printed.splitlines()[1])
+    assert [reason["name"] for reason in row["reasons"]] == ["marital_status", "relationship"]
+    assert row["withheld"] == ["age"]
 
 
 def test_the_examples_of_recourse(tmp_path):

@@ -1,7 +1,6 @@
 """Runs the code in the manual. With UNDERSTORY_REDRAW=1, the tutorial's pictures are replaced."""
 
 import os
-import re
 import shutil
 
 import matplotlib.pyplot as plt
@@ -15,8 +14,8 @@ from sklearn.preprocessing import FunctionTransformer, OrdinalEncoder
 
 import understory
 from tests.python.loans import make_loans, xgb
-from tests.support.binary import CENSUS, DEMO, ROOT, output, serve
-from tests.support.manual import code_blocks, example
+from tests.support.binary import CENSUS, DEMO, ROOT, serve
+from tests.support.manual import code_blocks, example, shell
 
 
 def test_the_tutorial(tmp_path, monkeypatch):
@@ -40,16 +39,21 @@ def test_the_tutorial(tmp_path, monkeypatch):
 def test_the_readmes_notebook_and_the_examples_without_a_server(credit, tmp_path, monkeypatch):
     model, table = credit
     monkeypatch.chdir(tmp_path)
-    names = {"model": model, "X": table, "X_train": table[:400], "X_test": table[400:]}
+    names = {"model": model, "X_train": table[:400], "X_test": table[400:]}
     exec(example("README.md", "waterfall"), names)
-    exec(example("docs/start/shap.md", "TreeExplainer"), names)
     exec(
         example("docs/reference/python.md", "understory.load(pipeline"), names | {"pipeline": model}
     )
     plt.close("all")
-    assert names["values"].shape == table.shape
     again = understory.load("models/credit/1").explain(table[400:])
     np.testing.assert_array_equal(again.contributions, names["why"].contributions)
+
+
+def test_the_page_on_shap():
+    exec("".join(code_blocks("docs/start/shap.md", "python")), names := {})
+    assert plt.get_fignums()
+    plt.close("all")
+    np.testing.assert_array_equal(names["explainer"](names["X"]).values, names["values"])
 
 
 def test_the_example_of_recourse(client, credit):
@@ -59,18 +63,16 @@ def test_the_example_of_recourse(client, credit):
     assert any(names["found"].changes)
 
 
-def test_the_pricing_page(tmp_path, monkeypatch):
+def test_the_pricing_page(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     exec("".join(code_blocks("docs/tasks/pricing.md", "python")), names := {})
     claims = names["motor"].predict(names["policies"]).prediction / names["severity"].predict(
         names["X"]
     )
     assert claims.sum() == pytest.approx(names["claims"].sum(), rel=0.01)
-    chart = output(
-        "explain", "models/motor/1", "quote.csv", "--unit", "factor", "--format", "table"
-    )
-    [shown] = code_blocks("docs/tasks/pricing.md", "text")
-    assert re.findall(r"[\d.]+", chart) == re.findall(r"[\d.]+", shown)
+    why = names["why"]
+    np.testing.assert_allclose(why.baseline * why.contributions.prod(axis=1), why.prediction, 1e-5)
+    assert capsys.readouterr().out == "".join(code_blocks("docs/tasks/pricing.md", "text"))
 
 
 def test_the_traced_example():
@@ -115,6 +117,9 @@ def test_the_batch_example(people, tmp_path, monkeypatch, capsys):
     people.assign(txn_id=range(300)).to_parquet("day/0.parquet")
     exec(example("docs/tasks/batch.md", "model.score_files"), {})
     assert capsys.readouterr().out == "fraud:3 300 0 0\n"
+    scored = pd.read_parquet("scored.parquet")
+    shell(example("docs/tasks/batch.md", "txn_id", "sh"), tmp_path)
+    pd.testing.assert_frame_equal(pd.read_parquet("scored.parquet"), scored)
 
 
 def test_the_dask_example(credit, tmp_path, monkeypatch):

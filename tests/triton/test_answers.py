@@ -27,7 +27,7 @@ def output(client, model, rows=ROWS):
 
 
 def test_the_manuals_example(server, trained):
-    script = example("docs/start/triton.md", "infer").replace("127.0.0.1:8001", server.address)
+    script = example("docs/start/triton.md", "fraud").replace("127.0.0.1:8001", server.address)
     *setting_up, call = script.replace("fraud", "p").splitlines()
     names = {"tritonclient": tritonclient, "rows": ROWS}
     exec("\n".join(setting_up), names)

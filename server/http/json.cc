@@ -5,7 +5,6 @@
 #include <utility>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/strip.h"
@@ -89,7 +88,8 @@ absl::Status NoSuchField(const pb::Descriptor& type, std::string_view key) {
     names.emplace_back(field.json_name());
     const pb::Descriptor* inner = field.is_repeated() ? nullptr : field.message_type();
     if (remedy.empty() && inner != nullptr && field.name() != "batch" &&
-        (inner->FindFieldByName(key) != nullptr || inner->FindFieldByCamelcaseName(key) != nullptr)) {
+        (inner->FindFieldByName(key) != nullptr ||
+         inner->FindFieldByCamelcaseName(key) != nullptr)) {
       remedy = absl::StrCat("it belongs in ", Quote(field.json_name()));
     }
   }

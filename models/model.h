@@ -1,15 +1,25 @@
 // A model in memory: the program that turns columns into features, the trees, and their metadata.
 #pragma once
 
+#include <algorithm>
 #include <string>
 #include <vector>
 
+#include "absl/strings/match.h"
 #include "models/forest/forest.h"
 #include "models/preprocessing/program.h"
 
 namespace understory {
 
 struct ModelFacts {
+  // Returns a class's position, or the count of classes if there is none of that name.
+  size_t FindClass(std::string_view name) const {
+    const auto is_it = [&](const std::string& own) {
+      return class_type == ValueType::kBool ? absl::EqualsIgnoreCase(own, name) : own == name;
+    };
+    return std::ranges::find_if(classes, is_it) - classes.begin();
+  }
+
   std::string library;
   std::string objective;
   std::vector<std::string> classes;  // Empty unless it is a classifier.

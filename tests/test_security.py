@@ -131,7 +131,7 @@ def test_every_call_needs_a_token_and_managing_needs_its_own(tmp_path, api, monk
         assert ">50K" in output(*command, "--token-file", tokens)
         monkeypatch.setenv("UNDERSTORY_TOKEN", "second-secret")
         assert ">50K" in output(*command)
-        tokens.write_text("third-secret\n")
+        tokens.write_text("billing: third-secret\n")
         eventually(lambda: run(*command).returncode == 1)
         assert ">50K" in output(*command, "--token-file", tokens)
         assert "-secre" not in server.log

@@ -223,10 +223,11 @@ absl::StatusOr<Rules> FromMessage(const v1::ColumnRules& message, const Column& 
   if (message.has_min()) rules.low = message.min();
   if (message.has_max()) rules.high = message.max();
   const bool has_range = message.has_min() || message.has_max();
-  if (has_range != (message.out_of_range() != v1::ColumnRules::POLICY_UNSPECIFIED) ||
-      !(rules.low <= rules.high)) {
-    return Invalid("a range needs out_of_range, and min or max, with min no more than max");
+  if (has_range != (message.out_of_range() != v1::ColumnRules::POLICY_UNSPECIFIED)) {
+    return Invalid(has_range ? R"(a range needs "out_of_range": "POLICY_FLAG" or "POLICY_REJECT")"
+                             : "out_of_range needs a range; give min or max");
   }
+  if (!(rules.low <= rules.high)) return Invalid("a range's min must be no more than its max");
   if (has_range && (column.takes_text() || column.vocabulary != nullptr)) {
     return Invalid("categories have no range");
   }
@@ -247,7 +248,7 @@ v1::ColumnRules ToMessage(const Rules& rules) {
   v1::ColumnRules message;
   message.set_missing(policy(rules.missing));
   message.set_unseen(policy(rules.unseen));
-  message.set_out_of_range(policy(rules.out_of_range));
+  if (rules.out_of_range != Policy::kAllow) message.set_out_of_range(policy(rules.out_of_range));
   if (std::isfinite(rules.low)) message.set_min(rules.low);
   if (std::isfinite(rules.high)) message.set_max(rules.high);
   return message;

@@ -240,8 +240,7 @@ absl::StatusOr<std::optional<uint32_t>> FindOutcome(const CompiledModel& model,
   const std::vector<std::string>& classes = model.facts.classes;
   if (!classes.empty()) {
     if (name.empty()) return std::nullopt;
-    const auto found = std::ranges::find(classes, name);
-    if (found != classes.end()) return found - classes.begin();
+    if (const size_t found = model.facts.FindClass(name); found < classes.size()) return found;
     return Invalid("the model has no class ", Quote(name), "; ", Choices(classes));
   }
   const int64_t outputs = model.outputs();

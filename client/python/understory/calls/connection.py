@@ -103,7 +103,10 @@ class Attempts:
     def __init__(self, connection: Connection, options: Any) -> None:
         self._connection = connection
         metadata = options.get("metadata") or {}
-        self._metadata = [(key.lower(), value) for key, value in metadata.items()]
+        self._metadata = [
+            (key.lower(), value if isinstance(value, bytes) else str(value))
+            for key, value in metadata.items()
+        ]
         # So that all the calls of one operation reach the same one of a label's versions.
         if all(key != "understory-key" for key, _ in self._metadata):
             self._metadata.append(("understory-key", os.urandom(8).hex()))

@@ -9,6 +9,7 @@ from understory.errors import ExportError
 from understory.exporting.cleaning import clean
 from understory.exporting.original import Original
 from understory.exporting.probes import Prober, accepted, changed, record_value
+from understory.exporting.program import MOST_SEEN_CATEGORIES
 from understory.exporting.refusals import attempt, find_refused
 from understory.exporting.trees import Trees
 from understory.inputs.cells import Array
@@ -145,6 +146,16 @@ class Checker:
             for i in self._refused(cells):
                 if not getattr(serving.rules[columns[i].name], field):
                     setattr(serving.rules[columns[i].name], field, REJECT)
+        # Of very many texts, a vocabulary lists only those that the code names.
+        for i, column in columns.items():
+            raw = self.sample.columns[i]
+            if (
+                column.HasField("vocabulary")
+                and len(raw.seen) > MOST_SEEN_CATEGORIES
+                and not raw.categories
+            ):
+                rules = serving.rules[column.name]
+                rules.unseen = rules.unseen or ColumnRules.POLICY_ALLOW
         # LightGBM reads a missing value as zero if the feature had none in training, so flag it.
         empty = self.prober.features(changed(self.base, dict.fromkeys(columns)))[0]
         zeroed = {own[k] for trees, own in self.prober.models for k in trees.zero_when_missing}

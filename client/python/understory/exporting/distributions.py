@@ -56,6 +56,7 @@ def add_distributions(state: Preprocessing, sample: Sample) -> None:
     A small sample gives quantiles alone, from which no drift is measured.
     """
     by_name = sample.by_name(sample.cells)
+    written = {column.name: column.fillers for column in sample.columns}
     for column in state.columns:
         if column.date or column.HasField("distribution") or column.name not in by_name:
             continue
@@ -68,7 +69,12 @@ def add_distributions(state: Preprocessing, sample: Sample) -> None:
             )
         elif len(cells) > QUANTILE_STEPS and not is_listed:
             column.distribution.CopyFrom(_quantiles_of(cells))
-        if column.distribution.hides_fractions:
+        if is_listed and (fillers := written[column.name]):
+            fillers = fillers - set(clean(column, cells))
+            for place, category in enumerate(categories_in(column.vocabulary)):
+                if category in fillers:
+                    column.distribution.fillers.append(place)
+        if column.distribution.hides_fractions or column.distribution.fillers:
             state.format_version = 2
 
 

@@ -33,6 +33,7 @@ class Column:
     clock_time: bool = False  # See Preprocessing.Column.
     closed: bool = False  # The trees take its pandas codes, so its dtype must gain no category.
     categories: dict[Any, None] = field(default_factory=dict)  # An ordered set.
+    fillers: set[Any] = field(default_factory=set)  # What is written in place of a missing value.
     seen: list[Any] = field(default_factory=list)  # The sample's texts, for want of `categories`.
 
     @property
@@ -204,7 +205,7 @@ class Value:
 
     def look_up(self, table: Lookup, categories: Iterable[Any] = ()) -> "Value":
         """Appends a lookup. `categories` are all that its step knows, whatever their results."""
-        node, known = self.node, list(categories)
+        node, known, fillers = self.node, list(categories), set()
         while isinstance(node.source, Node):
             operation = node.operation
             if isinstance(operation, Choice):
@@ -218,6 +219,7 @@ class Value:
                 table, known = replace(operation.relabel(table.at), hashed=table.hashed), []
             elif isinstance(operation, Imputation) and operation.old is None:
                 table = replace(table, missing=table.at(operation.new))
+                fillers.add(operation.new)
             elif isinstance(operation, Imputation):
                 table = replace(
                     table, entries={**table.entries, operation.old: table.at(operation.new)}
@@ -236,6 +238,7 @@ class Value:
             node = node.source
         if isinstance(node.source, Column):
             node.source.categories.update(dict.fromkeys(known))
+            node.source.fillers |= fillers
         entries = {
             key: each for key, each in table.entries.items() if not same(each, table.otherwise)
         }

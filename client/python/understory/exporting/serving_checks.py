@@ -1,5 +1,6 @@
 """Checks the keys that export's caller gave for serving.json, without the engine's help."""
 
+import difflib
 import math
 from collections.abc import Collection, Iterable
 
@@ -19,8 +20,12 @@ def _is_composite(serving: Serving) -> bool:
 def _check_known(what: str, names: Iterable[str], known: Collection[str]) -> None:
     for name in names:
         if name and name not in known:
-            listed = ", ".join(f'"{each}"' for each in sorted(known)[:20]) or "none"
-            raise ExportError(f'serving has {what} "{name}", but the choices are: {listed}')
+            nearest = sorted(difflib.get_close_matches(name, known, 20, cutoff=0))
+            listed = ", ".join(f'"{each}"' for each in nearest) or "none"
+            close = "".join(
+                f'; did you mean "{each}"?' for each in difflib.get_close_matches(name, nearest, 1)
+            )
+            raise ExportError(f'serving has {what} "{name}", but the choices are: {listed}{close}')
 
 
 def check_rules(serving: Serving, state: Preprocessing, hashed: Collection[str]) -> None:
@@ -31,13 +36,17 @@ def check_rules(serving: Serving, state: Preprocessing, hashed: Collection[str])
         low = rules.min if rules.HasField("min") else -math.inf
         high = rules.max if rules.HasField("max") else math.inf
         has_range = rules.HasField("min") or rules.HasField("max")
-        if has_range != bool(rules.out_of_range) or not low <= high or (has_range and listed[name]):
-            raise ExportError(
-                f'the rules for "{name}": a range is for numbers, and needs out_of_range, and min '
-                "or max, with min no more than max"
-            )
-        if rules.unseen > rules.POLICY_ALLOW and (not listed[name] or name in hashed):
-            raise ExportError(f'the rules for "{name}": the model lists no categories for it')
+        faults = {
+            "categories have no range": has_range and listed[name],
+            'a range needs "out_of_range": "flag" or "reject"': has_range
+            > bool(rules.out_of_range),
+            "out_of_range needs a range; give min or max": has_range < bool(rules.out_of_range),
+            "a range's min must be no more than its max": not low <= high,
+            "the model lists no categories for it": rules.unseen > rules.POLICY_ALLOW
+            and (not listed[name] or name in hashed),
+        }
+        if fault := next((words for words, holds in faults.items() if holds), None):
+            raise ExportError(f'the rules for "{name}": {fault}')
 
 
 def check_explaining(serving: Serving, state: Preprocessing) -> None:

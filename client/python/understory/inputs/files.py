@@ -58,6 +58,10 @@ def given_paths(files: Files) -> list[Path]:
     paths = []
     for given in [files.paths] if isinstance(files.paths, str | os.PathLike) else files.paths:
         path = Path(given).expanduser()
+        if path.is_dir() and next(path.glob("decisions-*.jsonl"), None):
+            raise InvalidArgumentError(
+                f"{path} is a decision log; for its rows, pass understory.read_decisions of it"
+            )
         found = [path] if path.exists() else sorted(map(Path, glob.glob(str(path))))  # noqa: PTH207
         if not found:
             raise InvalidArgumentError(f"{given} cannot be read: it does not exist")

@@ -66,8 +66,13 @@ class Comparison(Shown):
 
     def _caption(self) -> str:
         moves = ", ".join(f"{a} → {b}: {rows:,}" for (a, b), rows in list(self.moves.items())[:6])
+        before, after = self.models
+        if str(before) == str(after):  # Only their digests tell them apart.
+            names = [f"{each} ({each.sha256[:8]})" for each in self.models]
+        else:
+            names = [str(before), str(after)]
         return (
-            f"From {self.models[0]} to {self.models[1]}, over {count_of(self.rows, 'row')}: "
+            f"From {names[0]} to {names[1]}, over {count_of(self.rows, 'row')}: "
             f"{count_of(self.decisions_changed, 'decision')} changed{moves and f' ({moves})'}. "
             f"{self.unit and f'The change in each contribution to the {self.unit}:'}"
         )

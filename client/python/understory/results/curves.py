@@ -120,7 +120,13 @@ class Curve(Shown):
         return np.array(scores) if self._reader.has_points else None
 
     def at(self, value: Any) -> Any:
-        """The prediction for a number, date, category or None; KeyError if no step has it."""
+        """The prediction for a number, date, category or None, or for each of a list of them.
+
+        Raises:
+            KeyError: No step has the value, as between the points of a grid.
+        """
+        if np.ndim(value) > 0:
+            return np.array([self.at(each) for each in value])
         value = None if value != value else value
         if self._message.of_ranges and isinstance(value, str | datetime.date | np.datetime64):
             value = _seconds_at(value)

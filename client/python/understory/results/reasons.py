@@ -62,7 +62,9 @@ class Reasons(Explained, Predictions):
         With `wide`, it is to_arrow's table: a line for each row, with its score and decision.
         """
         if wide:
-            return frame_of({k: for_pandas(v) for k, v in self._columns().items()}, self.index)
+            table = {name: for_pandas(column) for name, column in self._columns().items()}
+            typed = {} if self.class_index is None else {"predicted_class": self.predicted_class}
+            return frame_of(table | typed, self.index)
         arrays = self._reasons.arrays
         has_line = arrays.reasons >= 0
         has_line[[problem.row for problem in self.problems], 0] = True

@@ -10,6 +10,7 @@ import numpy as np
 
 from understory.calls import options as o
 from understory.client import Client
+from understory.errors import ExportError
 from understory.inputs.files import PathName
 from understory.loading import load
 from understory.results.comparison import Comparison
@@ -172,6 +173,13 @@ def _page(
         yield from _about_change(change)
 
 
+def _loaded(model: Any, rows: o.Rows) -> Any:
+    try:
+        return load(model)
+    except ExportError:  # A pipeline is traced on rows.
+        return load(model, sample=rows)
+
+
 def compare(
     before: Any, after: Any, rows: o.Rows, **options: Unpack[o.CompareOptions]
 ) -> Comparison:
@@ -179,7 +187,7 @@ def compare(
 
     `before` and `after` are anything that `load` takes. The options are those of Model.compare.
     """
-    return load(before).compare(load(after), rows, **options)
+    return _loaded(before, rows).compare(_loaded(after, rows), rows, **options)
 
 
 def report(
@@ -212,7 +220,7 @@ def report(
     summarize: Callable[..., Summary]
     change = None
     if client is None:
-        loaded = {role: load(each) for role, each in named.items()}
+        loaded = {role: _loaded(each, rows) for role, each in named.items()}
         infos = {role: each.get_model() for role, each in loaded.items()}
         summarize = loaded["this version"].summarize
         if against is not None:

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/strip.h"
 #include "models/base/text.h"
 
 namespace understory {
@@ -25,16 +26,19 @@ ColumnBins::ColumnBins(const Column& column, const v1::Distribution& distributio
     if (distribution.quantiles_size() != distribution.shares_at_most_size()) return;
     CutNumbers(column, distribution, bins);
   }
+  // One more bin takes the rarer categories, or the numbers above the last edge.
   double rest = 1 - distribution.missing_share();
   for (const DriftTotals::Bin& bin : bins) rest -= bin.training_share;
-  bins.push_back({are_codes_ || keys_.empty() ? "other" : ">" + bins.back().name.substr(2),
-                  std::max(rest, 0.0)});
+  const std::string name = are_codes_ || keys_.empty()
+                               ? "other"
+                               : absl::StrCat(">", absl::StripPrefix(bins.back().name, "<="));
+  bins.push_back({name, std::max(rest, 0.0)});
   bins.push_back({"missing", distribution.missing_share()});
 }
 
 void ColumnBins::CutNumbers(const Column& column, const v1::Distribution& distribution,
                             std::vector<DriftTotals::Bin>& bins) {
-  double below = 0;
+  double below = 0;  // The share of the training rows that the bins hold so far.
   for (int decile = 1; decile < kBins && !distribution.quantiles().empty(); ++decile) {
     const int at = decile * (distribution.quantiles_size() - 1) / kBins;
     const double quantile = distribution.quantiles(at);
@@ -42,13 +46,15 @@ void ColumnBins::CutNumbers(const Column& column, const v1::Distribution& distri
     if (!std::isfinite(edge)) continue;
     if (keys_.empty() || edge > keys_.back()) {
       keys_.push_back(edge);
-      // The quantile is the first value to reach its rank, so all the rows past that rank have it.
+      // A quantile is the smallest value that reaches its rank. So if more rows are at most that
+      // value than the rank accounts for, the surplus rows all have exactly that value.
       const double rank = 1.0 * at / std::max(distribution.quantiles_size() - 1, 1);
       const double tied =
           distribution.shares_at_most(at) - rank * (1 - distribution.missing_share());
       bins.push_back({IsCommon(tied, distribution) ? "<=" + FormatNumber(edge)
                                                    : absl::StrCat("<=p", decile * 100 / kBins)});
     }
+    // Deciles that fall on one value share a bin.
     const double at_most = std::max(below, distribution.shares_at_most(at));
     bins.back().training_share += at_most - std::exchange(below, at_most);
   }

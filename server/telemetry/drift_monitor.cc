@@ -14,8 +14,9 @@ namespace {
 constexpr double kShareOfCore = 0.01;
 constexpr double kMostSpareNanoseconds = 2e6;  // The longest that one batch is held up.
 constexpr double kCellNanoseconds = 25;
+constexpr double kContributionNanoseconds = 2;
 constexpr int64_t kMostOutputs = 10;
-constexpr int64_t kNeverPassedOver = 64;  // A batch of this many rows has at least one looked at.
+constexpr int64_t kLeastRowsNeverSkipped = 64;  // So large a batch has at least one row sampled.
 
 // How often each feature is split on, and how widely each output's leaves spread.
 struct ForestStatistics {
@@ -26,47 +27,66 @@ struct ForestStatistics {
 
   void Add(const Forest& forest, const Tree& tree) {
     const int outputs = std::clamp<int>(kMostOutputs - tree.first_output, 0, tree.outputs);
-    std::vector<std::pair<double, double>> moments(outputs);
-    for (std::vector<std::pair<int32_t, double>> open = {{0, 1}}; !open.empty();) {
-      const auto [index, share] = open.back();
-      open.pop_back();
+    // Of each output's leaf values, weighted by the share of the training rows in each leaf.
+    std::vector<double> means(outputs);
+    std::vector<double> mean_squares(outputs);
+    std::vector<std::pair<int32_t, double>> to_visit = {{0, 1}};  // Nodes, with their shares.
+    while (!to_visit.empty()) {
+      const auto [index, share] = to_visit.back();
+      to_visit.pop_back();
       const Node& node = tree.nodes[index];
       if (!node.is_leaf()) {
         ++splits[node.feature];
-        open.emplace_back(node.left, share * tree.LeftShare(node));
-        open.emplace_back(node.right, share * tree.RightShare(node));
+        to_visit.emplace_back(node.left, share * tree.LeftShare(node));
+        to_visit.emplace_back(node.right, share * tree.RightShare(node));
+        continue;
       }
-      for (int i = 0; node.is_leaf() && i < outputs; ++i) {
+      for (int i = 0; i < outputs; ++i) {
         const int output = tree.first_output + i;
         const double value = forest.Weight(tree, output) * tree.value(node, output);
-        moments[i] = {moments[i].first + share * value, moments[i].second + share * value * value};
+        means[i] += share * value;
+        mean_squares[i] += share * value * value;
       }
     }
     for (int i = 0; i < outputs; ++i) {
-      const double variance = std::max(0.0, moments[i].second - std::pow(moments[i].first, 2));
+      const double variance = std::max(0.0, mean_squares[i] - std::pow(means[i], 2));
       variances[tree.first_output + i] += variance;
       deviations[tree.first_output + i] += std::sqrt(variance);
     }
   }
 
-  // A margin's standard deviation lies between that of independent trees and of identical ones.
+  // Estimates a margin's standard deviation, as the geometric mean of what it would be if the trees
+  // were independent and if they all moved together.
   double Spread(int output) const {
     return std::sqrt(std::sqrt(variances[output]) * deviations[output]);
   }
 
-  std::vector<int64_t> splits;  // By feature.
-  std::vector<double> variances;
-  std::vector<double> deviations;
+  std::vector<int64_t> splits;     // By feature.
+  std::vector<double> variances;   // By output, summed over the trees.
+  std::vector<double> deviations;  // Likewise, of the trees' standard deviations.
 };
 
-// The positions of the `most` largest scores, rising.
-std::vector<uint32_t> Busiest(const std::vector<int64_t>& scores, int64_t most) {
+// Returns the indices of the `most` largest scores, in rising order.
+std::vector<uint32_t> IndicesOfLargest(const std::vector<int64_t>& scores, int64_t most) {
   std::vector<uint32_t> order(scores.size());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::stable_sort(order, std::greater(), [&](uint32_t i) { return scores[i]; });
   order.resize(std::min(most, std::ssize(order)));
   std::ranges::sort(order);
   return order;
+}
+
+// Rounds sorted edges to a power of ten that is at most a tenth of the gap between the middle two.
+void RoundEdges(std::vector<double>& edges) {
+  if (edges.size() < 3) return;
+  const double gap = edges[edges.size() / 2 + 1] - edges[edges.size() / 2];
+  if (gap <= 1e-100 || gap >= 1e100) return;
+  const double exponent = std::floor(std::log10(gap)) - 1;
+  for (double& edge : edges) {
+    const double units = std::round(edge / std::pow(10, exponent));
+    // A negative power of ten is inexact, so dividing by the positive one gives a shorter label.
+    edge = exponent < 0 ? units / std::pow(10, -exponent) : units * std::pow(10, exponent);
+  }
 }
 
 // The edges of the histogram of an output's predictions. They depend on the bundle alone, so every
@@ -78,6 +98,7 @@ std::vector<double> EdgesFor(const CompiledModel& model, const ForestStatistics&
   }
   const Plan& plan = model.plan();
   std::vector<double> edges;
+  // They cover four standard deviations on each side of the baseline.
   for (int step = -10; step <= 10; ++step) {
     std::vector<double> margins = plan.baseline;
     // An ensemble's members have their outputs side by side.
@@ -88,15 +109,7 @@ std::vector<double> EdgesFor(const CompiledModel& model, const ForestStatistics&
     if (std::isfinite(prediction)) edges.push_back(prediction);
   }
   std::ranges::sort(edges);
-  // Round numbers, a tenth of the usual gap apart at most.
-  const double gap = edges.size() < 3 ? 0 : edges[edges.size() / 2 + 1] - edges[edges.size() / 2];
-  if (gap > 1e-100 && gap < 1e100) {
-    const double digits = std::floor(std::log10(gap)) - 1;
-    for (double& edge : edges) {
-      const double units = std::round(edge / std::pow(10, digits));
-      edge = digits < 0 ? units / std::pow(10, -digits) : units * std::pow(10, digits);
-    }
-  }
+  RoundEdges(edges);
   edges.erase(std::ranges::unique(edges).begin(), edges.end());
   return edges;
 }
@@ -119,27 +132,32 @@ DriftMonitor::DriftMonitor(const CompiledModel& model, const Forest& forest,
     }
   }
 
-  const std::vector<uint32_t> columns = Busiest(by_column, most);
-  const auto& fitted = state.columns();
-  for (const Step& step : plan_.transforming.steps) {
-    if (!step.reads_column() || !std::ranges::binary_search(columns, step.input)) continue;
-    const Column& column = program.schema().columns()[step.input];
-    DriftTotals::Column& totals = totals_.columns.emplace_back(Printable(column.name));
-    readers_.push_back({step, fitted.empty() ? ColumnBins()
-                                             : ColumnBins(column, fitted[step.input].distribution(),
-                                                          totals.bins)});
-  }
-  contributors_ = Busiest(by_contributor, most);
+  const MutexLock lock(mutex_);
+  WatchColumns(by_column, state, most);
+  contributors_ = IndicesOfLargest(by_contributor, most);
   for (const uint32_t contributor : contributors_) {
     totals_.contributions.push_back({Printable(program.contributors()[contributor].name)});
   }
   const std::vector<std::string>& classes = model.facts.classes;
   for (int i = 0; i < std::min(outputs_, kMostOutputs); ++i) {
-    const size_t named = outputs_ == 1 ? 1 : i;
-    DriftTotals::Output& output = totals_.outputs.emplace_back(
-        named < classes.size() ? Printable(classes[named]) : absl::StrCat(i),
-        EdgesFor(model, statistics, i));
-    output.counts.resize(output.edges.size() + 1);
+    // A binary classifier's one output is about its second class.
+    const size_t class_index = outputs_ == 1 ? 1 : i;
+    totals_.outputs.push_back(
+        {.name = class_index < classes.size() ? Printable(classes[class_index]) : absl::StrCat(i),
+         .predictions = {EdgesFor(model, statistics, i)}});
+  }
+}
+
+void DriftMonitor::WatchColumns(const std::vector<int64_t>& splits, const v1::Preprocessing& state,
+                                int64_t most) {
+  const std::vector<uint32_t> watched = IndicesOfLargest(splits, most);
+  for (const Step& step : plan_.transforming.steps) {
+    if (!step.reads_column() || !std::ranges::binary_search(watched, step.input)) continue;
+    const Column& column = plan_.program.schema().columns()[step.input];
+    DriftTotals::Column& totals = totals_.columns.emplace_back(Printable(column.name));
+    Reader& reader = readers_.emplace_back(step);
+    if (state.columns().empty()) continue;
+    reader.bins = ColumnBins(column, state.columns()[step.input].distribution(), totals.bins);
   }
 }
 
@@ -150,30 +168,38 @@ void DriftMonitor::Observe(const ScoredRows& scored) {
                          settings->options.unit() == usual_unit_;
   const int64_t rows = scored.count();
   const MutexLock lock(mutex_);
-  const Clock::time_point now = Clock::now();
-  const std::chrono::duration<double, std::nano> passed = now - std::exchange(last_, now);
-  spare_nanoseconds_ =
-      std::min(kMostSpareNanoseconds, spare_nanoseconds_ + kShareOfCore * passed.count());
-  const double cost = std::min(kMostSpareNanoseconds,
-                               kCellNanoseconds * (readers_.size() + totals_.outputs.size()) +
-                                   (explained ? 2.0 * contributors_.size() * outputs_ : 0));
-  const int64_t count = std::clamp<int64_t>(static_cast<int64_t>(spare_nanoseconds_ / cost),
-                                            rows >= kNeverPassedOver ? 1 : 0, rows);
-  spare_nanoseconds_ = std::max(0.0, spare_nanoseconds_ - count * cost);
+  const int64_t count = TakeSampleSize(rows, explained);
   if (count == 0) {
-    passed_over_ += rows;
+    skipped_rows_ += rows;
     return;
   }
-  // One from each of `count` equal runs of rows.
+  // The batch is cut into `count` equal runs, and one row is drawn from each. That row stands for
+  // its run, and for an equal part of the rows that were skipped earlier.
   for (int64_t i = 0; i < count; ++i) {
     const int64_t first = i * rows / count;
     const int64_t run = (i + 1) * rows / count - first;
     const int64_t row = first + RandomAt(0, draws_++) % run;
-    const int64_t weight = run + passed_over_ / (count - i);
-    passed_over_ -= weight - run;
+    const int64_t skipped = skipped_rows_ / (count - i);
+    skipped_rows_ -= skipped;
+    const int64_t weight = run + skipped;
     ObserveCells(scored.query.rows, scored.first + row, weight);
     if (!scored.Rejected(row)) ObserveAnswers(scored.results, row, weight, explained);
   }
+}
+
+int64_t DriftMonitor::TakeSampleSize(int64_t rows, bool explained) {
+  const Clock::time_point now = Clock::now();
+  const std::chrono::duration<double, std::nano> passed = now - std::exchange(last_batch_, now);
+  spare_nanoseconds_ =
+      std::min(kMostSpareNanoseconds, spare_nanoseconds_ + kShareOfCore * passed.count());
+  double row_cost = kCellNanoseconds * (readers_.size() + totals_.outputs.size());
+  if (explained) row_cost += kContributionNanoseconds * contributors_.size() * outputs_;
+  row_cost = std::min(row_cost, kMostSpareNanoseconds);
+  const int64_t least = rows >= kLeastRowsNeverSkipped ? 1 : 0;
+  const int64_t count =
+      std::clamp(static_cast<int64_t>(spare_nanoseconds_ / row_cost), least, rows);
+  spare_nanoseconds_ = std::max(0.0, spare_nanoseconds_ - count * row_cost);
+  return count;
 }
 
 void DriftMonitor::ObserveCells(const Rows& rows, int64_t row, double weight) {
@@ -194,11 +220,7 @@ void DriftMonitor::ObserveAnswers(const Results& results, int64_t row, double we
                                   bool explained) {
   for (size_t i = 0; i < totals_.outputs.size(); ++i) {
     const double prediction = results.predictions.span()[row * outputs_ + i];
-    if (!std::isfinite(prediction)) continue;
-    DriftTotals::Output& output = totals_.outputs[i];
-    output.counts[std::ranges::lower_bound(output.edges, prediction) - output.edges.begin()] +=
-        weight;
-    output.sum += weight * prediction;
+    if (std::isfinite(prediction)) totals_.outputs[i].predictions.Add(prediction, weight);
   }
   if (!explained) return;
   totals_.explained_rows += weight;

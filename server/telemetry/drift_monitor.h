@@ -1,7 +1,8 @@
 // Keeps totals of a model's inputs and answers, from which the metrics show drift.
 //
 // It looks at every row while that takes under a hundredth of one core. Beyond that it looks at a
-// random sample of each batch, and weights each row by how many rows it was drawn from.
+// random sample of each batch, and weights each row by how many rows it was drawn from. A small
+// batch may be skipped altogether, and its rows are then added to the weights of the next sample.
 #pragma once
 
 #include <chrono>
@@ -34,6 +35,12 @@ class DriftMonitor final : public Observer {
     ColumnBins bins;
   };
 
+  // Chooses the columns to watch. `splits` says how often the trees split on each column.
+  void WatchColumns(const std::vector<int64_t>& splits, const v1::Preprocessing& state,
+                    int64_t most) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+
+  // Returns how many of a batch's rows there is time to look at, and spends that time.
+  int64_t TakeSampleSize(int64_t rows, bool explained) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void ObserveCells(const Rows& rows, int64_t row, double weight)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void ObserveAnswers(const Results& results, int64_t row, double weight, bool explained)
@@ -46,10 +53,9 @@ class DriftMonitor final : public Observer {
   std::vector<uint32_t> contributors_;  // One for each of totals_.contributions.
   mutable Mutex mutex_;
   DriftTotals totals_ ABSL_GUARDED_BY(mutex_);
-  Clock::time_point last_ ABSL_GUARDED_BY(mutex_);
+  Clock::time_point last_batch_ ABSL_GUARDED_BY(mutex_);
   double spare_nanoseconds_ ABSL_GUARDED_BY(mutex_) = 0;  // Time earned, and not yet spent.
-  // The rows of small batches that were not looked at. The next rows that are take their weight.
-  int64_t passed_over_ ABSL_GUARDED_BY(mutex_) = 0;
+  int64_t skipped_rows_ ABSL_GUARDED_BY(mutex_) = 0;      // Not yet added to any sample's weights.
   uint64_t draws_ ABSL_GUARDED_BY(mutex_) = 0;
 };
 

@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "server/telemetry/histogram_totals.h"
+
 namespace understory {
 
 struct DriftTotals {
@@ -18,19 +20,18 @@ struct DriftTotals {
     std::string name;
     double missing = 0;
     double unseen = 0;
-    std::vector<Bin> bins;  // Empty if its training distribution is unknown.
+    std::vector<Bin> bins;  // In ColumnBins' order. Empty without a training distribution.
   };
 
   struct Output {
     std::string name;
-    std::vector<double> edges;   // Rising. A bucket holds the predictions up to its edge.
-    std::vector<double> counts;  // One for each edge, and a last one for the rest.
-    double sum = 0;
+    HistogramTotals predictions;
   };
 
   struct Contribution {
     std::string name;
-    double sum = 0;  // Over explained rows, of its mean magnitude over the outputs.
+    // Each explained row adds the contribution's magnitude, averaged over the outputs.
+    double sum = 0;
   };
 
   double rows = 0;

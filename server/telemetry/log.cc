@@ -48,7 +48,7 @@ std::string AsJson(const LogLine& line, absl::Time time) {
 std::string AsText(const LogLine& line, absl::Time time) {
   std::string text =
       absl::StrCat(Stamp(time), " ", NameOf(line.level), " ", Printable(line.message));
-  // The message tells the rest.
+  // The other fields repeat what the message says.
   for (const auto& [key, value] : line.fields) {
     if (!value.empty() && (key == "request_id" || key == "traceparent")) {
       absl::StrAppend(&text, " ", key, "=", JsonString(value));

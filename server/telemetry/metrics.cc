@@ -10,9 +10,9 @@
 #include "prometheus/text_serializer.h"
 
 namespace understory {
-namespace {}  // namespace
 
-// The first few models that are seen keep their names.
+// Bounds the values of the label `model`. The first `most` models that are seen keep their names,
+// and all later ones share ":other".
 class ModelLabels {
  public:
   explicit ModelLabels(size_t most) : most_(most) {}
@@ -65,8 +65,8 @@ struct Metrics::Families {
                                      "Where the time of each request, or piece of one, went.");
   Histograms& batches =
       AddHistograms("understory_batch_rows", "The rows in each run of the kernels.");
-  ModelLabels counted{1000};
-  ModelLabels timed{32};  // A histogram is twenty series.
+  ModelLabels counter_label{1000};
+  ModelLabels histogram_label{32};  // Fewer, because each histogram is twenty series.
   const prometheus::Histogram::BucketBoundaries seconds = {
       0.00001, 0.00005, 0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01,
       0.025,   0.05,    0.1,    0.25,    1,      5,     30,     300};
@@ -75,7 +75,7 @@ struct Metrics::Families {
 };
 
 Metrics::Metrics() : families_(std::make_unique<Families>()) {
-  // Prometheus sees no increase in a series' first value.
+  // Prometheus sees no increase in a series' first value, so rare events start with a zero.
   for (const char* cause : {"fatal", "memory"}) families_->gpu_failures.Add({{"cause", cause}});
   for (const char* cause : {"stalled", "upload"}) families_->evictions.Add({{"cause", cause}});
 }
@@ -92,22 +92,23 @@ std::string Metrics::Scrape(const ServerState& state) const {
 
 void Metrics::RecordCall(const std::string& model, std::string_view method, absl::StatusCode code,
                          double seconds) {
-  prometheus::Labels labels = {{"model", families_->timed(model)}, {"method", std::string(method)}};
+  prometheus::Labels labels = {{"model", families_->histogram_label(model)},
+                               {"method", std::string(method)}};
   families_->durations.Add(labels, families_->seconds).Observe(seconds);
-  labels["model"] = families_->counted(model);
+  labels["model"] = families_->counter_label(model);
   families_->errors.Add(labels).Increment(code == absl::StatusCode::kOk ? 0 : 1);
   labels["code"] = absl::StatusCodeToString(code);
   families_->requests.Add(labels).Increment();
 }
 
 void Metrics::RecordRows(const std::string& model, std::string_view method, int64_t rows) {
-  families_->rows.Add({{"model", families_->counted(model)}, {"method", std::string(method)}})
+  families_->rows.Add({{"model", families_->counter_label(model)}, {"method", std::string(method)}})
       .Increment(rows);
 }
 
 void Metrics::RecordStages(const std::string& model, bool on_gpu, std::chrono::nanoseconds queue,
                            std::chrono::nanoseconds transfer, std::chrono::nanoseconds compute) {
-  prometheus::Labels labels = {{"model", families_->timed(model)},
+  prometheus::Labels labels = {{"model", families_->histogram_label(model)},
                                {"device", on_gpu ? "gpu" : "cpu"}};
   for (const auto& [stage, time] :
        {std::pair("queue", queue), {"transfer", transfer}, {"compute", compute}}) {
@@ -127,17 +128,19 @@ void Metrics::RecordEviction(bool of_connection) {
 }
 
 void Metrics::RecordLoad(const std::string& model) {
-  families_->loads.Add({{"model", families_->counted(model)}}).Increment();
-  families_->load_failures.Add({{"model", families_->counted(model)}});
-  families_->mismatches.Add({{"model", families_->counted(model)}});
+  const prometheus::Labels labels = {{"model", families_->counter_label(model)}};
+  families_->loads.Add(labels).Increment();
+  // These start at zero, so that Prometheus sees their first rise.
+  families_->load_failures.Add(labels);
+  families_->mismatches.Add(labels);
 }
 
 void Metrics::RecordFailedLoad(const std::string& model) {
-  families_->load_failures.Add({{"model", families_->counted(model)}}).Increment();
+  families_->load_failures.Add({{"model", families_->counter_label(model)}}).Increment();
 }
 
 void Metrics::RecordMismatch(const std::string& model) {
-  families_->mismatches.Add({{"model", families_->counted(model)}}).Increment();
+  families_->mismatches.Add({{"model", families_->counter_label(model)}}).Increment();
 }
 
 void Metrics::RecordGpuFailure(bool fatal) {

@@ -7,7 +7,7 @@
 #include <string>
 #include <string_view>
 
-#include "absl/status/statusor.h"
+#include "absl/status/status.h"
 #include "server/telemetry/state.h"
 
 namespace understory {
@@ -19,7 +19,7 @@ class Metrics {
   Metrics();
   ~Metrics();
 
-  // All of them, with the state's, in Prometheus' text format.
+  // Returns the recorded metrics and those that `state` gives, in Prometheus' text format.
   std::string Scrape(const ServerState& state) const;
 
   // `model` is empty if the call named none that exists.
@@ -30,7 +30,8 @@ class Metrics {
                     std::chrono::nanoseconds transfer, std::chrono::nanoseconds compute);
   void RecordBatch(int64_t rows, bool on_gpu);
   void RecordRefusal();
-  // Of a stalled call, or of a connection that uploaded too much.
+  // The server made room by ending a stalled call, or by closing a connection that uploaded too
+  // much.
   void RecordEviction(bool of_connection);
   void RecordLoad(const std::string& model);
   void RecordFailedLoad(const std::string& model);

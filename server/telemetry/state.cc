@@ -36,11 +36,24 @@ Labels With(Labels labels, const char* name, const std::string& value) {
   return labels;
 }
 
+// How many series Publisher::AddDrift makes of these totals.
 int64_t SeriesIn(const DriftTotals& drift) {
   size_t series = 2 + drift.contributions.size();
-  for (const DriftTotals::Column& column : drift.columns) series += 2 + 2 * column.bins.size();
-  for (const DriftTotals::Output& output : drift.outputs) series += 2 + output.counts.size();
+  for (const DriftTotals::Column& column : drift.columns) series += 2 + 3 * column.bins.size();
+  for (const DriftTotals::Output& output : drift.outputs) {
+    series += 2 + output.predictions.counts.size();
+  }
   return series;
+}
+
+// Returns the versions from the highest rank to the lowest.
+template <typename Rank>
+std::vector<const ServerState::Version*> Ranked(const ServerState& state, Rank rank) {
+  std::vector<const ServerState::Version*> versions;
+  versions.reserve(state.versions.size());
+  for (const ServerState::Version& version : state.versions) versions.push_back(&version);
+  std::ranges::stable_sort(versions, std::greater(), rank);
+  return versions;
 }
 
 Labels LabelsOf(const ServerState::Version& version) {
@@ -85,7 +98,7 @@ class Publisher {
     }
   }
 
-  // Those that need /proc are zero without it.
+  // The figures that come from /proc are zero where it is not mounted.
   void AddProcess() {
     int64_t virtual_pages = 0;
     int64_t resident_pages = 0;
@@ -106,7 +119,10 @@ class Publisher {
   void AddVersion(const ServerState::Version& version) {
     const Labels labels = LabelsOf(version);
     if (version.broken) {
-      Gauge("understory_model_broken", "1 for each version whose files fail to load.", labels, 1);
+      Gauge(
+          "understory_model_broken",
+          "1 for each version whose files fail to load. Version 0 is the model's folder or labels.",
+          labels, 1);
     }
     if (version.device.empty()) return;
     Gauge("understory_model_info", "1 for each version that is served, with its device.",
@@ -115,36 +131,30 @@ class Publisher {
           version.resident_bytes);
   }
 
-  // For the busiest versions.
-  void AddTraffic(const ServerState& state) {
+  void AddTrafficOfBusiest(const ServerState& state) {
     constexpr size_t kMostVersions = 32;
-    std::vector<const ServerState::Version*> versions;
-    versions.reserve(state.versions.size());
-    for (const ServerState::Version& version : state.versions) versions.push_back(&version);
-    std::ranges::stable_sort(versions, std::greater(), [](const ServerState::Version* version) {
+    auto versions = Ranked(state, [](const ServerState::Version* version) {
       return version->traffic.calls + version->traffic.shadowed + version->traffic.failed;
     });
     versions.resize(std::min(versions.size(), kMostVersions));
     for (const auto* version : versions) AddTraffic(version->traffic, LabelsOf(*version));
   }
 
-  // For as many versions as fit: the current ones first, and then the busiest.
-  void AddDrift(const ServerState& state) {
-    std::vector<const ServerState::Version*> versions;
-    for (const ServerState::Version& version : state.versions) {
-      if (version.drift) versions.push_back(&version);
-    }
-    std::ranges::stable_sort(versions, std::greater(), [](const ServerState::Version* version) {
-      return std::pair(version->is_current, version->drift->rows);
+  // The current versions come first, and then the busiest.
+  void AddDriftThatFits(const ServerState& state) {
+    const auto versions = Ranked(state, [](const ServerState::Version* version) {
+      return std::pair(version->is_current, version->drift ? version->drift->rows : 0);
     });
     int64_t room = state.most_drift_series;
     int64_t left_out = 0;
     for (const ServerState::Version* version : versions) {
-      const int64_t series = SeriesIn(*version->drift);
-      left_out += series > room;
-      if (series > room) continue;
-      room -= series;
-      AddDrift(*version->drift, LabelsOf(*version));
+      if (!version->drift) continue;
+      if (const int64_t series = SeriesIn(*version->drift); series <= room) {
+        room -= series;
+        AddDrift(*version->drift, LabelsOf(*version));
+      } else {
+        ++left_out;
+      }
     }
     Gauge("understory_unwatched_versions", "Versions whose drift did not fit in --watch-series.",
           {}, left_out);
@@ -155,7 +165,8 @@ class Publisher {
     if (traffic.calls > 0) {
       Counter("understory_version_calls_total", "Calls with rows that reached a version.", labels,
               traffic.calls);
-      Counter("understory_version_errors_total", "Those that failed.", labels, traffic.errors);
+      Counter("understory_version_errors_total", "Calls with rows that a version failed.", labels,
+              traffic.errors);
       Histogram("understory_version_call_seconds", "The time of a version's unary calls.", labels,
                 traffic.seconds);
     }
@@ -172,12 +183,6 @@ class Publisher {
               traffic.differences);
   }
 
-  void Histogram(const char* name, const char* help, const Labels& labels,
-                 const TrafficTotals::Histogram& totals) {
-    auto& family = prometheus::BuildHistogram().Name(name).Help(help).Register(registry_);
-    family.Add(labels, totals.edges).ObserveMultiple(totals.counts, totals.sum);
-  }
-
   void AddDrift(const DriftTotals& drift, const Labels& labels) {
     Counter("understory_watched_rows_total", "Rows that the column metrics describe.", labels,
             drift.rows);
@@ -191,14 +196,9 @@ class Publisher {
               "The magnitude of a column's contribution, summed over watched explanations.",
               With(labels, "column", name), sum);
     }
-    auto& predictions = prometheus::BuildHistogram()
-                            .Name("understory_prediction")
-                            .Help("The watched rows' predictions.")
-                            .Register(registry_);
-    for (const DriftTotals::Output& output : drift.outputs) {
-      const Labels own = With(labels, "output", output.name);
-      if (predictions.Has(own)) continue;  // Two classes have one name.
-      predictions.Add(own, output.edges).ObserveMultiple(output.counts, output.sum);
+    for (const auto& [name, predictions] : drift.outputs) {
+      Histogram("understory_prediction", "The watched rows' predictions.",
+                With(labels, "output", name), predictions);
     }
   }
 
@@ -207,12 +207,16 @@ class Publisher {
             labels, column.missing);
     Counter("understory_column_unseen_total", "Watched rows with a category unseen in training.",
             labels, column.unseen);
-    for (const DriftTotals::Bin& bin : column.bins) {
+    for (size_t i = 0; i < column.bins.size(); ++i) {
+      const DriftTotals::Bin& bin = column.bins[i];
       const Labels own = With(labels, "bin", bin.name);
       Counter("understory_column_bin_rows_total", "Watched rows in each bin of a column.", own,
               bin.rows);
       Gauge("understory_column_bin_training_share", "The share of training rows in each bin.", own,
             bin.training_share);
+      // A label would be cheaper, but would break queries that add up a column `without (bin)`.
+      Gauge("understory_column_bin_position", "Each bin's place among its column's bins, from 0.",
+            own, i);
     }
   }
 
@@ -225,6 +229,13 @@ class Publisher {
     family.Add(labels).Increment(value);
   }
 
+  void Histogram(const char* name, const char* help, const Labels& labels,
+                 const HistogramTotals& totals) {
+    auto& family = prometheus::BuildHistogram().Name(name).Help(help).Register(registry_);
+    if (family.Has(labels)) return;  // Two classes may have one name, and different edges.
+    family.Add(labels, totals.edges).ObserveMultiple(totals.counts, totals.sum);
+  }
+
   prometheus::Registry& registry_;
 };
 
@@ -235,8 +246,8 @@ void Publish(const ServerState& state, prometheus::Registry& registry) {
   publisher.AddServer(state);
   publisher.AddProcess();
   for (const ServerState::Version& version : state.versions) publisher.AddVersion(version);
-  publisher.AddTraffic(state);
-  publisher.AddDrift(state);
+  publisher.AddTrafficOfBusiest(state);
+  publisher.AddDriftThatFits(state);
 }
 
 }  // namespace understory

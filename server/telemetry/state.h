@@ -24,10 +24,10 @@ struct Build {
 struct ServerState {
   struct Version {
     std::string name;
-    uint32_t number = 0;
-    std::string device;  // Empty unless it is being served.
+    uint32_t number = 0;  // 0 stands for a fault in the model's folder or its labels.json.
+    std::string device;   // Empty unless it is being served.
     bool broken = false;
-    bool is_current = false;  // Its model's default, or labelled.
+    bool is_current = false;  // It is its model's default, or a label stands for it.
     int64_t resident_bytes = 0;
     std::optional<DriftTotals> drift;
     TrafficTotals traffic;
@@ -53,7 +53,7 @@ struct ServerState {
   int64_t gpu_bytes = 0;
   int64_t most_drift_series = 0;
   int64_t open_calls = 0;
-  Queue queues[2];  // Quick, and bulk.
+  Queue queues[2];  // For quick calls, and then for bulk ones.
 };
 
 // Adds the state, and the process's own figures, to an empty registry.

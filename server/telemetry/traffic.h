@@ -1,46 +1,36 @@
-// What one version has been asked, as itself and as a shadow. The counts go when it is unloaded.
+// Counts the calls that one version of a model has answered, and the rows that it has scored as a
+// shadow of another. The counts end when the version is unloaded.
 #pragma once
 
-#include <algorithm>
-#include <array>
 #include <chrono>
 #include <cstdint>
 #include <optional>
-#include <vector>
 
 #include "absl/status/status.h"
 #include "models/base/mutex.h"
+#include "server/telemetry/histogram_totals.h"
 
 namespace understory {
 
 struct TrafficTotals {
-  struct Histogram {
-    void Add(double value) {
-      ++counts[std::ranges::lower_bound(edges, value) - edges.begin()];
-      sum += value;
-    }
-
-    std::vector<double> edges;
-    std::vector<double> counts = std::vector<double>(edges.size() + 1);
-    double sum = 0;
-  };
-
   int64_t calls = 0;
-  int64_t errors = 0;
-  Histogram seconds{{0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.5, 5}};
+  int64_t errors = 0;  // Calls that failed for any reason but being cancelled.
+  HistogramTotals seconds{
+      {0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.5, 5}};
 
-  // In rows.
-  int64_t shadowed = 0;
-  int64_t changed = 0;
-  int64_t dropped = 0;
-  int64_t failed = 0;
-  Histogram differences{{1e-6, 0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1, 10, 100, 1e3, 1e4, 1e5}};
+  // The rest count the rows that the version was offered as a shadow.
+  int64_t shadowed = 0;  // Scored, and compared with the answer that was sent.
+  int64_t changed = 0;   // The shadowed rows that got another decision.
+  int64_t dropped = 0;   // Not scored, because the server was busy.
+  int64_t failed = 0;    // Rejected by the shadow.
+  HistogramTotals differences{
+      {1e-6, 0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1, 10, 100, 1e3, 1e4, 1e5}};
 };
 
 // Safe to use concurrently.
 class Traffic {
  public:
-  // A stream's time says nothing of the version, so it has none.
+  // Pass no time for a stream, which lasts as long as its client likes.
   void AddCall(const absl::Status& status, std::optional<std::chrono::duration<double>> time) {
     const MutexLock lock(mutex_);
     ++totals_.calls;

@@ -11,7 +11,8 @@ import xgboost
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support.api import batch_of, connect
-from tests.support.binary import BINARIES, CENSUS, DEMO, eventually, output, refusal, serve
+from tests.support.binary import BINARIES, CENSUS, DEMO, ROOT, eventually, output, refusal, serve
+from tests.support.surface import metric_labels
 
 
 def series(server, name):
@@ -53,6 +54,12 @@ def test_what_the_model_saw_and_said(people, device):
         shares = by(server, "column_bin_training_share", "column", "bin")
         np.testing.assert_allclose(shares.groupby("column").sum(), 1)
         assert shares["age"].drop("missing").between(0.07, 0.13).all()
+
+        assert by(server, "column_bin_position", "column", "bin")["capital_gain"].to_dict() == {
+            "<=0": 0,
+            ">0": 1,
+            "missing": 2,
+        }
 
         predictions = np.frombuffer(reply.batch.predictions)
         for edge, count in by(server, "prediction_bucket", "le").items():
@@ -165,6 +172,24 @@ def test_the_health_command():
     assert "cannot reach a server at" in refusal("health", "--server", server.address)
 
 
+def test_the_manual_lists_every_metric_with_its_labels(tmp_path, people):
+    for version in ("1", "2"):
+        shutil.copytree(CENSUS, tmp_path / "m" / version)
+    (tmp_path / "m/3").mkdir()
+    labels = {"labels": {"live": 1}, "rollouts": {"live": {"shadow": 2, "shadow_share": 1}}}
+    (tmp_path / "m/labels.json").write_text(json.dumps({"format_version": 2} | labels))
+    with serve(tmp_path) as server, connect(server.address) as calls:
+        calls.Predict(model="m:live", batch=batch_of(people))
+        eventually(lambda: "understory_shadow_rows_total" in metric_labels(server))
+        served = {
+            re.sub(r"_(bucket|count|sum)$", "", name): set(labels) - {"le"}
+            for name, labels in metric_labels(server).items()
+        }
+    page = (ROOT / "docs/reference/metrics.md").read_text()
+    rows = re.findall(r"^\| `(\w+)` \| \w+ \|(.*?)\|", page, re.MULTILINE)
+    assert {name: set(re.findall(r"\w+", labels)) for name, labels in rows} == served
+
+
 def test_the_series_of_many_models_are_bounded_and_the_busiest_are_watched(tmp_path, people):
     names = [f"m{i:03}" for i in range(100)]
     for name in names:
@@ -176,6 +201,12 @@ def test_the_series_of_many_models_are_bounded_and_the_busiest_are_watched(tmp_p
         assert len(series(server, "understory_version_calls_total")) == 32
         watched = set(series(server, "understory_watched_rows_total")["model"])
         assert "m077" in watched
+        drift = [
+            key
+            for key in server.metrics()
+            if re.match(r"understory_(column|watched|prediction)_", key)
+        ]
+        assert 1000 - len(drift) / len(watched) < len(drift) <= 1000
         assert total(server, "unwatched_versions") == 100 - len(watched)
         assert by(server, "request_duration_seconds_count", "model")[":other"] == 100 - 32
         assert set(series(server, "understory_requests_total")["model"]) == set(names)

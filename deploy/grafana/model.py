@@ -1,165 +1,248 @@
 """The dashboard of what a model's versions are seeing. It needs the recording rules."""
 
-from deploy.grafana.panels import Panel, dashboard, variable
+from deploy.grafana import shared
+from deploy.grafana.panels import (
+    Figure,
+    Graph,
+    Headline,
+    Heatmap,
+    Panel,
+    Table,
+    dashboard,
+    ranked_variable,
+    variable,
+)
+from deploy.grafana.shared import quantile, rate
 
 MODEL = 'namespace=~"$namespace", model="$model"'
 VERSION = f'{MODEL}, version="$version"'
 COLUMN = f'{VERSION}, column="$column"'
-PREDICTIONS = (
-    "sum by (le) "
-    f'(rate(understory_prediction_bucket{{{VERSION}, output="$output"}}[$__rate_interval]))'
-)
+
+ROWS = "version:understory_watched_rows:increase30m"
+DRIFT = "column:understory_drift:psi30m"
+MISSING = "column:understory_missing:ratio30m"
+UNSEEN = "column:understory_unseen:ratio30m"
+TRAINING = "bin:understory_training_rows:ratio"
+NO_DRIFT = "Drift needs a training distribution, and 1,000 rows in 30 minutes"
 
 
-def worst(rule: str) -> str:
-    """The ten highest columns, each in the namespace where it is highest."""
-    return f"topk(10, max by (column) ({rule}{{{VERSION}}}))"
+def by_column(rule: str, labels: str = VERSION) -> str:
+    """Each column's figure, from the namespace where it is highest."""
+    return f"max by (column) ({rule}{{{labels}}})"
 
 
-def by_version(series: str, labels: str = MODEL, by: str = "version") -> str:
-    return f"sum by ({by}) (rate(understory_{series}{{{labels}}}[$__rate_interval]))"
+def missing_in_training(labels: str) -> str:
+    return by_column(TRAINING, f'{labels}, bin="missing"')
 
 
-def percentile(share: float, histogram: str) -> str:
-    buckets = by_version(f"{histogram}_bucket", by="version, le")
-    return f"histogram_quantile({share}, {buckets})"
+def missing_values() -> Table:
+    now, training = by_column(MISSING), missing_in_training(VERSION)
+    ever_missing = f"({now} > 0 or {training} > 0)"
+    # Without a training distribution, columns are ranked by their present share.
+    ten = f"topk(10, ({now} - {training} or {now}) and {ever_missing})"
+    return Table(
+        "Missing values",
+        "The share of the last 30 minutes' rows that lack each column, beside its share in"
+        " training. The ten largest rises are listed.",
+        {"Column": "column"},
+        {
+            "Rank": Figure(ten, hidden=True),
+            "Now": Figure(f"{now} and {ten}", "percentunit"),
+            "In training": Figure(f"{training} and {ten}", "percentunit"),
+            "Rise": Figure(f"{now} - {training} and {ten}", "percentunit", alarm=0.1),
+        },
+        order=["-Rank"],
+        if_empty="No missing values were seen",
+    )
 
 
-HEADLINES = [
-    Panel(
+HEADLINES: list[Panel] = [
+    shared.alerts_firing(MODEL),
+    *shared.load_faults(MODEL),
+    Headline(
         "Rows watched",
-        "In the last 30 minutes. Under heavy load it is estimated from a sample.",
+        "The rows that the chosen version was sent in the last 30 minutes.",
+        f"sum({ROWS}{{{VERSION}}})",
         "short",
-        {"rows": f"sum(version:understory_watched_rows:increase30m{{{VERSION}}})"},
-        "stat",
     ),
-    Panel(
+    Headline(
         "Highest drift",
-        "The largest PSI of any column. It needs 1,000 rows and a training distribution.",
-        "none",
-        {"PSI": f"max(column:understory_drift:psi30m{{{VERSION}}})"},
-        "stat",
+        f"The column with the highest population stability index (PSI). {NO_DRIFT}.",
+        f"topk(1, {by_column(DRIFT)})",
         alarm=0.25,
+        legend="{{column}}",
     ),
-    Panel(
+    Headline(
         "Columns that have drifted",
-        "Those with a PSI over 0.25.",
-        "none",
-        {"columns": f"sum(column:understory_drift:psi30m{{{VERSION}}} > bool 0.25)"},
-        "stat",
+        "Columns whose PSI is over 0.25.",
+        f"sum({by_column(DRIFT)} > bool 0.25)",
         alarm=1,
     ),
 ]
 
-INPUTS = [
-    Panel(
+INPUTS: list[Panel] = [
+    Table(
         "Drift from training",
-        "PSI over 30 minutes, for the ten highest columns. Under 0.1 is little.",
-        "none",
-        {"{{column}}": worst("column:understory_drift:psi30m")},
-        alarm=0.25,
+        "The ten columns with the highest population stability index (PSI) over 30 minutes. Under"
+        " 0.1 is little, and over 0.25 is much. Choose a column at the top to see its bins.",
+        {"Column": "column"},
+        {"PSI": Figure(f"topk(10, {by_column(DRIFT)})", alarm=0.25)},
+        order=["-PSI"],
+        if_empty=NO_DRIFT,
     ),
-    Panel(
-        "Missing values",
-        "The share of rows over 30 minutes, for the ten highest columns.",
-        "percentunit",
-        {"{{column}}": worst("column:understory_missing:ratio30m")},
-    ),
-    Panel(
+    missing_values(),
+    Table(
         "Unseen categories",
-        "The share of rows over 30 minutes, for the ten highest columns.",
-        "percentunit",
-        {"{{column}}": worst("column:understory_unseen:ratio30m")},
-        alarm=0.05,
+        "The share of the last 30 minutes' rows with a category that training never saw, for the"
+        " ten columns where it is highest.",
+        {"Column": "column"},
+        {"Rows": Figure(f"topk(10, {by_column(UNSEEN)} > 0)", "percentunit", alarm=0.05)},
+        order=["-Rows"],
+        if_empty="No unseen categories were seen",
     ),
 ]
 
-BINS = [
-    Panel(
-        "$column now",
-        "The share of the last 30 minutes' rows in each bin.",
-        "percentunit",
-        {"{{bin}}": f"avg by (bin) (bin:understory_rows:ratio30m{{{COLUMN}}})"},
-        "bargauge",
-    ),
-    Panel(
-        "$column in training",
-        "The share of the training rows in each bin.",
-        "percentunit",
-        {"{{bin}}": f"avg by (bin) (bin:understory_training_rows:ratio{{{COLUMN}}})"},
-        "bargauge",
-    ),
-]
 
-OUTPUTS = [
-    Panel(
-        "Predictions",
-        "How many fall in each bucket, for the chosen output.",
-        "short",
-        {"{{le}}": PREDICTIONS},
-        "heatmap",
-    ),
-    Panel(
-        "Percentiles of predictions",
-        "Interpolated within buckets.",
-        "short",
-        {f"p{p}": f"histogram_quantile({p / 100}, {PREDICTIONS})" for p in (10, 50, 90)},
-    ),
-    Panel(
-        "What drives them",
-        "Mean absolute contribution, in the model's default unit, over 30 minutes: the top ten.",
-        "short",
-        {"{{column}}": worst("column:understory_contribution:mean30m")},
-    ),
-]
+def by_bin(metric: str) -> str:
+    return f"avg by (bin) ({metric}{{{COLUMN}}})"
 
-CALLS = by_version("version_calls_total")
-OUTPUT = f'{MODEL}, output="$output"'
-SIDE_BY_SIDE = [
-    Panel("Calls by version", "How a label's weights fall out.", "reqps", {"{{version}}": CALLS}),
-    Panel(
-        "Errors by version",
-        "The share of each version's calls that fail, for any cause but the caller's cancelling.",
-        "percentunit",
-        {"{{version}}": f"{by_version('version_errors_total')} / {CALLS}"},
-    ),
-    Panel(
-        "Latency by version",
-        "The 99th percentile of unary calls.",
-        "s",
-        {"{{version}}": percentile(0.99, "version_call_seconds")},
-    ),
-    Panel(
-        "Mean prediction by version",
-        "For the chosen output. Each version is seen on its own callers' rows.",
-        "short",
+
+ONE_COLUMN: list[Panel] = [
+    Table(
+        "Bins of $column",
+        "The share of the last 30 minutes' rows in each bin, beside its share in training. A bin of"
+        " numbers begins where the bin above it ends, and p30 is training's 30th percentile.",
+        {"Bin": "bin"},
         {
-            "{{version}}": " / ".join(
-                by_version(f"prediction_{each}", OUTPUT) for each in ("sum", "count")
-            )
+            "Position": Figure(by_bin("understory_column_bin_position"), hidden=True),
+            "Now": Figure(by_bin("bin:understory_rows:ratio30m"), "percentunit", bar=True),
+            "In training": Figure(by_bin(TRAINING), "percentunit", bar=True),
+        },
+        order=["Position"],
+        if_empty="The bundle records no training distribution",
+        height=14,  # A column has twelve bins at most.
+    ),
+    Graph(
+        "Drift of $column",
+        "A jump suggests that a caller changed a unit or source. A slow rise calls for retraining.",
+        "none",
+        {"PSI": by_column(DRIFT, COLUMN)},
+        alarm=0.25,
+        if_empty=NO_DRIFT,
+    ),
+    Graph(
+        "Missing and unseen values of $column",
+        "Each point is a share of the rows of the 30 minutes before it.",
+        "percentunit",
+        {
+            "missing": by_column(MISSING, COLUMN),
+            "missing in training": missing_in_training(COLUMN),
+            "unseen": f"{by_column(UNSEEN, COLUMN)} > 0",
         },
     ),
 ]
 
-CHANGED = by_version("shadow_rows_total", f'{MODEL}, outcome="changed"')
-SHADOWS = [
-    Panel(
-        "Decisions that a shadow would change",
-        "Of the rows that it scored after they were answered.",
+PREDICTIONS = rate("understory_prediction_bucket", f'{VERSION}, output="$output"', "le")
+OUTPUTS: list[Panel] = [
+    Heatmap("Predictions", "Rows each second, by their prediction for the output.", PREDICTIONS),
+    Graph(
+        "Percentiles of predictions",
+        "They are interpolated within the histogram's buckets.",
+        "short",
+        {f"p{p}": f"histogram_quantile({p / 100}, {PREDICTIONS})" for p in (10, 50, 90)},
+    ),
+    Table(
+        "What drives the predictions",
+        "The ten columns with the largest mean absolute contribution over 30 minutes, in the"
+        " model's default unit. Only rows that callers asked to have explained count.",
+        {"Column": "column"},
+        {
+            "Contribution": Figure(
+                f"topk(10, {by_column('column:understory_contribution:mean30m')})", bar=True
+            )
+        },
+        order=["-Contribution"],
+        if_empty="No rows were explained in the last 30 minutes",
+    ),
+]
+
+CALLS = rate("understory_version_calls_total", MODEL, "version")
+OUTPUT = f'{MODEL}, output="$output"'
+CANARIES: list[Panel] = [
+    Graph(
+        "Share of calls by version",
+        "If all callers name one label, the shares follow that label's weights.",
         "percentunit",
-        {"{{version}}": f"{CHANGED} / {by_version('shadow_difference_count')}"},
+        {"version {{version}}": f"{CALLS} / scalar(sum({CALLS}))"},
     ),
-    Panel(
+    Graph(
+        "Errors by version",
+        "The share of each version's calls that fail. Cancelled calls do not count as failed.",
+        "percentunit",
+        {
+            "version {{version}}": rate("understory_version_errors_total", MODEL, "version")
+            + f" / {CALLS}"
+        },
+    ),
+    Graph(
+        "Latency by version",
+        "The 99th percentile of the calls that are not streams.",
+        "s",
+        {
+            "version {{version}}": quantile(
+                0.99, "understory_version_call_seconds", MODEL, "version"
+            )
+        },
+    ),
+    Graph(
+        "Mean prediction by version",
+        "For the chosen output. Each version's mean is over the rows that it answered.",
+        "short",
+        {
+            "version {{version}}": rate("understory_prediction_sum", OUTPUT, "version")
+            + f" / ({rate('understory_prediction_count', OUTPUT, 'version')} > 0)"
+        },
+    ),
+]
+
+NO_SHADOW = "No version has shadowed a call"
+SHADOWS: list[Panel] = [
+    Graph(
+        "Decisions that a shadow would change",
+        "The share of a shadow's rows to which it gave another class than the caller was sent. A"
+        " regression has no classes, so its share is always zero.",
+        "percentunit",
+        {
+            "version {{version}}": rate(
+                "understory_shadow_rows_total", f'{MODEL}, outcome="changed"', "version"
+            )
+            + " / "
+            + rate("understory_shadow_difference_count", MODEL, "version")
+        },
+        if_empty=NO_SHADOW,
+    ),
+    Graph(
         "A shadow's differences",
-        "How far its predictions are from those that were sent.",
+        "How far a shadow's predictions are from the ones that callers were sent.",
         "short",
-        {f"{{{{version}}}} p{p}": percentile(p / 100, "shadow_difference") for p in (50, 99)},
+        {
+            f"version {{{{version}}}} p{p}": quantile(
+                p / 100, "understory_shadow_difference", MODEL, "version"
+            )
+            for p in (50, 99)
+        },
+        if_empty=NO_SHADOW,
     ),
-    Panel(
+    Graph(
         "A shadow's rows",
-        "They are dropped under load, and fail if the shadow rejects them.",
-        "short",
-        {"{{version}} {{outcome}}": by_version("shadow_rows_total", by="version, outcome")},
+        "Rows are dropped while the server is busy, and fail if the shadow rejects them.",
+        "rowsps",
+        {
+            "version {{version}} {{outcome}}": rate(
+                "understory_shadow_rows_total", MODEL, "version, outcome"
+            )
+        },
+        if_empty=NO_SHADOW,
     ),
 ]
 
@@ -167,11 +250,28 @@ DASHBOARD = dashboard(
     "understory-model",
     "Understory: model behaviour",
     [
-        variable("namespace", "understory_build_info", several=True),
-        variable("model", 'understory_watched_rows_total{namespace=~"$namespace"}'),
-        variable("version", f"understory_watched_rows_total{{{MODEL}}}"),
-        variable("column", f"understory_column_bin_training_share{{{VERSION}}}"),
+        shared.NAMESPACES,
+        variable("model", shared.ALL_MODELS),
+        # The newest version may be a shadow or a canary, with few rows or none.
+        ranked_variable("version", f"{ROWS}{{{MODEL}}}", f"understory_model_info{{{MODEL}}}"),
+        ranked_variable(
+            "column", f"{DRIFT}{{{VERSION}}}", f"understory_column_missing_total{{{VERSION}}}"
+        ),
         variable("output", f"understory_prediction_count{{{VERSION}}}"),
     ],
-    [HEADLINES, INPUTS, BINS, OUTPUTS, SIDE_BY_SIDE, SHADOWS],
+    [
+        HEADLINES,
+        [shared.alerts(MODEL)],
+        "Which columns of version $version have changed?",
+        INPUTS,
+        "How has $column changed?",
+        ONE_COLUMN,
+        "What does version $version predict?",
+        OUTPUTS,
+        "How do the versions compare?",
+        [shared.versions(MODEL)],
+        CANARIES,
+        "What would a shadow change?",
+        SHADOWS,
+    ],
 )

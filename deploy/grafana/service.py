@@ -1,18 +1,13 @@
 """The dashboard of the service's health."""
 
-from deploy.grafana.panels import Panel, dashboard, variable
+from deploy.grafana import shared
+from deploy.grafana.panels import Figure, Graph, Headline, Panel, Table, dashboard, variable
+from deploy.grafana.shared import SERVER, fault_count, quantile, rate
 
-SERVER = 'job="understory", namespace=~"$namespace"'
 MODEL = f'{SERVER}, model=~"$model"'
 UNARY = f'{MODEL}, method=~"Predict|Explain|ModelInfer"'
-
-
-def rate(metric: str, labels: str, by: str) -> str:
-    return f"sum by ({by}) (rate({metric}{{{labels}}}[$__rate_interval]))"
-
-
-def quantile(share: float, histogram: str, labels: str, by: str) -> str:
-    return f"histogram_quantile({share}, {rate(f'{histogram}_bucket', labels, f'le, {by}')})"
+# An alert that is about no model, or no namespace, is always shown.
+ALERTS = 'namespace=~"$namespace|", model=~"$model|"'
 
 
 def events(metric: str, labels: str, by: str) -> str:
@@ -20,46 +15,53 @@ def events(metric: str, labels: str, by: str) -> str:
     return f"sum by ({by}) ({metric}{{{labels}}})"
 
 
-HEADLINES = [
-    Panel(
-        "Replicas",
-        "Those that answered the last scrape.",
-        "none",
-        {"up": f"sum(up{{{SERVER}}})"},
-        "stat",
+FAULTS: list[Panel] = [
+    shared.alerts_firing(ALERTS),
+    fault_count(
+        "Replicas not ready",
+        "Replicas that cannot be scraped, or that say that they are not ready.",
+        f"up{{{SERVER}}} unless understory_ready == 1",
     ),
-    Panel(
-        "Rows",
-        "Rows answered each second.",
-        "rowsps",
-        {"rows": f"sum(rate(understory_rows_total{{{MODEL}}}[$__rate_interval]))"},
-        "stat",
+    *shared.load_faults(MODEL),
+    fault_count(
+        "Decision logs failing",
+        "Replicas that cannot write their decision log, and so refuse to score rows.",
+        f"understory_decision_log_failing{{{SERVER}}} == 1",
     ),
-    Panel(
-        "Calls not OK",
-        "Callers' own mistakes are included.",
-        "percentunit",
-        {
-            "share": f"sum(rate(understory_errors_total{{{MODEL}}}[$__rate_interval]))"
-            f" / sum(rate(understory_requests_total{{{MODEL}}}[$__rate_interval]))"
-        },
-        "stat",
-        alarm=0.01,
-    ),
-    Panel(
+    fault_count(
         "GPUs lost",
         "Replicas that left their GPU after a CUDA error.",
-        "none",
-        {"lost": f"sum(understory_gpu_lost{{{SERVER}}})"},
-        "stat",
+        f"understory_gpu_lost{{{SERVER}}} == 1",
+    ),
+]
+
+HEADLINES: list[Panel] = [
+    Headline(
+        "Replicas ready",
+        "Replicas that said at the last scrape that they were ready.",
+        f"sum(understory_ready{{{SERVER}}}) or vector(0)",
+        least=1,
+    ),
+    Headline("Rows", "Rows answered each second.", rate("understory_rows_total", MODEL), "rowsps"),
+    Headline(
+        "Calls not OK",
+        "The share of calls that ended with any code but OK. Callers' own mistakes are included.",
+        rate("understory_errors_total", MODEL) + " / " + rate("understory_requests_total", MODEL),
+        "percentunit",
+        alarm=0.01,
+    ),
+    Headline(
+        "Versions not watched",
+        "Versions whose drift is unknown, because their series do not fit in --watch-series.",
+        f"max(understory_unwatched_versions{{{SERVER}}})",
         alarm=1,
     ),
 ]
 
-TRAFFIC = [
-    Panel(
+TRAFFIC: list[Panel] = [
+    Graph(
         "Calls",
-        "A stream is one call. One whose deadline passed shows as CANCELLED.",
+        "A stream is one call. A call whose deadline passed shows as CANCELLED.",
         "reqps",
         {
             "{{model}} {{method}} {{code}}": rate(
@@ -67,24 +69,33 @@ TRAFFIC = [
             )
         },
     ),
-    Panel(
+    Graph(
         "Rows by replica",
         "Lines far apart mean that clients are not balancing their calls.",
         "rowsps",
         {"{{instance}}": rate("understory_rows_total", MODEL, "instance")},
     ),
-    Panel(
-        "Refusals",
-        "Calls turned away because a replica was full.",
+    Graph(
+        "Refusals and evictions",
+        "Calls that a full replica turned away, and calls or connections that it ended for room.",
         "reqps",
-        {"{{instance}}": rate("understory_refusals_total", SERVER, "instance")},
+        {
+            "{{instance}} refused": rate("understory_refusals_total", SERVER, "instance"),
+            "evicted: {{cause}}": rate("understory_evictions_total", SERVER, "cause"),
+        },
+    ),
+    Graph(
+        "Decision log",
+        "What each replica commits to its decision log. It is zero if the log is off or failing.",
+        "Bps",
+        {"{{instance}}": rate("understory_decision_log_bytes_total", SERVER, "instance")},
     ),
 ]
 
-LATENCY = [
-    Panel(
+LATENCY: list[Panel] = [
+    Graph(
         "Latency",
-        "Of unary calls that score rows, from start to end on the server.",
+        "From start to end on the server, of the calls that score rows and are not streams.",
         "s",
         {
             f"{{{{method}}}} p{percent}": quantile(
@@ -93,7 +104,7 @@ LATENCY = [
             for percent in (50, 99)
         },
     ),
-    Panel(
+    Graph(
         "Stages, 99th percentile",
         "Waiting in the queue, crossing to and from the GPU, and computing.",
         "s",
@@ -103,7 +114,7 @@ LATENCY = [
             )
         },
     ),
-    Panel(
+    Graph(
         "Rows in a batch",
         "Small calls that wait together run as one batch.",
         "short",
@@ -116,20 +127,20 @@ LATENCY = [
     ),
 ]
 
-QUEUES = [
-    Panel(
+QUEUES: list[Panel] = [
+    Graph(
         "Queued work",
         "Estimated work that is queued or running, on the fullest replica.",
         "s",
         {"{{kind}}": f"max by (kind) (understory_queue_work_seconds{{{SERVER}}})"},
     ),
-    Panel(
+    Graph(
         "Queued bytes",
         "Requests and replies held, on the fullest replica.",
         "bytes",
         {"{{kind}}": f"max by (kind) (understory_queue_bytes{{{SERVER}}})"},
     ),
-    Panel(
+    Graph(
         "Open calls",
         "Calls that have begun and not ended.",
         "short",
@@ -137,32 +148,24 @@ QUEUES = [
     ),
 ]
 
-RESOURCES = [
-    Panel(
+RESOURCES: list[Panel] = [
+    Graph(
         "CPU",
         "Cores in use.",
         "short",
         {"{{instance}}": rate("process_cpu_seconds_total", SERVER, "instance")},
     ),
-    Panel(
+    Graph(
         "Memory",
-        "The process's resident memory, and what it holds on the GPU.",
+        "Each replica's resident memory and GPU memory, and the lowest replica's limit.",
         "bytes",
         {
             "{{instance}} host": f"process_resident_memory_bytes{{{SERVER}}}",
-            "{{instance}} GPU": f"understory_gpu_memory_bytes{{{SERVER}}}",
+            "{{instance}} GPU": f"understory_gpu_memory_bytes{{{SERVER}}} > 0",
+            "limit": f"min(understory_memory_limit_bytes{{{SERVER}}})",
         },
     ),
-    Panel(
-        "Memory by model",
-        "What each version holds on one replica.",
-        "bytes",
-        {
-            "{{model}}:{{version}}": "max by (model, version) "
-            f"(understory_model_resident_bytes{{{MODEL}}})"
-        },
-    ),
-    Panel(
+    Graph(
         "File descriptors",
         "The share of the limit that is open.",
         "percentunit",
@@ -170,21 +173,10 @@ RESOURCES = [
     ),
 ]
 
-MODELS = [
-    Panel(
-        "Versions and devices",
-        "How many replicas serve each version, and how many cannot load it.",
-        "none",
-        {
-            "{{model}}:{{version}} on {{device}}": "count by (model, version, device) "
-            f"(understory_model_info{{{MODEL}}})",
-            "{{model}}:{{version}} broken": "count by (model, version) "
-            f"(understory_model_broken{{{MODEL}}})",
-        },
-    ),
-    Panel(
+CHANGES: list[Panel] = [
+    Graph(
         "Loads and faults",
-        "Since each replica started.",
+        "Totals since each replica started.",
         "none",
         {
             "{{model}} loads": events("understory_loads_total", MODEL, "model"),
@@ -195,21 +187,37 @@ MODELS = [
             "GPU failures, {{cause}}": events("understory_gpu_failures_total", SERVER, "cause"),
         },
     ),
-    Panel(
+    Table(
         "Builds",
-        "The value is the number of replicas.",
-        "none",
-        {"": f"count by (version, commit, cpu, gpu) (understory_build_info{{{SERVER}}})"},
-        "table",
+        "Which build of Understory the replicas run, and on what hardware.",
+        {"Release": "version", "Commit": "commit", "CPU": "cpu", "GPU": "gpu"},
+        {
+            "Replicas": Figure(
+                f"count by (version, commit, cpu, gpu) (understory_build_info{{{SERVER}}})"
+            )
+        },
+        order=["-Replicas"],
+        height=8,
     ),
 ]
 
 DASHBOARD = dashboard(
     "understory-service",
     "Understory: service health",
+    [shared.NAMESPACES, variable("model", shared.ALL_MODELS, several=True)],
     [
-        variable("namespace", "understory_build_info", several=True),
-        variable("model", f"understory_model_info{{{SERVER}}}", several=True),
+        FAULTS,
+        HEADLINES,
+        [shared.alerts(ALERTS)],
+        "What is being served?",
+        [shared.versions(MODEL)],
+        CHANGES,
+        "Are calls being answered?",
+        TRAFFIC,
+        "Where does the time go?",
+        LATENCY,
+        QUEUES,
+        "Do the replicas have room?",
+        RESOURCES,
     ],
-    [HEADLINES, TRAFFIC, LATENCY, QUEUES, RESOURCES, MODELS],
 )

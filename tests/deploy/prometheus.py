@@ -1,9 +1,8 @@
-"""A real Prometheus with the shipped rules, asked as Grafana asks it."""
+"""A real Prometheus with the shipped rules."""
 
 import contextlib
 import json
 import re
-import time
 import urllib.error
 import urllib.parse
 import urllib.request
@@ -31,20 +30,6 @@ class Prometheus:
         with contextlib.suppress(urllib.error.URLError):
             return self.values("min(up)", "job") == {None: 1}
 
-    def choices(self, variable_query):
-        series, label = re.fullmatch(r"label_values\((.*), (\w+)\)", variable_query).groups()
-        return sorted(
-            {item[label] for item in self.get("series", **{"match[]": series}) if label in item}
-        )
-
-    def points(self, query, instant):
-        """What a panel would draw."""
-        if instant:
-            return [float(item["value"][1]) for item in self.get("query", query=query)["result"]]
-        now = time.time()
-        series = self.get("query_range", query=query, start=now - 10, end=now, step=1)["result"]
-        return [float(value) for item in series for _, value in item["values"]]
-
 
 @contextlib.contextmanager
 def scraping(servers, folder):
@@ -52,7 +37,9 @@ def scraping(servers, folder):
     shipped = DEPLOY / "prometheus"
     config = yaml.safe_load((shipped / "prometheus.yaml").read_text())
     config["global"] = {"scrape_interval": "250ms", "evaluation_interval": "500ms"}
-    config["rule_files"] = [str(shipped / name) for name in config["rule_files"]]
+    for name in config["rule_files"]:
+        # An alert waits as many seconds as it should minutes.
+        (folder / name).write_text(re.sub(r"(for: \d+)m", r"\1s", (shipped / name).read_text()))
     (job,) = config["scrape_configs"]
     del job["dns_sd_configs"]
     targets = [urllib.parse.urlsplit(server.metrics_url).netloc for server in servers]

@@ -150,7 +150,18 @@ tests:
           - exp_labels: {severity: warning, model: credit, version: "2"}
             exp_annotations: {summary: "Only some replicas serve credit:2."}
 
-  - name: A full disk under the decision log, which is then emptied
+  - name: a label that cannot move
+    interval: 1m
+    input_series:
+      - {series: 'understory_model_broken{model="credit", version="0"}', values: 1x10}
+    alert_rule_test:
+      - alertname: UnderstoryModelBroken
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, model: credit, version: "0"}
+            exp_annotations: {summary: credit has a fault in its labels or its folder.}
+
+  - name: a full disk under the decision log, which is then emptied
     interval: 1m
     input_series:
       - {series: 'understory_decision_log_failing{instance="a"}', values: 0 1 0}

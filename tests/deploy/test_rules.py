@@ -31,7 +31,7 @@ def test_every_alert_is_seen_to_fire_and_has_advice():
     tests = yaml.safe_load(UNIT_TESTS.read_text())["tests"]
     checks = [check for test in tests for check in test["alert_rule_test"]]
     assert {check["alertname"] for check in checks if "exp_alerts" in check} == alerts
-    manual = (ROOT / "docs/tasks/deploying.md").read_text()
+    manual = (ROOT / "docs/tasks/monitoring.md").read_text()
     assert set(re.findall(r"^\| `(Understory\w+)`", manual, re.MULTILINE)) == alerts
 
 

@@ -145,13 +145,14 @@ spec:
           annotations:
             summary: "The slowest 1% of calls to {{ $labels.model }} take over {{ $value | humanizeDuration }}."
 
+        # Version 0 stands for the model's folder and its labels.json.
         - alert: UnderstoryModelBroken
           expr: max by (namespace, model, version) (understory_model_broken) == 1
           for: 5m
           labels:
             severity: warning
           annotations:
-            summary: "{{ $labels.model }}:{{ $labels.version }} does not load."
+            summary: '{{ $labels.model }}{{ if eq $labels.version "0" }} has a fault in its labels or its folder{{ else }}:{{ $labels.version }} does not load{{ end }}.'
 
         - alert: UnderstoryReplicasDisagree
           expr: |

@@ -160,7 +160,7 @@ std::chrono::steady_clock::duration ChainWriter::age() const {
 }
 
 std::string LastDigestIn(const fs::path& file) {
-  std::string digest(64, '0');
+  std::string digest(64, ' ');
   std::ifstream(file).seekg(-std::ssize(digest) - 3, std::ios::end).read(digest.data(), 64);
   return std::ranges::all_of(digest, absl::ascii_isxdigit) ? digest : "";
 }

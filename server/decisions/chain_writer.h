@@ -27,7 +27,7 @@ class ChainWriter {
   ChainWriter(const ChainWriter&) = delete;
   ~ChainWriter();
 
-  // Returns once the records would survive a power cut. If it fails, it takes them back.
+  // Returns once the records would survive a power cut. If it fails, it truncates them away.
   absl::Status Commit(std::span<const std::string_view> records);
   // Goes on in a new file.
   absl::Status Rotate();
@@ -56,12 +56,13 @@ class ChainWriter {
   std::optional<std::chrono::steady_clock::time_point> first_used_;
 };
 
+// The digest of the file's last record, or empty if it does not end in one.
 std::string LastDigestIn(const std::filesystem::path& file);
 
 // These two pass over the files that are being written.
 
-// Moves what follows a last line end, for which no caller was answered, to FILE.torn. Returns the
-// names of the files that had any.
+// A crash can leave half a record after a file's last line end; its caller was never answered.
+// Moves each such fragment to FILE.torn, and returns the names of the files that had one.
 std::vector<std::string> MendTornFiles(const std::filesystem::path& folder);
 std::vector<std::filesystem::path> FilesOlderThan(std::chrono::duration<double> age,
                                                   const std::filesystem::path& folder);

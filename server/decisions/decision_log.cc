@@ -10,10 +10,12 @@
 namespace understory {
 namespace {
 
-constexpr std::chrono::minutes kBetweenRemovals(10);
+constexpr std::chrono::minutes kBetweenSearches(10);  // For expired files.
+// Calls wait meanwhile, and a long backlog removed at once would be taken for a stalled disk.
+constexpr int kMostRemovalsInWrite = 4;
 constexpr size_t kMostNotes = 100'000;
 
-absl::Status Refusal() {
+absl::Status CannotWriteError() {
   return absl::UnavailableError(
       "the server cannot write its decision log, so it answers nothing; try again shortly");
 }
@@ -32,9 +34,10 @@ absl::StatusOr<std::unique_ptr<DecisionLog>> DecisionLog::Open(Options options) 
 DecisionLog::DecisionLog(Options options, std::unique_ptr<ChainWriter> chain)
     : options_(std::move(options)),
       chain_(std::move(chain)),
-      watcher_(Repeat(options_.stall / 8,
-                      [this] { Settle(absl::DeadlineExceededError("the disk has stalled")); })),
-      writer_([this] { Serve(); }) {}
+      watcher_(
+          Repeat(options_.stall / 8,
+                 [this] { ReleaseCalls(absl::DeadlineExceededError("the disk has stalled")); })),
+      writer_([this] { WriteUntilStopped(); }) {}
 
 DecisionLog::~DecisionLog() {
   const MutexLock lock(mutex_);
@@ -45,7 +48,7 @@ DecisionLog::~DecisionLog() {
 
 absl::Status DecisionLog::status() const {
   const MutexLock lock(mutex_);
-  return is_failing_ ? Refusal() : absl::OkStatus();
+  return is_failing_ ? CannotWriteError() : absl::OkStatus();
 }
 
 void DecisionLog::Append(std::vector<std::string> records, Done done) {
@@ -57,7 +60,7 @@ void DecisionLog::Append(std::vector<std::string> records, Done done) {
       return wake_.notify_one();
     }
   }
-  std::move(done)(Refusal());
+  std::move(done)(CannotWriteError());
 }
 
 void DecisionLog::Note(std::string record) {
@@ -69,15 +72,23 @@ void DecisionLog::Note(std::string record) {
 // Removals are recorded first, so that none is ever taken for a gap. A full disk must be able to
 // empty itself all the same, so without a chain they wait among the notes.
 absl::Status DecisionLog::RemoveOldFiles() {
-  if (options_.retention.count() == 0 || Clock::now() < next_removal_) return absl::OkStatus();
-  next_removal_ = Clock::now() + kBetweenRemovals;
-  for (const std::filesystem::path& path : FilesOlderThan(options_.retention, options_.folder)) {
+  if (options_.retention.count() > 0 && expired_.empty() && Clock::now() >= next_search_) {
+    next_search_ = Clock::now() + kBetweenSearches;
+    std::ranges::move(FilesOlderThan(options_.retention, options_.folder),
+                      std::back_inserter(expired_));
+  }
+  for (int i = 0; i < kMostRemovalsInWrite && !expired_.empty(); ++i) {
+    const std::filesystem::path& path = expired_.front();
     const std::string detail = absl::StrCat(path.filename().native(), " ", LastDigestIn(path));
     const std::string record = RecordOfEvent({.kind = "removed", .detail = detail});
-    if (chain_ == nullptr) Note(record);
-    if (chain_ != nullptr) RETURN_IF_ERROR(chain_->Commit({{record}}));
+    if (chain_ == nullptr) {
+      Note(record);
+    } else {
+      RETURN_IF_ERROR(chain_->Commit({{record}}));
+    }
     std::error_code ignored;
     std::filesystem::remove(path, ignored);
+    expired_.pop_front();
   }
   return absl::OkStatus();
 }
@@ -94,7 +105,7 @@ absl::Status DecisionLog::Write(const std::vector<std::string>& notes,
       options_.retention.count() > 0 && Clock::now() - chain_->opened() > options_.retention / 2;
   if (chain_->bytes() >= options_.file_bytes || chain_->age() >= options_.file_age || is_stale) {
     RETURN_IF_ERROR(chain_->Rotate());
-    Announce();
+    LogDigest();
   }
   std::vector<std::string_view> all(notes.begin(), notes.end());
   all.insert(all.end(), records.begin(), records.end());
@@ -106,14 +117,14 @@ absl::Status DecisionLog::Write(const std::vector<std::string>& notes,
 }
 
 // A digest that is kept elsewhere shows if the chain before it is ever rewritten, or cut short.
-void DecisionLog::Announce() const {
+void DecisionLog::LogDigest() const {
   options_.log({LogLine::Level::kInfo,
                 "decisions_digest",
                 absl::StrCat("the decision log has reached ", chain_->digest()),
                 {{"file", chain_->path().filename()}, {"digest", chain_->digest()}}});
 }
 
-void DecisionLog::Serve() {
+void DecisionLog::WriteUntilStopped() {
   for (bool is_last = false; !is_last;) {
     std::vector<std::string> notes, records;
     {
@@ -137,13 +148,14 @@ void DecisionLog::Serve() {
       if (!outcome.ok()) notes_.insert(notes_.begin(), notes.begin(), notes.end());
       writing_since_ = Clock::time_point::max();
     }
-    Settle(outcome);
+    ReleaseCalls(outcome);
   }
-  if (chain_ != nullptr) Announce();
+  if (chain_ != nullptr) LogDigest();
 }
 
-// Releases the calls whose fate is known. A stall counts only if the write in hand is that old.
-void DecisionLog::Settle(const absl::Status& outcome) {
+// Tells the waiting calls the outcome of a write. The watcher calls it with DEADLINE_EXCEEDED at
+// short intervals, which is ignored unless the current write has run for longer than `stall`.
+void DecisionLog::ReleaseCalls(const absl::Status& outcome) {
   std::vector<Done> released;
   bool changed = false;
   {
@@ -166,7 +178,7 @@ void DecisionLog::Settle(const absl::Status& outcome) {
                                             outcome.message())});
     options_.on_change();
   }
-  for (Done& done : released) std::move(done)(outcome.ok() ? outcome : Refusal());
+  for (Done& done : released) std::move(done)(outcome.ok() ? outcome : CannotWriteError());
 }
 
 }  // namespace understory

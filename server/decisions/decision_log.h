@@ -8,6 +8,7 @@
 #include <atomic>
 #include <chrono>
 #include <condition_variable>
+#include <deque>
 #include <functional>
 #include <memory>
 #include <string>
@@ -55,19 +56,20 @@ class DecisionLog {
   using Clock = std::chrono::steady_clock;
 
   DecisionLog(Options options, std::unique_ptr<ChainWriter> chain);
-  void Serve();
+  void WriteUntilStopped();
   absl::Status Write(const std::vector<std::string>& notes,
                      const std::vector<std::string>& records);
   absl::Status RemoveOldFiles();
-  void Announce() const;
-  void Settle(const absl::Status& outcome);
+  void LogDigest() const;
+  void ReleaseCalls(const absl::Status& outcome);
 
   const Options options_;
   std::atomic<int64_t> committed_bytes_ = 0;
 
   // For the writing thread alone.
-  std::unique_ptr<ChainWriter> chain_;  // Null after a failure.
-  Clock::time_point next_removal_;
+  std::unique_ptr<ChainWriter> chain_;         // Null after a failure.
+  std::deque<std::filesystem::path> expired_;  // Files still to be removed.
+  Clock::time_point next_search_;
 
   mutable Mutex mutex_;
   std::condition_variable wake_;

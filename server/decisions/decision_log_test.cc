@@ -91,5 +91,32 @@ TEST_F(DecisionLogTest, OnlyAnIdleFileIsMendedOrRemoved) {
   EXPECT_EQ(FilesOlderThan(std::chrono::seconds(-1), folder_.path()).size(), 2);
 }
 
+TEST_F(DecisionLogTest, ACallDoesNotWaitForABacklogOfRemovals) {
+  constexpr int kFiles = 12;
+  const auto path_of = [&](int i) {
+    return folder_.path() / absl::StrCat("decisions-", i, ".jsonl");
+  };
+  for (int i = 0; i < kFiles; ++i) {
+    std::ofstream(path_of(i)) << "{}\n";
+    fs::last_write_time(path_of(i), fs::file_time_type::clock::now() - std::chrono::hours(2));
+  }
+  const auto left = [&] { return FilesOlderThan(std::chrono::hours(1), folder_.path()).size(); };
+  const auto log = Must(DecisionLog::Open({.folder = folder_.path(),
+                                           .retention = std::chrono::hours(1),
+                                           .retry = std::chrono::hours(1)}));
+  Must(Append(*log, "first").get());
+  EXPECT_GT(left(), 0);
+  for (int i = 0; i < kFiles; ++i) Must(Append(*log, "later").get());
+  EXPECT_EQ(left(), 0);
+}
+
+TEST_F(DecisionLogTest, AFileThatEndsInNoRecordHasNoDigest) {
+  const auto chain = Must(ChainWriter::Begin(folder_.path()));
+  EXPECT_EQ(LastDigestIn(chain->path()), chain->digest());
+  const fs::path fragment = folder_.path() / "fragment.torn";
+  std::ofstream(fragment) << "{";
+  EXPECT_EQ(LastDigestIn(fragment), "");
+}
+
 }  // namespace
 }  // namespace understory

@@ -1,5 +1,6 @@
-// The text of the decision log's records; see decisions.proto. A record is made without its end,
-// which the chain adds. Every key is always written, so that readers who sample find them all.
+// Writes the decision log's records as JSON; decisions.proto defines their keys. A record is
+// returned without its last few keys and its closing brace, which ChainWriter adds. Every key is
+// always written, so that tools which infer a schema from a sample of lines find them all.
 #pragma once
 
 #include <string>
@@ -10,7 +11,7 @@
 
 namespace understory {
 
-// What is unset is null.
+// The keys that every record starts with. An empty field is written as null.
 struct RecordHeading {
   std::string_view kind;
   std::string_view request_id;
@@ -24,6 +25,7 @@ struct RecordHeading {
   std::string_view detail;
 };
 
+// A record that has no rows.
 std::string RecordOfEvent(const RecordHeading& heading);
 
 // The rows and their answers, in records of about a megabyte.

@@ -4,16 +4,10 @@
 #include <utility>
 
 #include "models/base/status.h"
+#include "server/scoring/quality.h"
 #include "server/what_if/variants.h"
 
 namespace understory::what_if {
-namespace {
-
-double WeightOf(const Rows& rows, int64_t row) {
-  return rows.extras.weights ? ReadNumber(*rows.extras.weights, row, 0).real : 1;
-}
-
-}  // namespace
 
 CurveCosts CurveCosts::Of(const Scorer& scorer, const VariedColumns& columns) {
   constexpr int64_t kManyEdges = 2000;
@@ -59,19 +53,20 @@ void Curves::Start(const ScoredRows& scored, const std::atomic<bool>* cancelled,
   cancelled_ = cancelled;
   on_end_ = std::move(on_end);
   usable_.clear();
-  for (int64_t row = scored.first; row < scored.first + scored.count(); ++row) {
-    if (scored.Rejected(row - scored.first)) continue;
-    if (!of_means_ || WeightOf(scored.query.rows, row) > 0) usable_.push_back(row);
+  for (int64_t row = 0; row < scored.count(); ++row) {
+    if (scored.Rejected(row)) continue;
+    if (!of_means_ || WeightIn(scored, row) > 0) usable_.push_back(scored.first + row);
   }
   next_pair_ = 0;
   TakeTurns(
       scorer_.devices(), cancelled, [this] { return FindSweep(); },
-      [this](const absl::Status& status) {
-        status.ok() ? ScoreMore() : std::exchange(on_end_, nullptr)(status);
-      });
+      [this](const absl::Status& status) { status.ok() ? ScoreMore() : End(status); });
 }
 
-// Returns false once all have been found.
+// The callback may destroy this object.
+void Curves::End(const absl::Status& status) { std::exchange(on_end_, nullptr)(status); }
+
+// Finds the values of one more sweep. Returns false once all have been found.
 bool Curves::FindSweep() {
   const size_t next = sweeps_.size();
   if (next >= columns_.size() * (of_means_ && !usable_.empty() ? 1 : usable_.size())) return false;
@@ -80,18 +75,17 @@ bool Curves::FindSweep() {
   return true;
 }
 
+// Scores the next batch of changed rows, and so on until there are none.
 void Curves::ScoreMore() {
-  if (next_pair_ == usable_.size() * columns_.size()) {
-    return std::exchange(on_end_, nullptr)(absl::OkStatus());
-  }
+  if (next_pair_ == usable_.size() * columns_.size()) return End(absl::OkStatus());
   const absl::Status status = UnlessOutOfMemory([&] {
     query_ = NextQuery();
     return scorer_.Accept(query_);
   });
-  if (!status.ok()) return std::exchange(on_end_, nullptr)(status);
+  if (!status.ok()) return End(status);
   scorer_.Start(query_, {0, query_.rows.count, false, cancelled_},
                 [this](const absl::StatusOr<ScoredRows>& answers) {
-                  if (!answers.ok()) return std::exchange(on_end_, nullptr)(answers.status());
+                  if (!answers.ok()) return End(answers.status());
                   AddUp(*answers);
                   ScoreMore();
                 });
@@ -109,7 +103,8 @@ Query Curves::NextQuery() {
     const int64_t row = usable_[next_pair_ / columns_.size()];
     const int64_t first = variants.count();
     const int64_t count = std::min(std::ssize(sweep.values) - next_value_, most - first);
-    runs_.push_back({index, of_means_ ? WeightOf(rows, row) : 1, next_value_, count});
+    const double weight = of_means_ ? WeightIn(*scored_, row - scored_->first) : 1;
+    runs_.push_back({index, weight, next_value_, count});
     variants.Repeat(row, count);
     for (int64_t i = 0; i < count; ++i) {
       variants.Set(first + i, *sweep.column, sweep.values[next_value_++]);

@@ -1,4 +1,8 @@
-// Curves: the prediction as each of some columns varies alone, for single rows or as a mean.
+// Curves: how the prediction changes as one column varies and the others stay as they are. A single
+// row's curve is its individual conditional expectation; the mean over rows is partial dependence.
+//
+// The work has two stages. For each column a Sweep finds the values worth trying. Copies of the
+// rows with those values then go through the scorer, in batches, like any other rows.
 #pragma once
 
 #include <atomic>
@@ -23,8 +27,9 @@ struct CurveCosts {
   int64_t held_bytes = 0;
 };
 
-// It refers to the scorer and to the columns. It does one thing at a time, and must live until that
-// has ended, as must the rows. Those that the model rejected as they were are left out.
+// Keeps references to the scorer and the columns. FindEach and AddToMeans work on the compute
+// threads. Until `on_end` is called, this object and the rows must live, and no other method may be
+// used. Rows that the model rejected as they were sent are left out.
 class Curves {
  public:
   using List = google::protobuf::RepeatedPtrField<v1::Curve>;
@@ -49,6 +54,7 @@ class Curves {
   };
 
   void Start(const ScoredRows& scored, const std::atomic<bool>* cancelled, OnEnd on_end);
+  void End(const absl::Status& status);
   bool FindSweep();
   void ScoreMore();
   Query NextQuery();
@@ -65,8 +71,8 @@ class Curves {
   const std::atomic<bool>* cancelled_ = nullptr;
   OnEnd on_end_;
   std::vector<int64_t> usable_;  // Among the query's rows.
-  size_t next_pair_ = 0;         // In [usable row][column].
-  int64_t next_value_ = 0;
+  size_t next_pair_ = 0;         // The row and column to score next, in [usable row][column].
+  int64_t next_value_ = 0;       // Among the values of their sweep.
   Query query_;
   std::vector<Run> runs_;  // What is in that query.
 };

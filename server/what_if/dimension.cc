@@ -50,7 +50,6 @@ void Dimension::SetEdges(std::vector<double> edges) {
   std::ranges::sort(others_);
 }
 
-// Infinite if there is none.
 double Dimension::AtLeast(double position) const {
   const auto other = std::ranges::lower_bound(others_, position);
   double found = other == others_.end() ? HUGE_VAL : *other;
@@ -89,7 +88,7 @@ double Dimension::CostAcross(const Interval& span) const {
   return variation.cost() * (column_.is_listed ? 1 : (span.high - span.low) / variation.spread());
 }
 
-Interval Dimension::Afforded(Interval span, double most) const {
+Interval Dimension::CheaperThan(Interval span, double most) const {
   if (is_flat_) return most > column_.variation.cost() ? span : Interval{origin_, origin_};
   const double reach = most / column_.variation.cost() * column_.variation.spread();
   const double cheapest = Cheapest(span);

@@ -1,8 +1,9 @@
-// Finds the exact values of a column at which a row could change leaves, through any preprocessing.
+// Finds a column's *edges*: the exact values at which a row could change leaves, through any
+// preprocessing. If a tree tests log(x) < 0, for example, x has an edge at 1.
 //
-// A range in which no test is open has no such value. Any other range is cut in two, where one of
-// its open tests changes if its ends differ on that, and otherwise in the middle. Steps that go up
-// and down without end, such as a sine, use up the effort that is allowed.
+// It bisects. A range in which no test is open (see VariedRow) has no edge. Any other range is cut
+// in two: where one of its open tests changes, if its ends differ on that test, and otherwise in
+// the middle. A step that rises and falls without end, such as a sine, makes it give up.
 #pragma once
 
 #include <optional>

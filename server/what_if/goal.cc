@@ -68,7 +68,8 @@ bool Goal::IsMet(const ScoredRows& scored, int64_t row) const {
          (!score_ || score_->Has(scored.scores[row]));
 }
 
-std::optional<double> Goal::PromiseOfClass(const Intervals& margins, const Intervals& final) const {
+std::optional<double> Goal::HeadroomForClass(const Intervals& margins,
+                                             const Intervals& final) const {
   const OutputStage& stage = model_->output;
   // A softmax keeps the margins' order, and their bounds are the tighter.
   const bool by_margins = final.size() > 2 && stage.link().kind == Link::Kind::kSoftmax &&
@@ -84,7 +85,7 @@ std::optional<double> Goal::PromiseOfClass(const Intervals& margins, const Inter
   return stage.ClassOf(best) == class_ ? std::optional(own - rival) : std::nullopt;
 }
 
-std::optional<double> Goal::Promise(VariedRow::Bounds bounds) const {
+std::optional<double> Goal::Headroom(VariedRow::Bounds bounds) const {
   if (bounds.is_rejected) return std::nullopt;
   for (Interval& sum : bounds.sums) {
     sum += {-kSumsRounding * model_->plan().scale, kSumsRounding * model_->plan().scale};
@@ -96,18 +97,18 @@ std::optional<double> Goal::Promise(VariedRow::Bounds bounds) const {
   Intervals final = margins;
   stage.Predict(final);
 
-  double promise = HUGE_VAL;
-  if (prediction_) promise = Overlap(final[output_], *prediction_);
+  double headroom = HUGE_VAL;
+  if (prediction_) headroom = Overlap(final[output_], *prediction_);
   if (score_) {
     const auto& scale = stage.point_scale();
     const Interval& x = scale ? margins[0] : final.back();
     const auto score = [&](double at) {
       return scale ? scale->offset + scale->slope * at : stage.ScoreOf(at);
     };
-    promise = std::min(promise, Overlap(Interval::Of({score(x.low), score(x.high)}), *score_));
+    headroom = std::min(headroom, Overlap(Interval::Of({score(x.low), score(x.high)}), *score_));
   }
-  if (promise < 0) return std::nullopt;
-  return class_ ? PromiseOfClass(margins, final) : promise;
+  if (headroom < 0) return std::nullopt;
+  return class_ ? HeadroomForClass(margins, final) : headroom;
 }
 
 }  // namespace understory::what_if

@@ -9,7 +9,7 @@
 
 namespace understory::what_if {
 
-// It refers to the model.
+// Keeps a pointer to the model.
 class Goal {
  public:
   // As in RecourseRequest.
@@ -24,12 +24,12 @@ class Goal {
 
   bool IsMet(const ScoredRows& scored, int64_t row) const;
 
-  // Unset if no row within the bounds can meet the goal. Otherwise it is higher for bounds that
-  // reach further past the goal.
-  std::optional<double> Promise(VariedRow::Bounds bounds) const;
+  // How far past the goal the best row within the bounds could be, or unset if none could meet it.
+  // The search drops a box that has none, and tries the box with more first.
+  std::optional<double> Headroom(VariedRow::Bounds bounds) const;
 
  private:
-  std::optional<double> PromiseOfClass(const Intervals& margins, const Intervals& final) const;
+  std::optional<double> HeadroomForClass(const Intervals& margins, const Intervals& final) const;
 
   const CompiledModel* model_ = nullptr;
   std::optional<uint32_t> class_;

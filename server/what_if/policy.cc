@@ -1,4 +1,5 @@
-// Holds a request for recourse to the owner's policy, and fills in the defaults.
+// Decides how each column may vary in a search for recourse. It checks the request against the
+// owner's policy, which a caller may narrow but never widen, and fills in the defaults.
 #include <algorithm>
 #include <set>
 
@@ -21,8 +22,12 @@ absl::Status CheckNumbers(const v1::Variation& variation) {
        {std::tuple("cost", variation.has_cost(), variation.cost()),
         {"spread", variation.has_spread(), variation.spread()},
         {"step", variation.has_step(), variation.step()}}) {
-    if (is_set && !(value >= 1 / kFarthest && value <= kFarthest)) {
+    if (!is_set) continue;
+    if (!(value > 0 && std::isfinite(value))) {
       return Invalid("its ", name, " must be a finite number above zero");
+    }
+    if (value < 1 / kFarthest || value > kFarthest) {
+      return Invalid("its ", name, " must be from ", 1 / kFarthest, " to ", kFarthest);
     }
   }
   return absl::OkStatus();
@@ -37,6 +42,23 @@ void SetDefaultMin(VariedColumn& varied) {
   varied.variation.mutable_min()->set_number_value(varied.range.low);
 }
 
+// The name of a field in which `asked` allows what the owner's variation does not, or else null.
+const char* WidenedField(const v1::Variation& owners, const VariedColumn& allowed,
+                         const VariedColumn& asked) {
+  const v1::Variation& both = asked.variation;
+  std::set<double> readings;
+  for (const double category : allowed.categories) readings.insert(allowed.ReadingOf(category));
+  const auto is_allowed = [&](double each) { return readings.contains(asked.ReadingOf(each)); };
+  if (owners.direction() != 0 && both.direction() != owners.direction()) return "direction";
+  if (asked.range.low < allowed.range.low) return "min";
+  if (asked.range.high > allowed.range.high) return "max";
+  if (!std::ranges::all_of(asked.categories, is_allowed)) return "categories";
+  if (owners.has_cost() && both.cost() != owners.cost()) return "cost";
+  if (owners.has_spread() && both.spread() != owners.spread()) return "spread";
+  if (owners.has_step() && !IsMultiple(both.step(), owners.step())) return "step";
+  return nullptr;
+}
+
 // Returns the owner's variation with the caller's over it, unless that would allow more.
 absl::StatusOr<v1::Variation> Narrowed(const Scorer& scorer, uint32_t index,
                                        const v1::Variation& owners, const v1::Variation& callers) {
@@ -46,21 +68,11 @@ absl::StatusOr<v1::Variation> Narrowed(const Scorer& scorer, uint32_t index,
   if (!callers.categories().empty()) both.clear_categories();
   both.MergeFrom(callers);
   ASSIGN_OR_RETURN(const VariedColumn asked, ReadVariation(scorer, index, both));
-  std::set<double> readings;
-  for (const double category : allowed.categories) readings.insert(allowed.ReadingOf(category));
-  const auto is_allowed = [&](double each) { return readings.contains(asked.ReadingOf(each)); };
-  const char* widened = owners.direction() != 0 && both.direction() != owners.direction()
-                            ? "direction"
-                        : asked.range.low < allowed.range.low                     ? "min"
-                        : asked.range.high > allowed.range.high                   ? "max"
-                        : !std::ranges::all_of(asked.categories, is_allowed)      ? "categories"
-                        : owners.has_cost() && both.cost() != owners.cost()       ? "cost"
-                        : owners.has_spread() && both.spread() != owners.spread() ? "spread"
-                        : owners.has_step() && !IsMultiple(both.step(), owners.step()) ? "step"
-                                                                                       : nullptr;
+  const char* widened = WidenedField(owners, allowed, asked);
   if (widened == nullptr) return both;
   return Invalid("the model's owner has fixed its ", widened,
-                 ", and a request can only narrow what is allowed; GetModel shows the policy");
+                 ", and a request can only narrow what is allowed; "
+                 "`understory describe` or the GetModel call shows the policy");
 }
 
 // New values keep within the bundle's rules, even those that only flag.
@@ -72,7 +84,7 @@ void KeepWithinRules(VariedColumn& varied) {
                 [&](double category) { return !varied.range.Has(varied.NumberOf(category)); });
 }
 
-absl::Status SettleNumbers(VariedColumn& varied) {
+absl::Status FillInNumberDefaults(VariedColumn& varied) {
   v1::Variation& variation = varied.variation;
   const Profile& profile = varied.profile;
   SetDefaultMin(varied);
@@ -92,12 +104,18 @@ absl::Status SettleNumbers(VariedColumn& varied) {
     varied.refines_step = !profile.is_whole && !varied.is_date();
   }
   const double farthest = variation.step() * Multiples::kMostSteps;
+  // Otherwise no value would be left, and the search would call that a proof.
+  if (varied.range.has_numbers() &&
+      (varied.range.low > farthest || varied.range.high < -farthest)) {
+    return Invalid("its min and max are more than ", Multiples::kMostSteps,
+                   " steps from zero; give a larger step");
+  }
   varied.range.Narrow(-farthest, farthest);
   return absl::OkStatus();
 }
 
-absl::StatusOr<VariedColumn> Settle(const Scorer& scorer, uint32_t index,
-                                    const v1::Variation* owners, v1::Variation variation) {
+absl::StatusOr<VariedColumn> ResolveColumn(const Scorer& scorer, uint32_t index,
+                                           const v1::Variation* owners, v1::Variation variation) {
   RETURN_IF_ERROR(CheckNumbers(variation));
   if (owners != nullptr) {
     ASSIGN_OR_RETURN(variation, Narrowed(scorer, index, *owners, variation));
@@ -105,7 +123,7 @@ absl::StatusOr<VariedColumn> Settle(const Scorer& scorer, uint32_t index,
   if (!variation.has_cost()) variation.set_cost(1);
   ASSIGN_OR_RETURN(VariedColumn varied, ReadVariation(scorer, index, variation));
   KeepWithinRules(varied);
-  if (!varied.is_listed) RETURN_IF_ERROR(SettleNumbers(varied));
+  if (!varied.is_listed) RETURN_IF_ERROR(FillInNumberDefaults(varied));
   return varied;
 }
 
@@ -137,8 +155,8 @@ absl::StatusOr<VariedColumns> ColumnsForRecourse(const Scorer& scorer,
   for (const auto& [index, variation] : named) {
     const auto owners = std::ranges::find(allowed, index, &NamedColumn::index);
     absl::StatusOr<VariedColumn> column =
-        policy == nullptr         ? Settle(scorer, index, nullptr, *variation)
-        : owners != allowed.end() ? Settle(scorer, index, owners->variation, *variation)
+        policy == nullptr         ? ResolveColumn(scorer, index, nullptr, *variation)
+        : owners != allowed.end() ? ResolveColumn(scorer, index, owners->variation, *variation)
                                   : Invalid("the model's owner does not let it vary");
     RETURN_IF_ERROR(AboutVaried(column.status(), schema.columns()[index].name));
     columns.push_back(*std::move(column));

@@ -1,9 +1,10 @@
-// Numbers that a person could be told.
+// Chooses round numbers, so that an answer says "raise it to 30" and not "to 29.9999991".
 #pragma once
 
 namespace understory::what_if {
 
-// The multiples of a decimal step, each as the float64 that its digits would be read as.
+// The multiples of a step, each as the float64 nearest to its exact value. The step is taken as a
+// decimal or a simple fraction, so three steps of 0.1 are 0.3, and three of 1/3 are 1.
 class Multiples {
  public:
   // Multiples beyond this many steps from zero cannot be told apart.
@@ -16,8 +17,9 @@ class Multiples {
   double AtMost(double value) const { return 0 - AtLeast(-value); }
 
  private:
-  double digits_;  // The step is digits_ / power_.
-  double power_ = 1;
+  // The step, as a ratio of whole numbers.
+  double numerator_ = 1;
+  double denominator_ = 1;
 };
 
 // The greatest power of ten that is at most `value`.

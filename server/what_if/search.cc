@@ -114,7 +114,7 @@ bool Search::Narrow(Box& box) const {
     const Dimension& dimension = dimensions_[i];
     Interval& span = box.spans[i];
     const double own = dimension.CostOf(dimension.Cheapest(span));
-    span = dimension.Afforded(span, std::max(own + spare, std::nextafter(own, HUGE_VAL)));
+    span = dimension.CheaperThan(span, std::max(own + spare, std::nextafter(own, HUGE_VAL)));
   }
   return spare > 0;
 }
@@ -136,7 +136,7 @@ absl::StatusOr<bool> Search::TryCorner(const Box& box) {
   for (size_t i = 0; i < dimensions_.size(); ++i) {
     change.corner.spans.push_back(Interval::Of({dimensions_[i].Cheapest(box.spans[i])}));
   }
-  if (!goal_.Promise(Bound(change.corner))) return false;
+  if (!goal_.Headroom(Bound(change.corner))) return false;
 
   v1::Recourse& answer = change.answer;
   auto& changes = *answer.mutable_changes()->mutable_fields();
@@ -169,8 +169,8 @@ absl::StatusOr<bool> Search::TryCorner(const Box& box) {
   return true;
 }
 
-// The one that leaves most in doubt or, of equals, the one whose span costs most to cross. It is
-// the number of columns if halving any would tell nothing.
+// The column that widens the bounds most or, among equals, whose span costs most to cross. Returns
+// the number of columns if halving none of them could tighten the bounds.
 size_t Search::ColumnToHalve(const Box& box, const VariedRow::Bounds& bounds) const {
   size_t chosen = dimensions_.size();
   std::pair<double, double> most{-1, 0};
@@ -187,7 +187,7 @@ size_t Search::ColumnToHalve(const Box& box, const VariedRow::Bounds& bounds) co
 absl::Status Search::Explore(Box box, std::vector<Box>& boxes) {
   if (!Narrow(box)) return absl::OkStatus();
   const VariedRow::Bounds bounds = Bound(box);
-  if (!goal_.Promise(bounds)) return absl::OkStatus();
+  if (!goal_.Headroom(bounds)) return absl::OkStatus();
   if (!box.corner_was_tried) {
     ASSIGN_OR_RETURN(const bool reached, TryCorner(box));
     if (reached) return absl::OkStatus();
@@ -199,20 +199,27 @@ absl::Status Search::Explore(Box box, std::vector<Box>& boxes) {
   near.spans[column] = with_corner;
   far.spans[column] = without;
   // Until there is some change to beat, the likelier half goes first.
-  if (!best_ && goal_.Promise(Bound(far)) > goal_.Promise(Bound(near))) std::swap(near, far);
+  if (!best_ && goal_.Headroom(Bound(far)) > goal_.Headroom(Bound(near))) std::swap(near, far);
   boxes.push_back(std::move(far));
   boxes.push_back(std::move(near));
   return absl::OkStatus();
 }
 
 v1::Recourse Search::Finish() && {
-  if (best_) found_.push_back(*std::move(best_));
-  v1::Recourse first;
-  if (best_ || found_.empty()) (best_ ? found_.back().answer : first).set_proven(is_done_);
-  for (Change& change : found_) {
-    (&change == found_.data() ? first : *first.add_alternatives()) = std::move(change.answer);
+  if (best_) {
+    best_->answer.set_proven(is_done_);
+    found_.push_back(*std::move(best_));
   }
-  return first;
+  v1::Recourse cheapest;
+  if (found_.empty()) {
+    cheapest.set_proven(is_done_);
+    return cheapest;
+  }
+  cheapest = std::move(found_[0].answer);
+  for (size_t i = 1; i < found_.size(); ++i) {
+    *cheapest.add_alternatives() = std::move(found_[i].answer);
+  }
+  return cheapest;
 }
 
 }  // namespace understory::what_if

@@ -5,6 +5,9 @@
 // cannot reach the goal, or cannot beat the best change so far. It is finished if its corner
 // reaches the goal, as the model itself must confirm. Any other box is halved. When no box is left,
 // the best change is proven. Going depth first, the search holds only a few boxes at a time.
+//
+// Each alternative is a further *round* of the same search, in which a change must leave alone at
+// least one column of every change that was found before.
 #pragma once
 
 #include <cstdint>
@@ -16,7 +19,7 @@
 
 namespace understory::what_if {
 
-// For one thread at a time. It refers to all that it is given.
+// For one thread at a time. Keeps references to all that it is given.
 class Search {
  public:
   Search(const Scorer& scorer, const VariedColumns& columns, const Goal& goal, const Query& query,
@@ -65,11 +68,11 @@ class Search {
   std::vector<VariedRow::Test> tests_;  // Those that are open in the whole box.
   size_t prepared_ = 0;                 // How many columns have their edges.
 
-  std::vector<Box> boxes_;
-  std::vector<Box>
-      neighbours_;  // Of the best change. They go first, and only make it cheaper sooner.
+  std::vector<Box> boxes_;  // A stack of those still to explore.
+  // Boxes that free one column of the best change. They go first, to find a cheaper one sooner.
+  std::vector<Box> neighbours_;
   std::optional<Change> best_;
-  std::vector<Change> found_;  // By earlier rounds, whose columns a later one must not all change.
+  std::vector<Change> found_;  // The best of each earlier round.
   int64_t steps_ = 0;
   int64_t most_steps_ = INT64_MAX;
   bool is_done_ = false;

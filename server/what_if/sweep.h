@@ -1,8 +1,9 @@
 // The values at which one column is tried for a curve, and the answers that they got.
 //
-// A sweep has one value from each of the ranges in which no row can change leaves, or else a grid
-// of values. The model itself scores the rows at each, and neighbours with one answer are then
-// merged.
+// A tree's answer is constant between its thresholds, so one value from each range between them
+// gives the exact curve. If the trees test age < 30 and age < 50, there are three ranges to try.
+// Where the ranges cannot be found, or the answer is not constant within them, as with an exposure,
+// the sweep is a grid of round values instead. Neighbouring ranges with one answer are merged.
 #pragma once
 
 #include <cstdint>
@@ -14,7 +15,7 @@ namespace understory::what_if {
 
 inline constexpr int kGridSteps = 100;
 
-// It refers to the column.
+// Keeps a pointer to the column.
 struct Sweep {
   // With `for_any_row` it suits every row, and `row` only helps to place a grid.
   static Sweep Of(const Scorer& scorer, const VariedColumn& column, const Rows& rows, int64_t row,

@@ -9,7 +9,7 @@
 
 namespace understory::what_if {
 
-// It refers to the schema and to the rows.
+// Keeps references to the schema and the rows.
 class Variants {
  public:
   Variants(const Schema& schema, const Rows& rows);

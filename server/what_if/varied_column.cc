@@ -1,9 +1,7 @@
 #include "server/what_if/varied_column.h"
 
 #include <algorithm>
-#include <map>
 #include <numeric>
-#include <set>
 
 #include "absl/time/time.h"
 #include "models/base/status.h"
@@ -63,8 +61,9 @@ absl::Status AddCategory(const Value& value, VariedColumn& varied) {
   return absl::OkStatus();
 }
 
-// All that the model knows of. Of plain codes it knows those that a tree tests and those among the
-// sample's quantiles. Without a sample, they are taken to count from 0.
+// Every category that the model knows, perhaps with repeats. A column of plain codes has no
+// vocabulary, so it gets those that a tree tests and those among the training sample's quantiles.
+// Without a sample, its codes are taken to count from 0.
 std::vector<double> AllCategories(const Scorer& scorer, const VariedColumn& varied) {
   const Column& column = varied.column();
   const std::vector<int64_t> tested = column.kind == Column::Kind::kCode
@@ -173,7 +172,8 @@ absl::StatusOr<VariedColumn> ReadVariation(const Scorer& scorer, uint32_t index,
                                            const v1::Variation& variation) {
   VariedColumn varied{&scorer.model().plan().program, index, variation};
   const Column& column = varied.column();
-  varied.range = {varied.is_date() ? kEarliestDate : -kFarthest, kFarthest};
+  const double lowest = varied.is_date() ? kEarliestDate : -kFarthest;
+  varied.range = {lowest, kFarthest};
   if (variation.has_min()) {
     ASSIGN_OR_RETURN(const double least, At(BoundIn(variation.min(), column), "min"));
     varied.range.low = std::max(varied.range.low, least);
@@ -181,6 +181,11 @@ absl::StatusOr<VariedColumn> ReadVariation(const Scorer& scorer, uint32_t index,
   if (variation.has_max()) {
     ASSIGN_OR_RETURN(const double most, At(BoundIn(variation.max(), column), "max"));
     varied.range.high = std::min(varied.range.high, most);
+  }
+  if (varied.range.low > kFarthest) return Invalid("its min must be at most ", kFarthest);
+  if (varied.range.high < lowest) {
+    return varied.is_date() ? Invalid("its max must not be before the year 100")
+                            : Invalid("its max must be at least ", lowest);
   }
   if (!varied.range.has_numbers()) return Invalid("its min is above its max");
   varied.is_listed =

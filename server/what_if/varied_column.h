@@ -1,4 +1,6 @@
-// Settles which columns may vary, and to what, from a request, the owner's policy and the model.
+// Works out which columns a curve or a search may vary, and the values that each may take. Those
+// come from the request, the owner's policy, the bundle's rules and what the column held in
+// training.
 #pragma once
 
 #include <cstdint>
@@ -37,11 +39,11 @@ struct Profile {
 };
 
 // The values of a column are all numbers here: a date is its seconds, and a category its code or,
-// if the model knows it only by its hash, its position among `texts`. It refers to the model.
+// if the model knows it only by its hash, its position among `texts`. It points into the model.
 struct VariedColumn {
   // The number that a value stands for, or NaN if it is text.
   double NumberOf(double value) const;
-  // What the step that reads the column gives for a value.
+  // A value's *reading*: what the preprocessing step that reads the column gives for it.
   double ReadingOf(double value) const;
   std::string_view TextOf(double category) const;
   google::protobuf::Value Shown(double value) const;
@@ -68,21 +70,25 @@ struct VariedColumn {
 
 using VariedColumns = std::vector<VariedColumn>;
 
+// Fails for rows that bring base margins, which could depend on the columns that vary.
 absl::Status CheckCanVary(const Rows& rows);
 
-// See WhatIfRequest.
+// The columns that a WhatIfRequest varies, each with its limits.
 absl::StatusOr<VariedColumns> ColumnsForCurves(const Scorer& scorer, const Names& vary,
                                                const Limits& limits);
 
-// See RecourseRequest. `policy` is null if the owner has none.
+// The same for a RecourseRequest, with the defaults filled in. `policy` is null if the owner has
+// none.
 absl::StatusOr<VariedColumns> ColumnsForRecourse(const Scorer& scorer,
                                                  const v1::RecoursePolicy* policy,
                                                  const Names& vary, const Limits& limits);
 
+// Fails if the owner's policy does not fit the model.
 absl::Status CheckPolicy(const Scorer& scorer, const v1::RecoursePolicy& policy);
 
-// The rest is what those three share.
+// The rest is shared by varied_column.cc and policy.cc.
 
+// Checks one column's min, max and categories against the model.
 absl::StatusOr<VariedColumn> ReadVariation(const Scorer& scorer, uint32_t index,
                                            const v1::Variation& variation);
 // Puts the column's name before an error, and among its details.
@@ -92,6 +98,7 @@ struct NamedColumn {
   uint32_t index = 0;
   const v1::Variation* variation = nullptr;
 };
+// Finds each name in the schema, and gives it its limits. There may be `most` names.
 absl::StatusOr<std::vector<NamedColumn>> FindColumns(const Schema& schema,
                                                      const std::vector<std::string>& names,
                                                      const Limits& limits, size_t most);

@@ -1,9 +1,12 @@
-// A row in which some columns hold ranges of values, and what the trees could make of it.
+// A row in which some columns hold ranges of values, and bounds on what the trees could give for
+// it.
 //
-// The ranges go through the preprocessing as intervals. That gives each slot a least and a most
-// bin, so a split's own test tells which ways a row could go: true if the most bin passes it, and
-// false if the least fails it. A split that could go both ways is *open*. With none open, all the
-// rows in the ranges reach the same leaves.
+// The ranges go through the preprocessing by interval arithmetic. That gives each of the plan's
+// slots a least and a most bin, so a split's own test tells which ways a row could go: true if the
+// most bin passes it, and false if the least fails it. A split that could go both ways is *open*.
+// With age in [25, 40], for example, age < 30 is open and age < 50 is not. A tree is bounded by the
+// least and the greatest leaf that can be reached. With no split open, all the rows reach the same
+// leaves.
 #pragma once
 
 #include <cstdint>
@@ -15,7 +18,7 @@
 
 namespace understory::what_if {
 
-// For one thread at a time. It refers to the plan.
+// For one thread at a time. Keeps a reference to the plan.
 class VariedRow {
  public:
   static constexpr size_t kMostColumns = 64;
@@ -40,9 +43,9 @@ class VariedRow {
   struct Bounds {
     Intervals sums;  // Of the trees, for each of the plan's outputs.
     Interval offset{0, 0};
-    bool is_rejected = false;  // Every row in the ranges is.
+    bool is_rejected = false;  // Whether the model would reject every row in the ranges.
     Mask open = 0;             // The columns whose values could still matter.
-    Mask smooth = 0;           // Those that move the margin by no steps, as an exposure does.
+    Mask smooth = 0;           // Those that move the margin continuously, as an exposure does.
     // [column]: how much of the sums' widths comes from trees that first open on it.
     absl::InlinedVector<double, 8> widths;
   };
@@ -91,8 +94,8 @@ class VariedRow {
   const Plan& plan_;
   std::vector<Tree> trees_;
   std::vector<Split> pruned_;
-  std::vector<double>
-      constants_;  // [output]: the plan's, and the trees that were pruned to a leaf.
+  // [output]: the plan's constants, plus the trees that were pruned to a leaf.
+  std::vector<double> constants_;
   Intervals registers_;
   std::vector<Mask> masks_;             // [register]: the columns that it depends on.
   std::vector<Dependents> dependents_;  // [varied column]

@@ -151,6 +151,9 @@ TEST(RoundNumbers, AreThoseThatTheirDigitsWouldGive) {
   EXPECT_EQ(Multiples(0.1).AtMost(0.3), 0.3);
   EXPECT_EQ(Multiples(0.05).AtLeast(-1.17), -1.15);
   EXPECT_EQ(Multiples(250).AtLeast(1001), 1250);
+  EXPECT_EQ(Multiples(1.0 / 3).AtLeast(4999.9), 5000);
+  EXPECT_EQ(Multiples(1.0 / 3).AtMost(0.7), 2.0 / 3);
+  EXPECT_EQ(Multiples(7.0 / 365).AtLeast(6.99), 7);
   EXPECT_EQ(Roundest(29.9999991, 34.9), 30);
   EXPECT_EQ(Roundest(61.5, 1e30), 70);
   EXPECT_EQ(Roundest(1e-35, 5), 1);

@@ -248,6 +248,8 @@ def test_a_caller_cannot_widen_the_policy(client, governed, vary, message):
         ({"alternatives": 11}, "at most 10"),
         ({"vary": {"debt": {"cost": 0}}}, "cost must be a finite number above zero"),
         ({"vary": {"debt": {"spread": np.inf}}}, "spread must be a finite"),
+        ({"vary": {"debt": {"cost": 1e31}}}, "cost must be from 1e-30 to"),
+        ({"vary": {"debt": {"min": 1e25}}}, "steps from zero; give a larger step"),
         ({"vary": {"debt": {"step": 1e-20}}}, "step must be at least"),
         ({"vary": {"age": {"step": 0.5}}}, "its step must be whole"),
         ({"vary": {"debt": {"direction": "left"}}}, "the choices are up, down"),

@@ -173,6 +173,8 @@ def test_asyncio_gives_the_same(service, credit):
         (["det"], 'column "det": the model has no such column'),
         ([], "vary is empty"),
         ({"debt": {"min": 5, "max": 4}}, "min is above its max"),
+        ({"debt": {"min": 1e31}}, r"min must be at most 1e\+30"),
+        ({"debt": {"max": -1e31}}, r"max must be at least -1e\+30"),
         ({"debt": {"min": "much"}}, "min: it must be a number"),
         ({"debt": {"min": np.nan}}, "min: it must be a number"),
         ({"debt": {"categories": [1]}}, "it holds numbers"),

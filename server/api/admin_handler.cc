@@ -50,9 +50,13 @@ absl::Status AdminCall::Manage(absl::Status (Loader::*change)(std::string_view),
   }
   if (env.decisions != nullptr) {
     env.decisions->Note(
-        RecordOfEvent({"managed", caller_.request_id, caller_.token_name, caller_.certificate,
-                       caller_.connection, change == &Loader::Load ? "LoadModel" : "UnloadModel",
-                       model.substr(0, kLongestRecordedName)}));
+        RecordOfEvent({.kind = "managed",
+                       .request_id = caller_.request_id,
+                       .token_name = caller_.token_name,
+                       .certificate = caller_.certificate,
+                       .peer = caller_.connection,
+                       .method = change == &Loader::Load ? "LoadModel" : "UnloadModel",
+                       .asked_for = model.substr(0, kLongestRecordedName)}));
   }
   return (loader_->*change)(model);
 }

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "server/calls/call.h"
+#include "server/calls/rows_methods.h"
 
 namespace understory {
 
@@ -20,15 +20,11 @@ enum class Access : uint8_t {
 
 struct Method {
   using Message = google::protobuf::Message;
-  using Make = std::unique_ptr<Call> (*)(Call::Setting);
-
-  // The first three bring rows: in one request; in a stream with one reply; and streaming both
-  // ways.
-  enum class Kind : uint8_t { kUnary, kUpload, kStream, kAdmin };
+  using Kind = MethodKind;
 
   std::string_view name;  // A literal.
   Kind kind;
-  Make make = nullptr;  // For those that bring rows.
+  MakeCallFunction make = nullptr;  // For those that bring rows.
 
   // For the others.
   Access access = Access::kCaller;

@@ -33,25 +33,18 @@ auto Changing(absl::Status (Loader::*change)(std::string_view)) {
   };
 }
 
+Service ServiceForRows(std::string_view full_name) {
+  Service service{full_name};
+  for (const RowsMethod& method : kRowsMethods) {
+    if (method.service != full_name) continue;
+    service.methods.push_back({method.name, method.kind, method.make});
+  }
+  return service;
+}
+
 }  // namespace
 
 std::vector<Service> MakeServices() {
-  using enum Method::Kind;
-  const Service inference{"understory.v1.InferenceService",
-                          {{"Predict", kUnary, MakePredictCall},
-                           {"Explain", kUnary, MakeExplainCall},
-                           {"PredictStream", kStream, MakePredictCall},
-                           {"ExplainStream", kStream, MakeExplainCall},
-                           {"Summarize", kUpload, MakeSummarizeCall},
-                           {"Compare", kStream, MakeCompareCall},
-                           {"WhatIf", kUnary, MakeWhatIfCall},
-                           {"Recourse", kUnary, MakeRecourseCall},
-                           {"WhatIfStream", kStream, MakeWhatIfCall},
-                           {"RecourseStream", kStream, MakeRecourseCall}}};
-  const Service training{"understory.v1.PreprocessingService",
-                         {{"Fit", kUpload, MakeFitCall},
-                          {"Transform", kUnary, MakeTransformCall},
-                          {"TransformStream", kStream, MakeTransformCall}}};
   Service models{"understory.v1.ModelService"};
   models.AddAdmin<v1::ListModelsRequest, v1::ListModelsResponse>("ListModels", Access::kCaller,
                                                                  ListModels);
@@ -60,7 +53,7 @@ std::vector<Service> MakeServices() {
                                                                Changing(&Loader::Load));
   models.AddAdmin<v1::UnloadModelRequest, v1::UnloadModelResponse>("UnloadModel", Access::kAdmin,
                                                                    Changing(&Loader::Unload));
-  return {inference, training, models};
+  return {ServiceForRows(kInferenceService), ServiceForRows(kPreprocessingService), models};
 }
 
 }  // namespace understory

@@ -38,6 +38,8 @@ void Admission::Holder::SetStalled(bool stalled) {
   }
 }
 
+bool Admission::IsOpen(const Holder& holder) { return holder.held_[IndexOf(kQuick)].calls > 0; }
+
 int64_t Admission::Limit(const Holder& holder, Kind kind, Measure measure) const {
   const int64_t whole = options_.limit.*measure;
   if (measure == &Load::calls) return whole;
@@ -118,7 +120,7 @@ bool Admission::MakeRoom(const Holder& needy, Kind kind, Measure measure, Later&
 void Admission::WakeWaiters(Later& later) {
   for (auto waiter = waiters_.begin(); waiter != waiters_.end();) {
     // A waiter whose call has ended needs no room, and must not be kept.
-    const bool is_open = waiter->holder->held_[0].calls > 0;
+    const bool is_open = IsOpen(*waiter->holder);
     if (is_open && Full(*waiter->holder, waiter->kind)) {
       ++waiter;
       continue;
@@ -138,6 +140,10 @@ absl::StatusOr<Admission::Ticket> Admission::Open(const HolderPtr& holder) {
   if (!MakeRoom(*holder, kQuick, &Load::calls, later)) return Overloaded(options_.patience);
   open_.insert(holder);
   return Issue(holder, kQuick, {.calls = 1});
+}
+
+Admission::Ticket Admission::KeepOpen(const HolderPtr& holder) {
+  return Take(holder, kQuick, {.calls = 1});
 }
 
 absl::Status Admission::Resize(Ticket& ticket, const HolderPtr& holder, Kind kind, int64_t bytes,
@@ -180,7 +186,7 @@ void Admission::Release(const Ticket& ticket) {
   Later later;
   const MutexLock lock(mutex_);
   Count(*ticket.holder_, ticket.kind_, ticket.load_, -1);
-  if (ticket.load_.calls > 0) open_.erase(ticket.holder_);
+  if (ticket.load_.calls > 0 && !IsOpen(*ticket.holder_)) open_.erase(ticket.holder_);
   WakeWaiters(later);
   if (open_.empty()) no_calls_.notify_all();
 }

@@ -107,11 +107,15 @@ class Admission {
 
   explicit Admission(Options options) : options_(std::move(options)) {}
 
-  // Counts the call as open. This and the next may end stalled calls, so hold no lock.
+  // Counts the call as open. It may end stalled calls, so hold no lock.
   absl::StatusOr<Ticket> Open(const HolderPtr& holder);
+
+  // For work that may outlast an open call. The call counts as open until both tickets have ended.
+  Ticket KeepOpen(const HolderPtr& holder);
 
   // Makes the ticket one for `bytes` of that kind, or leaves it as it is and refuses. A new call
   // is refused if a kind that it enters is full. RESOURCE_EXHAUSTED if the bytes can never fit.
+  // It may end stalled calls, so hold no lock.
   absl::Status Resize(Ticket& ticket, const HolderPtr& holder, Kind kind, int64_t bytes,
                       bool is_new_call);
 
@@ -151,6 +155,7 @@ class Admission {
   // Callbacks that run when it is destroyed. Declared before a lock, it runs them after that.
   struct Later;
 
+  static bool IsOpen(const Holder& holder);
   int64_t Limit(const Holder& holder, Kind kind, Measure measure) const;
   int64_t ConnectionHolds(const Holder& holder, Kind kind, Measure measure) const
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);

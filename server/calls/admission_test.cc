@@ -147,5 +147,18 @@ TEST_F(AdmissionTest, DrainingWaitsForOpenCalls) {
   EXPECT_TRUE(admission_.AwaitNoCalls(absl::ZeroDuration()));
 }
 
+TEST_F(AdmissionTest, ACallIsOpenUntilItsLastTicketEndsInEitherOrder) {
+  const auto holder = HolderOn("a");
+  Admission::Ticket call = Must(admission_.Open(holder));
+  Admission::Ticket kept = admission_.KeepOpen(holder);
+  kept = {};
+  EXPECT_FALSE(admission_.AwaitNoCalls(absl::ZeroDuration()));
+  kept = admission_.KeepOpen(holder);
+  call = {};
+  EXPECT_FALSE(admission_.AwaitNoCalls(absl::ZeroDuration()));
+  kept = {};
+  EXPECT_TRUE(admission_.AwaitNoCalls(absl::ZeroDuration()));
+}
+
 }  // namespace
 }  // namespace understory

@@ -1,8 +1,14 @@
-// The life of one call that brings rows, whichever transport carries its messages.
+// One call that brings rows, such as Predict or Fit, whichever transport carries its messages.
 //
-// The call is admitted. Each of its requests is then accepted, and answered in *pieces*, each of
-// which gives any number of replies. When the requests have ended and all pieces are done, the call
-// concludes, which may give a last reply.
+// A transport drives it through these steps. For a streaming call, Stream does so on its behalf.
+//
+//   Admit        once; the server may have no room for another call
+//   Accept       for each request: parses it, checks it, and claims its memory
+//   StartPiece   while HasPiece: computes a *piece*, a run of that request's rows, and its replies
+//   Conclude     once the requests and pieces have ended; it may give a last reply, as Fit does
+//   End          once, with the call's status
+//
+// A unary call has one request and one piece, and needs no Conclude.
 #pragma once
 
 #include <atomic>
@@ -62,8 +68,8 @@ class Call {
     bool unary = false;                // Its one request must be one piece of one reply.
     Caller caller;                     // The call moves it to its holder.
     std::shared_ptr<const Loan> loan;  // Only a caller in this process can have one.
-    bool as_text =
-        false;  // Its reply is sent as text, which takes more memory but may be of any size.
+    // Its reply is sent as text, which takes more memory but may be of any size.
+    bool as_text = false;
   };
 
   virtual ~Call() = default;
@@ -114,13 +120,16 @@ class Call {
   Admission::Ticket Take(Admission::Load load) const {
     return env().admission.Take(holder_, kind_, load);
   }
+  // Keeps the server from stopping until the ticket ends, even if the call does first.
+  Admission::Ticket KeepOpen() const { return env().admission.KeepOpen(holder_); }
+  // Marks the call as one that may be ended to free prepared memory, if it stalls.
   void NotePreparedMemory() const { holder_->has_prepared_memory = true; }
 
   // Runs `task` and then `then` on one of the environment's slow threads, as bulk work.
   // `nanoseconds` is a guess at its length.
   void RunSlowly(TaskThread& thread, double nanoseconds, absl::AnyInvocable<absl::Status() &&> task,
                  Accepted then);
-  // The same on the preparing thread. If memory is short, it frees what it can and tries again.
+  // The same on the preparing thread. If memory is short, it frees what it can and tries once more.
   void Prepare(double nanoseconds, absl::AnyInvocable<absl::Status(GoOn)> task, Accepted then);
 
   const CallEnvironment& env() const { return setting_.env; }

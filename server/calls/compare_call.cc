@@ -1,4 +1,5 @@
-// The call Compare, which scores each piece with two versions in turn.
+// The call Compare. Each piece is scored by the first version and then by the second, and its reply
+// lists the rows whose decisions differ. A last reply has the totals.
 #include <algorithm>
 #include <optional>
 
@@ -27,30 +28,31 @@ class CompareCall final : public RowsCall {
   size_t MostPiecesAtOnce() const override { return 1; }
 
   void Conclude(Done done) override {
-    if (!comparison_) {
-      return std::move(done)(Invalid("there are no rows, so there is nothing to compare"));
-    }
+    ConcludeWith(UnlessOutOfMemory([&] { return WriteTotals(); }), std::move(done));
+  }
+
+ private:
+  // How one version's rows are explained. Both are null if the comparison has no explanations.
+  struct Side {
+    std::shared_ptr<const ExplainSettings> settings;
+    std::shared_ptr<const Engines> engines;
+  };
+  using Sides = std::array<Side, 2>;
+  using Pair = std::array<HeldQuery, 2>;  // The same rows, for each version.
+
+  Recorded recorded() const override { return Recorded::kLastReply; }
+  bool KeepsFirstOptions() const override { return true; }
+
+  absl::StatusOr<Messages> WriteTotals() {
+    if (!comparison_) return Invalid("there are no rows, so there is nothing to compare");
     auto reply = NewReply();
     if (sides_[0].settings != nullptr) {
       reply->set_unit(sides_[0].settings->options.unit());
       reply->set_rescaled(sides_[0].settings->rescaled || sides_[1].settings->rescaled);
     }
     std::move(*comparison_).Finish(*reply->mutable_all(), *reply->mutable_groups());
-    if (reply->ByteSizeLong() > kMaxReplyBytes) {
-      return std::move(done)(absl::OutOfRangeError("the reply would pass 4 MiB; use fewer groups"));
-    }
-    ConcludeWith(OneMessage(std::move(reply)), std::move(done));
+    return IfItFits(std::move(reply), "use fewer groups");
   }
-
- private:
-  struct Side {
-    std::shared_ptr<const ExplainSettings> settings;
-    std::shared_ptr<const Engines> engines;
-  };
-  using Pair = std::array<HeldQuery, 2>;
-
-  bool GivesDecisions() const override { return false; }
-  bool KeepsFirstOptions() const override { return true; }
 
   std::unique_ptr<v1::CompareResponse> NewReply() const {
     auto reply = std::make_unique<v1::CompareResponse>();
@@ -60,6 +62,7 @@ class CompareCall final : public RowsCall {
   }
 
   void AcceptParsed(std::shared_ptr<const Request> request, Accepted accepted) override {
+    if (is_first_request()) first_request_ = request;
     const auto pair = std::make_shared<Pair>();
     absl::Status status = UnlessOutOfMemory([&] { return BindBoth(request, *pair); });
     if (status.ok()) status = Claim(Admission::Kind::kBulk);
@@ -83,8 +86,7 @@ class CompareCall final : public RowsCall {
     if (before.outputs() != after.outputs() || before.classes() != after.classes()) {
       return absl::FailedPreconditionError(
           "the two versions have other outputs or classes, so their answers cannot be compared; "
-          "give "
-          "them the same classes in the same order");
+          "give them the same classes in the same order");
     }
     return absl::OkStatus();
   }
@@ -104,7 +106,7 @@ class CompareCall final : public RowsCall {
     return absl::OkStatus();
   }
 
-  // Rows from all over the first request, which both versions accept.
+  // Takes rows from all over the request. It is empty if the versions accept none in common.
   absl::StatusOr<v1::Background> DrawBackground(const Pair& pair) const {
     const int64_t rows = pair[0].rows.count;
     std::vector<uint32_t> drawn = SpreadOver(rows, kUsualBackgroundRows);
@@ -127,46 +129,61 @@ class CompareCall final : public RowsCall {
     return background;
   }
 
-  absl::Status PrepareBoth(Pair& pair, GoOn go_on) {
-    const auto& message = pair[0].request->as<v1::CompareRequest>();
-    const CompiledModel &before = model_->scorer().model(), &after = other_->scorer().model();
-    v1::ExplainOptions options;
-    *options.mutable_background() = message.background();
+  // The one background and unit with which both versions are explained.
+  absl::StatusOr<v1::ExplainOptions> SharedOptions(const v1::CompareRequest& message,
+                                                   const Pair& pair) const {
     if (!message.background().name().empty()) {
       return Invalid("a named background belongs to one version; send its rows, or none");
     }
+    if (message.unit() == v1::UNIT_FACTOR) {
+      return Invalid("factors do not subtract; use the margin");
+    }
+    v1::ExplainOptions options;
+    *options.mutable_background() = message.background();
     if (!message.has_background()) {
       ASSIGN_OR_RETURN(*options.mutable_background(), DrawBackground(pair));
     }
     // Margins are comparable only if they mean the same.
     const bool has_one_scale =
         model_->description().margin_scale() == other_->description().margin_scale() &&
-        !before.output.changes_predictions() && !after.output.changes_predictions();
+        !model_->scorer().model().output.changes_predictions() &&
+        !other_->scorer().model().output.changes_predictions();
     options.set_unit(message.unit() != v1::UNIT_UNSPECIFIED ? message.unit()
                      : has_one_scale                        ? v1::UNIT_MARGIN
                                                             : v1::UNIT_PREDICTION);
-    if (options.unit() == v1::UNIT_FACTOR) {
-      return Invalid("factors do not subtract; use the margin");
-    }
-    bool explains = options.background().ByteSizeLong() > 0;
-    for (int i = 0; i < 2 && explains; ++i) {
+    return options;
+  }
+
+  // If either version cannot be explained, neither is, unless the caller has asked for a unit.
+  static absl::StatusOr<Sides> ResolveBoth(const Pair& pair, const v1::ExplainOptions& options,
+                                           bool unit_was_asked) {
+    Sides sides;
+    if (options.background().ByteSizeLong() == 0) return sides;
+    for (int i = 0; i < 2; ++i) {
       const auto settings = pair[i].model->scorer().Resolve(options);
-      explains = !absl::IsFailedPrecondition(settings.status()) || message.unit() != 0;
-      if (explains) {
-        ASSIGN_OR_RETURN(sides_[i].settings, settings);
-      }
+      if (absl::IsFailedPrecondition(settings.status()) && !unit_was_asked) return Sides();
+      ASSIGN_OR_RETURN(sides[i].settings, settings);
     }
-    if (!explains) sides_ = {};
-    for (int i = 0; i < 2 && explains; ++i) {
+    return sides;
+  }
+
+  // Runs on the preparing thread, for the first request that has rows.
+  absl::Status PrepareBoth(Pair& pair, GoOn go_on) {
+    const auto& message = first_request_->as<v1::CompareRequest>();
+    ASSIGN_OR_RETURN(const v1::ExplainOptions options, SharedOptions(message, pair));
+    ASSIGN_OR_RETURN(sides_, ResolveBoth(pair, options, message.unit() != v1::UNIT_UNSPECIFIED));
+    for (int i = 0; i < 2 && sides_[i].settings != nullptr; ++i) {
+      const Scorer& scorer = pair[i].model->scorer();
       pair[i].explain = sides_[i].settings;
       pair[i].engines = nullptr;
-      RETURN_IF_ERROR(pair[i].model->scorer().Accept(pair[i]));
-      RETURN_IF_ERROR(pair[i].model->scorer().Prepare(pair[i], options.background(), true, go_on));
+      RETURN_IF_ERROR(scorer.Accept(pair[i]));
+      RETURN_IF_ERROR(scorer.Prepare(pair[i], options.background(), true, go_on));
       sides_[i].engines = pair[i].engines;
     }
     NotePreparedMemory();
-    comparison_.emplace(before, sides_[0].settings.get(), after, sides_[1].settings.get(),
-                        env().fit_memory);
+    comparison_.emplace(model_->scorer().model(), sides_[0].settings.get(),
+                        other_->scorer().model(), sides_[1].settings.get(), env().fit_memory);
+    first_request_ = nullptr;
     return absl::OkStatus();
   }
 
@@ -181,14 +198,15 @@ class CompareCall final : public RowsCall {
     // A changed row has two predictions for each output, two classes and three names.
     const int64_t name = std::max(model_->longest_name(), other_->longest_name()) + 20;
     first.capacity.rows = std::max<int64_t>(
-        1,
-        kMaxReplyBytes / 2 / (16 * model_->scorer().outputs() + 5 * name + ContributionsOf(pair)));
+        1, kMaxReplyBytes / 2 /
+               (16 * model_->scorer().outputs() + 5 * name + ContributionBytesOf(pair)));
+    // Pieces are cut from the first query, and FollowUp finds the second here.
     first.options = std::make_shared<const HeldQuery>(std::move(pair[1]));
     return Enqueue(std::move(first));
   }
 
   // The bytes that one row's two explanations take.
-  static int64_t ContributionsOf(const Pair& pair) {
+  static int64_t ContributionBytesOf(const Pair& pair) {
     if (pair[0].explain == nullptr) return 0;
     const Shape first = pair[0].engines->cpu->shape(), second = pair[1].engines->cpu->shape();
     return 4 * (first.outputs * first.contributors + second.outputs * second.contributors);
@@ -212,8 +230,10 @@ class CompareCall final : public RowsCall {
   }
 
   std::shared_ptr<const ServedModel> other_;
+  // It has the options, though it may have no rows. It is kept until they have been used.
+  std::shared_ptr<const Request> first_request_;
   TalliedExtras extras_;
-  std::array<Side, 2> sides_;
+  Sides sides_;
   std::optional<Comparison> comparison_;
 };
 

@@ -1,4 +1,4 @@
-// A query that a call has in hand, and copies of some of its rows.
+// A query that a call has accepted, and copies of some of its rows for another model to score.
 #pragma once
 
 #include <memory>
@@ -12,7 +12,7 @@ namespace understory {
 
 struct Request;
 
-// It keeps its rows and its model alive.
+// A query, with all that must stay alive until its last piece has been answered.
 struct HeldQuery : Query {
   std::shared_ptr<const ServedModel> model;
   std::shared_ptr<const Request> request;
@@ -22,13 +22,13 @@ struct HeldQuery : Query {
   std::shared_ptr<const void> options;  // Anything else that the call read from the request.
 
   std::string asked_for;                      // The model, as the caller named it.
-  std::shared_ptr<const ServedModel> shadow;  // If its rows were drawn for one.
+  std::shared_ptr<const ServedModel> shadow;  // Null unless some of its rows are to go to one.
   // For the decision log.
   std::string options_json;
-  int64_t record_bytes = 0;  // For each row.
+  int64_t record_bytes = 0;  // For each row; 0 unless the rows are to be recorded.
 };
 
-// At most `most` of that many rows, evenly spread.
+// The numbers of at most `most` of that many rows, evenly spread.
 std::vector<uint32_t> SpreadOver(int64_t rows, int64_t most);
 
 // Rows as the caller sent them, so that any model can take its own columns.

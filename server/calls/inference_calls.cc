@@ -67,8 +67,8 @@ class ExplainingCall : public RowsCall {
   using Settings = std::shared_ptr<const ExplainSettings>;
 
   virtual absl::StatusOr<Settings> Resolve(const Message& message) const = 0;
-  // Adds what only this kind of request has, has the scorer accept the query, and sizes its
-  // replies.
+  // Adds the fields that only this kind of request has to the query. It then calls Scorer::Accept,
+  // and sets the capacity of the query's replies.
   virtual absl::Status Complete(const Message& message, HeldQuery& query) = 0;
 
   bool KeepsFirstOptions() const final { return true; }
@@ -181,12 +181,11 @@ class SummarizeCall final : public ExplainingCall<v1::SummarizeRequest> {
   }
 
   void Conclude(Done done) override {
-    absl::StatusOr<Messages> reply = UnlessOutOfMemory([&] { return WriteReply(); });
-    reply.ok() ? ConcludeWith(*std::move(reply), std::move(done)) : std::move(done)(reply.status());
+    ConcludeWith(UnlessOutOfMemory([&] { return WriteReply(); }), std::move(done));
   }
 
  private:
-  bool GivesDecisions() const override { return false; }
+  Recorded recorded() const override { return Recorded::kLastReply; }
 
   absl::StatusOr<Messages> WriteReply() {
     if (settings_ == nullptr) {
@@ -196,11 +195,7 @@ class SummarizeCall final : public ExplainingCall<v1::SummarizeRequest> {
     ASSIGN_OR_RETURN(auto reply,
                      WriteSummary(*model_, *settings_, *engines_, std::move(summaries_)));
     if (curves_) curves_->WriteMeans(*reply->mutable_curves());
-    if (!setting().as_text && reply->ByteSizeLong() > kMaxReplyBytes) {
-      return absl::OutOfRangeError(
-          "the reply would pass 4 MiB; vary fewer columns, or use fewer groups");
-    }
-    return OneMessage(std::move(reply));
+    return IfItFits(std::move(reply), "vary fewer columns, or use fewer groups");
   }
 
   absl::StatusOr<Settings> Resolve(const v1::SummarizeRequest& message) const override {
@@ -221,7 +216,8 @@ class SummarizeCall final : public ExplainingCall<v1::SummarizeRequest> {
   absl::Status AddCurves(const v1::SummarizeRequest& message, HeldQuery& query) {
     const Scorer& scorer = model_->scorer();
     if (is_first_request() && (!message.vary().empty() || !message.limits().empty())) {
-      if (message.vary().empty()) return Invalid("limits are for the columns that vary names");
+      if (message.vary().empty())
+        return Invalid("there are limits, but no column varies; name the columns in vary");
       ASSIGN_OR_RETURN(varied_,
                        what_if::ColumnsForCurves(scorer, message.vary(), message.limits()));
       curves_.emplace(scorer, varied_);

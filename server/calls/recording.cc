@@ -21,9 +21,8 @@ std::string JsonOf(const google::protobuf::Message& message) {
 }  // namespace
 
 absl::Status RowsCall::NoteOptions(const google::protobuf::Message& request) {
-  if (env().decisions == nullptr || (KeepsFirstOptions() && !is_first_request())) {
-    return absl::OkStatus();
-  }
+  if (env().decisions == nullptr || recorded() == Recorded::kNothing) return absl::OkStatus();
+  if (KeepsFirstOptions() && !is_first_request()) return absl::OkStatus();
   std::vector<const google::protobuf::FieldDescriptor*> fields;
   request.GetReflection()->ListFields(request, &fields);
   google::protobuf::FieldMask mask;
@@ -39,18 +38,29 @@ absl::Status RowsCall::NoteOptions(const google::protobuf::Message& request) {
   return Claim(kind(), 4 * std::ssize(options_json_));
 }
 
+absl::Status RowsCall::PrepareToRecord(HeldQuery& query) const {
+  if (env().decisions == nullptr || recorded() != Recorded::kEachRow) return absl::OkStatus();
+  RETURN_IF_ERROR(env().decisions->status());
+  query.asked_for = pinned_as_;
+  query.options_json = options_json_;
+  // Where rows are only being tried, the reply is recorded as well.
+  query.record_bytes = RecordBytesPerRow(*query.model, query, AnswersWhole()) +
+                       (query.observed ? 0 : RowBytes(query));
+  return absl::OkStatus();
+}
+
 RecordHeading RowsCall::HeadingOf(std::string_view kind, const ServedModel& model,
                                   std::string_view asked_for, std::string_view options) const {
   const Caller& from = caller();
-  return {kind,
-          from.request_id,
-          from.token_name,
-          from.certificate,
-          from.connection,
-          setting().method,
-          asked_for,
-          &model.id(),
-          options};
+  return {.kind = kind,
+          .request_id = from.request_id,
+          .token_name = from.token_name,
+          .certificate = from.certificate,
+          .peer = from.connection,
+          .method = setting().method,
+          .asked_for = asked_for,
+          .model = &model.id(),
+          .options = options};
 }
 
 RowsCall::OnMessages RowsCall::OnceRecorded(const HeldQuery& query, const ScoredRows& scored,
@@ -80,7 +90,8 @@ void RowsCall::Commit(std::vector<std::string> records, const RecordHeading* rep
   }
   auto release = [messages = std::move(messages),
                   done = std::move(done)](const absl::Status& status) mutable {
-    status.ok() ? std::move(done)(std::move(messages)) : std::move(done)(status);
+    if (!status.ok()) return std::move(done)(status);
+    std::move(done)(std::move(messages));
   };
   // Sending a reply would hold up the log's thread.
   env().decisions->Append(
@@ -92,13 +103,14 @@ void RowsCall::Commit(std::vector<std::string> records, const RecordHeading* rep
       });
 }
 
-void RowsCall::ConcludeWith(Messages messages, Done done) const {
-  if (env().decisions == nullptr) return std::move(done)(Replies{std::move(messages)});
+void RowsCall::ConcludeWith(absl::StatusOr<Messages> messages, Done done) const {
+  auto send = [done = std::move(done)](absl::StatusOr<Messages> last) mutable {
+    if (!last.ok()) return std::move(done)(last.status());
+    std::move(done)(Replies{*std::move(last)});
+  };
+  if (!messages.ok() || env().decisions == nullptr) return send(std::move(messages));
   const RecordHeading heading = HeadingOf("reply", *model_, pinned_as_, options_json_);
-  Commit({}, &heading, std::move(messages),
-         [done = std::move(done)](absl::StatusOr<Messages> sent) mutable {
-           sent.ok() ? std::move(done)(Replies{*std::move(sent)}) : std::move(done)(sent.status());
-         });
+  Commit({}, &heading, *std::move(messages), std::move(send));
 }
 
 }  // namespace understory

@@ -7,8 +7,6 @@
 #include "models/base/text.h"
 #include "models/batch/wire.h"
 #include "server/calls/shadows.h"
-#include "server/decisions/decision_log.h"
-#include "server/decisions/record.h"
 #include "server/scoring/groups.h"
 
 namespace understory {
@@ -81,7 +79,7 @@ absl::StatusOr<HeldQuery> RowsCall::BindRows(std::shared_ptr<const Request> requ
                   std::move(request)};
   if (setting().loan != nullptr) query.kept = setting().loan->answers;
   if (records.empty()) query.batch = batch != nullptr ? batch : &v1::Batch::default_instance();
-  RETURN_IF_ERROR(BindInto(query, schema));
+  ASSIGN_OR_RETURN(query.rows, BindTo(schema, query, keep_going));
   rows_accepted_ += query.rows.count;
   return query;
 }
@@ -93,15 +91,19 @@ absl::StatusOr<HeldQuery> RowsCall::BindAgain(const HeldQuery& query,
       std::move(model),
       query.request,
       query.batch};
-  RETURN_IF_ERROR(BindInto(again, again.model->scorer().schema()));
+  ASSIGN_OR_RETURN(again.rows, BindTo(again.model->scorer().schema(), query, query.keep_going));
   return again;
 }
 
-absl::Status RowsCall::BindInto(HeldQuery& query, const Schema& schema) {
-  const BindOptions options = OptionsFor(query.first_row, query.keep_going);
-  ASSIGN_OR_RETURN(query.rows, query.records == nullptr ? Bind(schema, *query.batch, options)
-                                                        : Bind(schema, *query.records, options));
-  return absl::OkStatus();
+absl::StatusOr<Rows> RowsCall::BindTo(const Schema& schema, const HeldQuery& query,
+                                      bool keep_going) {
+  const BindOptions options{.first_row = query.first_row,
+                            .outputs = model_->has_trees() ? model_->scorer().outputs() : 1,
+                            .keep_going = keep_going,
+                            .claim = [this](int64_t more) { return Claim(kind(), more); },
+                            .loan = setting().loan.get()};
+  return query.records != nullptr ? Bind(schema, *query.records, options)
+                                  : Bind(schema, *query.batch, options);
 }
 
 absl::Status RowsCall::CheckReply(const HeldQuery& query) const {
@@ -118,6 +120,14 @@ absl::Status RowsCall::CheckReply(const HeldQuery& query) const {
                      " MiB; send at most ", most, " at a time, or use the streaming call"));
   }
   return absl::OkStatus();
+}
+
+absl::StatusOr<Messages> RowsCall::IfItFits(std::unique_ptr<google::protobuf::Message> reply,
+                                            std::string_view remedy) const {
+  if (setting().as_text || reply->ByteSizeLong() <= kMaxReplyBytes) {
+    return OneMessage(std::move(reply));
+  }
+  return absl::OutOfRangeError(absl::StrCat("the reply would pass 4 MiB; ", remedy));
 }
 
 absl::Status RowsCall::CheckSize(const HeldQuery& query) const {
@@ -159,39 +169,41 @@ int64_t RowsCall::HeldRowBytes(const HeldQuery& query) const {
          2 * names + query.record_bytes;
 }
 
-absl::Status RowsCall::Enqueue(HeldQuery query) {
-  if (query.kept && !query.capacity.outputs) {
-    query.capacity.rows = kMaxBatchRows;  // Few bytes come back.
+// Null unless the caller named a label that has a shadow, and this request falls in its share.
+std::shared_ptr<const ServedModel> RowsCall::DrawShadow(const HeldQuery& query) const {
+  if (recorded() != Recorded::kEachRow || !query.observed || env().shadows == nullptr) {
+    return nullptr;
   }
-  RETURN_IF_ERROR(CheckSize(query));
-  if (GivesDecisions() && env().decisions != nullptr) {
-    RETURN_IF_ERROR(env().decisions->status());
-    query.asked_for = pinned_as_;
-    query.options_json = options_json_;
-    query.record_bytes = RecordBytesPerRow(*query.model, query, AnswersWhole()) +
-                         (query.observed ? 0 : RowBytes(query));
-  }
-  if (GivesDecisions() && query.observed && env().shadows != nullptr) {
-    const auto [shadow, share] = env().repository.ShadowOf(pinned_as_);
-    if (shadow != nullptr && shadow != query.model && 0x1p-64 * RandomBits() < share) {
-      query.shadow = shadow;
-    }
-  }
-  const int64_t row_bytes = HeldRowBytes(query);
+  const auto [shadow, share] = env().repository.ShadowOf(pinned_as_);
+  if (shadow == nullptr || shadow == query.model) return nullptr;
+  return 0x1p-64 * RandomBits() < share ? shadow : nullptr;
+}
+
+// A piece is bounded by its reply, by its memory and, on the CPU, by its time.
+int64_t RowsCall::PieceRows(const HeldQuery& query, int64_t row_bytes) const {
+  if (AnswersWhole()) return query.rows.count;
   const int64_t piece_bytes =
       std::clamp(env().admission.limit().bytes / 8, 2 * kMaxReplyBytes, kMostPieceBytes);
-  piece_rows_ = AnswersWhole()
-                    ? query.rows.count
-                    : std::clamp<int64_t>(piece_bytes / row_bytes, 1, query.capacity.rows);
-  if (!query.on_gpu && !AnswersWhole()) {
-    const int threads = env().resources.devices.options().threads;
-    // Work without engines has no pauses, so its pieces are as short as a scheduler's turns.
-    const double time =
-        query.engines != nullptr ? kPieceNanoseconds * threads : kQuickNanoseconds / 2;
-    const double rows = time / (query.row_nanoseconds + 1);
-    piece_rows_ = std::min<int64_t>(
-        piece_rows_, (std::llround(rows / kFewestPieceRows) + int64_t{threads}) * kFewestPieceRows);
+  const int64_t most = std::clamp<int64_t>(piece_bytes / row_bytes, 1, query.capacity.rows);
+  if (query.on_gpu) return most;
+  const int64_t threads = env().resources.devices.options().threads;
+  // Work without engines has no pauses, so its pieces are as short as a scheduler's turns.
+  const double time =
+      query.engines != nullptr ? kPieceNanoseconds * threads : kQuickNanoseconds / 2;
+  const double rows = time / (query.row_nanoseconds + 1);
+  return std::min<int64_t>(most,
+                           (std::llround(rows / kFewestPieceRows) + threads) * kFewestPieceRows);
+}
+
+absl::Status RowsCall::Enqueue(HeldQuery query) {
+  if (query.kept && !query.capacity.outputs) {
+    query.capacity.rows = kMaxBatchRows;  // The answers stay on the GPU, so few bytes come back.
   }
+  RETURN_IF_ERROR(CheckSize(query));
+  RETURN_IF_ERROR(PrepareToRecord(query));
+  query.shadow = DrawShadow(query);
+  const int64_t row_bytes = HeldRowBytes(query);
+  piece_rows_ = PieceRows(query, row_bytes);
   next_row_ = is_first_request() && !AnswersWhole() ? caller().resume_row - query.first_row : 0;
   if (next_row_ != 0 &&
       (next_row_ < 0 || next_row_ >= query.rows.count || !WholeGroups(query).empty())) {
@@ -256,7 +268,7 @@ RowsCall::OnMessages RowsCall::ThenShadowed(const HeldQuery& query, const Scored
           done = std::move(done)](absl::StatusOr<Messages> messages) mutable {
     if (!messages.ok()) return std::move(done)(std::move(messages));
     Shadows& shadows = *env().shadows;
-    const Admission::Ticket keeps_server_up = Take({.calls = 1});
+    const Admission::Ticket keeps_server_up = KeepOpen();
     std::move(done)(std::move(messages));
     shadows.Offer(query, std::move(sent));
   };

@@ -1,5 +1,10 @@
 // The base of the calls that run a model over rows. It pins the model, binds each request's rows,
-// refuses what is too large, and cuts the rest into pieces.
+// refuses what is too large, and cuts the rest into pieces, which it gives to the model's scorer.
+//
+// A derived call's AcceptParsed uses PinModel, BindRows, Scorer::Accept and Enqueue, in that order;
+// PredictCall in inference_calls.cc is the shortest example. Each piece then passes through
+// Compute, FollowUp and Answer, any of which it may override. The decision log and shadows are
+// handled here, so that every protocol gets them.
 #pragma once
 
 #include <cstdint>
@@ -33,11 +38,9 @@ class RowsCall : public Call {
   // Lets the next request name any model, and count its rows from the first.
   void Restart();
 
-  BindOptions OptionsFor(int64_t first_row, bool keep_going) {
-    return {first_row, model_->has_trees() ? model_->scorer().outputs() : 1, keep_going,
-            [this](int64_t more) { return Claim(kind(), more); }, setting().loan.get()};
-  }
-  // Binds the records, or the batch if that is not null, to `schema`, and numbers their rows.
+  // Binds the query's records or its batch to `schema`, and claims the memory that this takes.
+  absl::StatusOr<Rows> BindTo(const Schema& schema, const HeldQuery& query, bool keep_going);
+  // Makes a query of the records, or of the batch if that is not null, and numbers its rows.
   absl::StatusOr<HeldQuery> BindRows(std::shared_ptr<const Request> request, const Schema& schema,
                                      const Records& records, const v1::Batch* batch,
                                      bool keep_going);
@@ -48,7 +51,7 @@ class RowsCall : public Call {
     return BindRows(request, schema, message.records(),
                     message.has_batch() ? &message.batch() : nullptr, message.keep_going());
   }
-  // The same rows, for another model.
+  // Makes a query of the same rows for another model.
   absl::StatusOr<HeldQuery> BindAgain(const HeldQuery& query,
                                       std::shared_ptr<const ServedModel> model);
 
@@ -77,30 +80,46 @@ class RowsCall : public Call {
     return WriteReplies(*query.model, std::move(scored), query.capacity);
   }
 
-  // Whether each row gets an answer, for the decision log to hold and a shadow to repeat.
-  virtual bool GivesDecisions() const { return true; }
+  // What the decision log holds of the call. Only answers to each row can go to a shadow.
+  enum class Recorded : uint8_t { kEachRow, kLastReply, kNothing };
+  virtual Recorded recorded() const { return Recorded::kEachRow; }
+  // Whether a stream's first request sets the options for all of its rows.
   virtual bool KeepsFirstOptions() const { return false; }
-  // Gives a last reply that is not by row, once the decision log has it.
-  void ConcludeWith(Messages messages, Done done) const;
+
+  // For a reply whose size is known only once it is written. OUT_OF_RANGE, with the remedy, if it
+  // is too large to send.
+  absl::StatusOr<Messages> IfItFits(std::unique_ptr<google::protobuf::Message> reply,
+                                    std::string_view remedy) const;
+  // Gives a last reply that is not by row, once the decision log has it, or else the error.
+  void ConcludeWith(absl::StatusOr<Messages> messages, Done done) const;
 
   std::shared_ptr<const ServedModel> model_;
 
  private:
-  absl::Status BindInto(HeldQuery& query, const Schema& schema);
+  // The parts of Enqueue.
+  std::shared_ptr<const ServedModel> DrawShadow(const HeldQuery& query) const;
+  int64_t PieceRows(const HeldQuery& query, int64_t row_bytes) const;
+
+  // Wraps `done`, so that some of the rows go to the query's shadow once it has run.
   OnMessages ThenShadowed(const HeldQuery& query, const ScoredRows& scored, OnMessages done) const;
 
-  // These are in recording.cc.
+  // The rest are for the decision log, and are in recording.cc.
+
+  // Keeps the request's options as JSON, for the records of its rows.
   absl::Status NoteOptions(const google::protobuf::Message& request);
+  // Gives the query what its records need. UNAVAILABLE if the log cannot be written.
+  absl::Status PrepareToRecord(HeldQuery& query) const;
   RecordHeading HeadingOf(std::string_view kind, const ServedModel& model,
                           std::string_view asked_for, std::string_view options) const;
+  // Wraps `done`, so that it runs once the rows and their answers are on the disk.
   OnMessages OnceRecorded(const HeldQuery& query, const ScoredRows& scored, OnMessages done) const;
   // If `reply` is not null, the messages are recorded too, under that heading.
   void Commit(std::vector<std::string> records, const RecordHeading* reply, Messages messages,
               OnMessages done) const;
 
   std::string options_json_ = "{}";
-  std::string pinned_as_;
-  std::shared_ptr<const HeldQuery> query_;
+  std::string pinned_as_;                   // The model, as the caller named it.
+  std::shared_ptr<const HeldQuery> query_;  // Null once all of its pieces have started.
   int64_t piece_rows_ = 0;
   int64_t next_row_ = 0;
   int64_t rows_accepted_ = setting().unary ? 0 : caller().first_row;

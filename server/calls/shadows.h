@@ -1,6 +1,9 @@
-// Has a label's shadow version score rows that have been answered, and counts how it differs.
+// Runs shadow versions. A label may name a *shadow*: a version that scores a sample of the label's
+// rows after they have been answered, and whose answers go to no caller. How they differ from the
+// answers that were sent is counted in the shadow's metrics.
 //
-// It works on copies, on one thread that gives way to all others, and drops whatever would wait.
+// Shadows must never slow callers down. So they work on copies of the rows, on one thread of the
+// lowest priority, and rows are dropped when the server is busy or too many are waiting.
 #pragma once
 
 #include <atomic>

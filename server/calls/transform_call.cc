@@ -2,7 +2,6 @@
 #include <optional>
 
 #include "models/base/status.h"
-#include "models/batch/bind.h"
 #include "server/calls/rows_call.h"
 #include "server/scheduler/overload.h"
 #include "understory/v1/training.pb.h"
@@ -12,8 +11,8 @@ namespace {
 
 constexpr double kDecodeNanoseconds = 200;  // For each cell.
 constexpr double kLoadByteNanoseconds = 20;
-constexpr int64_t kLoadingFactor =
-    4;  // Loading a state takes this many times its size, for a moment.
+// Loading a state takes this many times its size, for a moment.
+constexpr int64_t kLoadingFactor = 4;
 
 class TransformCall final : public RowsCall {
  public:
@@ -21,7 +20,7 @@ class TransformCall final : public RowsCall {
       : RowsCall(std::move(setting), v1::TransformRequest::default_instance()) {}
 
  private:
-  bool GivesDecisions() const override { return false; }
+  Recorded recorded() const override { return Recorded::kNothing; }
 
   void AcceptParsed(std::shared_ptr<const Request> request, Accepted accepted) override {
     const auto& message = request->as<v1::TransformRequest>();
@@ -73,11 +72,7 @@ class TransformCall final : public RowsCall {
     ASSIGN_OR_RETURN(HeldQuery query, BindRows(request, message, transformer.schema()));
     if (message.targets()) {
       const Schema& schema = transformer.label()->schema();
-      const BindOptions options = OptionsFor(query.first_row, false);
-      ASSIGN_OR_RETURN(query.labels,
-                       At(query.records != nullptr ? Bind(schema, *query.records, options)
-                                                   : Bind(schema, message.batch(), options),
-                          "for the targets"));
+      ASSIGN_OR_RETURN(query.labels, At(BindTo(schema, query, false), "for the targets"));
     }
     transformer.Accept(query);
     ASSIGN_OR_RETURN(query.capacity, CapacityForFeatures(*model_, query));

@@ -1,5 +1,5 @@
-// The calls WhatIf and Recourse. Each scores its rows as they are, which finds any that are bad,
-// and then follows up on the others.
+// The calls WhatIf and Recourse. Each first scores its rows as they were sent, which rejects any
+// that are bad. It then works out the curves, or searches for recourse, for each of the others.
 #include <algorithm>
 #include <chrono>
 #include <optional>
@@ -37,15 +37,11 @@ class VaryingCall : public RowsCall {
     return *static_cast<const Options*>(query.options.get());
   }
 
-  absl::StatusOr<Messages> Checked(std::unique_ptr<google::protobuf::Message> reply,
-                                   const ScoredRows& scored) const {
-    if (setting().as_text || reply->ByteSizeLong() <= kMaxReplyBytes) {
-      return OneMessage(std::move(reply));
-    }
-    return absl::OutOfRangeError(
-        scored.count() > 1
-            ? "the reply would pass 4 MiB; send fewer rows, or use the streaming call"
-            : "one row's reply would pass 4 MiB; vary fewer columns or categories");
+  absl::StatusOr<Messages> AsMessages(std::unique_ptr<google::protobuf::Message> reply,
+                                      const ScoredRows& scored) const {
+    return IfItFits(std::move(reply),
+                    scored.count() > 1 ? "send fewer rows, or use the streaming call"
+                                       : "it is for one row, so vary fewer columns or categories");
   }
 
  private:
@@ -97,7 +93,7 @@ class WhatIfCall final : public VaryingCall<v1::WhatIfRequest, what_if::VariedCo
       for (int64_t row = 0; row < rows->count(); ++row) {
         curves->WriteRow(*rows, row, *reply->add_results()->mutable_curves());
       }
-      return Checked(std::move(reply), *rows);
+      return AsMessages(std::move(reply), *rows);
     };
     curves->FindEach(*rows, cancelled_flag(),
                      [write, done = std::move(done)](const absl::Status& status) mutable {
@@ -113,21 +109,21 @@ struct RecourseOptions {
   std::chrono::duration<double> time{};  // For each row.
 };
 
-std::optional<Interval> Between(bool has_min, double min, bool has_max, double max) {
+std::optional<Interval> RangeOf(bool has_min, double min, bool has_max, double max) {
   if (!has_min && !has_max) return std::nullopt;
   return Interval{has_min ? min : -HUGE_VAL, has_max ? max : HUGE_VAL};
 }
 
 what_if::Goal::Options GoalIn(const v1::RecourseRequest& message) {
   return {message.to(),
-          Between(message.has_min_prediction(), message.min_prediction(),
+          RangeOf(message.has_min_prediction(), message.min_prediction(),
                   message.has_max_prediction(), message.max_prediction()),
           message.has_output() ? std::optional(message.output()) : std::nullopt,
-          Between(message.has_min_score(), message.min_score(), message.has_max_score(),
+          RangeOf(message.has_min_score(), message.min_score(), message.has_max_score(),
                   message.max_score())};
 }
 
-// Searches a piece's rows one after another.
+// Searches a piece's rows for recourse, one after another, and gathers the reply.
 class Searches {
  public:
   Searches(const HeldQuery& query, const RecourseOptions& options, ScoredRows scored,
@@ -139,6 +135,7 @@ class Searches {
     }
   }
 
+  // Does a little of the work. Returns false once every row has its answer.
   absl::StatusOr<bool> Step() {
     const int64_t row = reply->results_size();
     if (row == scored.count()) return false;
@@ -230,7 +227,7 @@ class RecourseCall final : public VaryingCall<v1::RecourseRequest, RecourseOptio
     what_if::TakeTurns(
         env().resources.devices, cancelled_flag(), [searches] { return searches->Step(); },
         [this, searches, done = std::move(done)](const absl::Status& status) mutable {
-          std::move(done)(status.ok() ? Checked(std::move(searches->reply), searches->scored)
+          std::move(done)(status.ok() ? AsMessages(std::move(searches->reply), searches->scored)
                                       : status);
         });
   }

@@ -5,32 +5,10 @@
 #include "kernels/cpu/cpu.h"
 #include "models/base/status.h"
 #include "models/base/text.h"
+#include "server/calls/rows_methods.h"
 #include "server/scheduler/cpu_quota.h"
 
 namespace understory {
-namespace {
-
-struct LocalMethod {
-  std::string_view name;
-  std::unique_ptr<Call> (*make)(Call::Setting);
-  bool unary = false;
-};
-
-constexpr LocalMethod kLocalMethods[] = {{"Predict", MakePredictCall, true},
-                                         {"Explain", MakeExplainCall, true},
-                                         {"Transform", MakeTransformCall, true},
-                                         {"PredictStream", MakePredictCall},
-                                         {"ExplainStream", MakeExplainCall},
-                                         {"TransformStream", MakeTransformCall},
-                                         {"Summarize", MakeSummarizeCall},
-                                         {"Fit", MakeFitCall},
-                                         {"WhatIf", MakeWhatIfCall, true},
-                                         {"Recourse", MakeRecourseCall, true},
-                                         {"WhatIfStream", MakeWhatIfCall},
-                                         {"RecourseStream", MakeRecourseCall},
-                                         {"Compare", MakeCompareCall}};
-
-}  // namespace
 
 absl::StatusOr<std::unique_ptr<Host>> Host::Open(absl::StatusOr<Device> gpu, bool gpu_required,
                                                  int threads) {
@@ -43,7 +21,7 @@ absl::StatusOr<std::unique_ptr<Host>> Host::Open(absl::StatusOr<Device> gpu, boo
   return std::make_unique<Host>(std::move(devices));
 }
 
-Devices::Options Host::Reporting(Devices::Options devices) {
+Devices::Options Host::WithWarnings(Devices::Options devices) {
   if (devices.gpu_required) return devices;  // Its callers get the error.
   devices.on_gpu_failure = [this](const absl::Status& failure, std::string_view) {
     Warn(failure.message());
@@ -77,10 +55,12 @@ ServedModel::Loaded Host::Load(const std::string& key, const BundleFiles& files,
 
 absl::StatusOr<std::shared_ptr<LocalCall>> Host::Start(std::string_view method,
                                                        std::shared_ptr<const Loan> loan) {
-  const auto* found = std::ranges::find(kLocalMethods, method, &LocalMethod::name);
-  if (found == std::end(kLocalMethods)) return Invalid("there is no method ", Quote(method));
-  auto call = std::make_shared<LocalCall>(
-      found->make({env_, found->name, found->unary, {}, std::move(loan)}));
+  const auto* found = std::ranges::find(kRowsMethods, method, &RowsMethod::name);
+  if (found == std::end(kRowsMethods)) return Invalid("there is no method ", Quote(method));
+  auto call = std::make_shared<LocalCall>(found->make({.env = env_,
+                                                       .method = found->name,
+                                                       .unary = found->kind == MethodKind::kUnary,
+                                                       .loan = std::move(loan)}));
   call->Begin();
   return call;
 }

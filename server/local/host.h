@@ -1,6 +1,7 @@
-// Models and their calls for a program that holds the engine itself, as Python does. It is a server
-// without the parts that strangers make necessary: sockets, tokens, a folder to watch, and limits
-// other than the machine's memory.
+// Holds models and runs their calls inside the caller's own process, as the Python module does.
+//
+// It uses the same Call classes as the server, and so gives the same answers. It has none of what a
+// shared server needs: no sockets, tokens or folder to watch, and no limit but memory.
 #pragma once
 
 #include <memory>
@@ -19,7 +20,7 @@ class Host {
   // many as it has cores.
   static absl::StatusOr<std::unique_ptr<Host>> Open(absl::StatusOr<Device> gpu, bool gpu_required,
                                                     int threads);
-  explicit Host(Devices::Options devices) : devices_(Reporting(std::move(devices))) {}
+  explicit Host(Devices::Options devices) : devices_(WithWarnings(std::move(devices))) {}
 
   // Checks the bundle as a server does. Requests name it by `key`, and its replies by `id`.
   ServedModel::Loaded Load(const std::string& key, const BundleFiles& files,
@@ -40,19 +41,19 @@ class Host {
   std::string TakeWarning();
 
  private:
-  static constexpr int64_t kPlenty = int64_t{1} << 50;
+  static constexpr int64_t kUnlimited = int64_t{1} << 50;
   // Longer work is streamed, so that its caller can show progress.
   static constexpr double kMostUnarySeconds = 0.5;
 
   static std::shared_ptr<Budget> AllMemory();
-  Devices::Options Reporting(Devices::Options devices);
+  Devices::Options WithWarnings(Devices::Options devices);
 
   Mutex mutex_;
   std::string warning_ ABSL_GUARDED_BY(mutex_);
-  const ServerOptions options_{.max_work_seconds = kPlenty};
+  const ServerOptions options_{.max_work_seconds = kUnlimited};
   const std::shared_ptr<Budget> memory_ = AllMemory();
   Metrics metrics_;
-  Admission admission_{{.limit = {kPlenty, kPlenty, kPlenty}}};
+  Admission admission_{{.limit = {kUnlimited, kUnlimited, kUnlimited}}};
   Repository repository_;
   Devices devices_;
   TaskThread slow_;

@@ -2,6 +2,7 @@
 
 import asyncio
 import csv
+import json
 import os
 
 import numpy as np
@@ -11,8 +12,10 @@ from sklearn import metrics
 
 import understory
 from tests.python.loans import as_categories, labels_of, lgb, make_loans, xgb
+from tests.support.api import connect
 from tests.support.binary import answers, output, refusal, serve
 from tests.support.browser import chromium, complaints, resize
+from understory.v1.inference_pb2 import CompareRequest
 
 TABLE, RISK = make_loans()
 TABLE = as_categories(TABLE).set_axis(range(100, 100 + len(TABLE)))
@@ -100,6 +103,14 @@ def test_in_process_and_asynchronous_forms_agree_over_many_batches(folder):
     assert f"{local.decisions_changed:,} decisions changed" in repr(local)
     same = understory.compare(folder / "1", folder / "1", TABLE)
     assert (same.decisions_changed, same.largest_difference, len(same.changed())) == (0, 0, 0)
+
+
+def test_a_first_request_without_rows_still_sets_the_options(folder):
+    first = CompareRequest(model="credit:1", other="credit:2", unit="UNIT_PREDICTION")
+    rows = CompareRequest(records=json.loads(TABLE[:5].to_json(orient="records")))
+    with serve(folder) as server, connect(server.address) as stubs:
+        *_, totals = stubs.Compare(iter([first, rows]))
+    assert (totals.all.rows, totals.unit) == (5, first.unit)
 
 
 def test_groups_are_named_as_python_prints_them(folder):

@@ -2,15 +2,19 @@
 
 import datetime
 import json
+import queue
 import shutil
+import subprocess
 
 import pytest
 import xgboost
 
 import understory
 from tests.python.loans import labels_of, make_loans, xgb
+from tests.support.api import connect
 from tests.support.binary import eventually, output
 from tests.support.http import call, serve_http
+from understory.v1.inference_pb2 import PredictRequest
 
 TABLE, RISK = make_loans(gaps=False)
 TABLE = TABLE[["age", "income", "debt"]]
@@ -102,6 +106,24 @@ def test_a_shadow_counts_its_differences_and_answers_no_one(rollout):
     assert client.predict("credit:live", TABLE[:3]).model.version == 2
     failed = 'understory_shadow_rows_total{model="credit",outcome="failed",version="1"}'
     eventually(lambda: server.metrics().get(failed) == 3)
+
+
+def test_a_stream_that_has_a_shadow_is_given_the_drains_time(rollout):
+    server, _, write = rollout
+    write({"shadow": 2, "shadow_share": 1}, labels={"live": 1})
+    request = PredictRequest(model="credit:live", records=[{"age": 40, "income": 9, "debt": 1}])
+    requests = queue.SimpleQueue()
+    with connect(server.address) as stubs:
+        replies = stubs.PredictStream(iter(requests.get, None))
+        requests.put(request)
+        assert next(replies).rows.first == 0
+        server.process.terminate()
+        with pytest.raises(subprocess.TimeoutExpired):
+            server.process.wait(3)
+        requests.put(request)
+        requests.put(None)
+        assert [reply.rows.first for reply in replies] == [1]
+    assert server.process.wait(30) == 0
 
 
 @pytest.mark.parametrize(

@@ -2,10 +2,15 @@ load("//tools/bazel:rules.bzl", "library")
 
 package(default_visibility = ["//tools/bazel:may_use_calls"])
 
-# Boost's headers are heavy, so this one file has them all.
+# Boost's headers are heavy, so this library alone has them. Its sources are not joined, since GCC
+# would then warn about the linkage of the coroutines' frames.
 library(
     name = "listener",
-    files = ["listener"],
+    apart = ["connection.cc"],
+    files = [
+        "connection",
+        "listener",
+    ],
     deps = [
         "//models/base",
         "@env//:boost",
@@ -23,7 +28,10 @@ genrule(
 
 library(
     name = "http",
-    exclude = ["listener"],
+    exclude = [
+        "connection",
+        "listener",
+    ],
     textual_hdrs = [":page_files"],
     deps = [
         ":listener",

@@ -12,17 +12,19 @@ namespace understory::http {
 namespace {
 
 // Reading or writing more than this would hold other callers up for over a millisecond or so.
-constexpr int64_t kMostPromptBytes = 128 << 10;
+constexpr int64_t kMostInlineBytes = 128 << 10;
 // A body up to this size may prove to be a quick request, so bulk work must not turn it away.
-constexpr int64_t kMostModestBytes = 512 << 10;
+constexpr int64_t kMostUnclassifiedBytes = 512 << 10;
 constexpr int kMostLargeAnswers = 16;
 
 }  // namespace
 
-// It keeps itself alive while it works, and its claims on memory until its reply has been written.
-class Door::Visit final : public Exchange, public std::enable_shared_from_this<Visit> {
+// One request, from its head to its reply. It keeps itself alive while it works, and keeps its
+// claims on memory until its reply has been written.
+class Door::RoutedExchange final : public Exchange,
+                                   public std::enable_shared_from_this<RoutedExchange> {
  public:
-  Visit(Door& door, Request sent) : door_(door), env_(door.handler_.env) {
+  RoutedExchange(Door& door, Request sent) : door_(door), env_(door.handler_.env) {
     request = std::move(sent);
     caller_ = Caller::Of(request.Header("x-request-id"), request.Header("traceparent"),
                          request.Header("understory-key"), request.peer);
@@ -31,9 +33,9 @@ class Door::Visit final : public Exchange, public std::enable_shared_from_this<V
       caller_.certificate = request.certificate;
     }
     caller_.abort = [abort = request.abort](const absl::Status&) { abort(); };
-    allowed_ = Screen();
+    allowed_ = RouteAndAuthorize();
   }
-  ~Visit() override {
+  ~RoutedExchange() override {
     if (is_large_answer_) --door_.large_answers_;
   }
 
@@ -54,7 +56,8 @@ class Door::Visit final : public Exchange, public std::enable_shared_from_this<V
       is_large_answer_ = true;
       if (++door_.large_answers_ > kMostLargeAnswers) return Fail(Overloaded(absl::Seconds(1)));
     }
-    RunFor(route_->is_slow ? kMostPromptBytes : std::ssize(request.body), &Visit::Begin);
+    RunOrDefer(route_->is_slow ? kMostInlineBytes : std::ssize(request.body),
+               &RoutedExchange::Begin);
   }
 
   void Cancel() override {
@@ -71,12 +74,12 @@ class Door::Visit final : public Exchange, public std::enable_shared_from_this<V
       env_.Record(route_->method->name, caller_, nullptr, status, start_);
     }
     ReleaseBody();
-    return Dressed(ErrorOf(status));
+    return WithCommonHeaders(ErrorOf(status));
   }
 
  private:
-  // Finds the route, and decides all that the head can.
-  absl::Status Screen() {
+  // Finds the route, and makes every check that needs no body.
+  absl::Status RouteAndAuthorize() {
     const std::string_view path =
         std::string_view(request.target).substr(0, request.target.find('?'));
     for (const Route& route : door_.options_.routes) {
@@ -118,7 +121,7 @@ class Door::Visit final : public Exchange, public std::enable_shared_from_this<V
       ASSIGN_OR_RETURN(upload_open_, env_.admission.Open(upload_));
     }
     return env_.admission.Resize(upload_bytes_, upload_, Admission::Kind::kBulk, claimed_,
-                                 claimed_ > kMostModestBytes);
+                                 claimed_ > kMostUnclassifiedBytes);
   }
 
   void ReleaseBody() {
@@ -129,8 +132,9 @@ class Door::Visit final : public Exchange, public std::enable_shared_from_this<V
     upload_open_ = {};
   }
 
-  void RunFor(int64_t bytes, void (Visit::*step)()) {
-    if (bytes < kMostPromptBytes) return (this->*step)();
+  // Runs a step that handles this many bytes: here if they are few, and else on the slow thread.
+  void RunOrDefer(int64_t bytes, void (RoutedExchange::*step)()) {
+    if (bytes < kMostInlineBytes) return (this->*step)();
     door_.slow_.Post([self = shared_from_this(), step] { ((*self).*step)(); }, bytes, request.peer);
   }
 
@@ -150,10 +154,10 @@ class Door::Visit final : public Exchange, public std::enable_shared_from_this<V
     if (!translation.ok()) return Fail(translation.status());
     translation_ = *std::move(translation);
     method_ = translation_.method != nullptr ? translation_.method : route_->method;
-    method_->kind == Method::Kind::kAdmin ? Manage() : Score();
+    method_->kind == Method::Kind::kAdmin ? CallAdminMethod() : CallRowsMethod();
   }
 
-  void Manage() {
+  void CallAdminMethod() {
     const auto is_cancelled = [this] {
       const MutexLock lock(mutex_);
       return cancelled_;
@@ -170,9 +174,12 @@ class Door::Visit final : public Exchange, public std::enable_shared_from_this<V
                           });
   }
 
-  void Score() {
-    call_ = method_->make(
-        {env_, method_->name, method_->kind == Method::Kind::kUnary, caller_, nullptr, true});
+  void CallRowsMethod() {
+    call_ = method_->make({.env = env_,
+                           .method = method_->name,
+                           .unary = method_->kind == Method::Kind::kUnary,
+                           .caller = caller_,
+                           .as_text = true});
     {
       const MutexLock lock(mutex_);
       started_ = call_.get();
@@ -200,8 +207,8 @@ class Door::Visit final : public Exchange, public std::enable_shared_from_this<V
       self->replies_ = *std::move(replies);
       self->End(absl::OkStatus());
     };
-    call_->is_unary() || !is_last ? call_->StartPiece(std::move(done))
-                                  : call_->Conclude(std::move(done));
+    if (is_last && !call_->is_unary()) return call_->Conclude(std::move(done));
+    call_->StartPiece(std::move(done));
   }
 
   void End(const absl::Status& status) {
@@ -209,7 +216,9 @@ class Door::Visit final : public Exchange, public std::enable_shared_from_this<V
     status.ok() ? WriteSoon() : Finish(ErrorOf(status));
   }
 
-  void WriteSoon() { RunFor(4 * replies_.messages.front()->ByteSizeLong(), &Visit::Write); }
+  void WriteSoon() {
+    RunOrDefer(4 * replies_.messages.front()->ByteSizeLong(), &RoutedExchange::Write);
+  }
 
   void Write() {
     absl::StatusOr<Reply> reply =
@@ -226,7 +235,7 @@ class Door::Visit final : public Exchange, public std::enable_shared_from_this<V
     return reply;
   }
 
-  Reply Dressed(Reply reply) const {
+  Reply WithCommonHeaders(Reply reply) const {
     auto& headers = reply.headers;
     headers.insert(headers.end(), {{"X-Request-Id", caller_.request_id},
                                    {"X-Content-Type-Options", "nosniff"},
@@ -248,7 +257,7 @@ class Door::Visit final : public Exchange, public std::enable_shared_from_this<V
 
   void Finish(Reply reply) {
     if (call_ != nullptr) call_->SetStalled(true);
-    std::move(respond_)(Dressed(std::move(reply)));
+    std::move(respond_)(WithCommonHeaders(std::move(reply)));
   }
 
   Door& door_;
@@ -288,7 +297,7 @@ absl::StatusOr<std::unique_ptr<Door>> Door::Open(Options options, const AdminHan
   ListenerOptions listening = options.listener;
   auto door = std::make_unique<Door>(std::move(options), handler);
   listening.open_exchange = [&own = *door](Request request) {
-    return std::make_shared<Visit>(own, std::move(request));
+    return std::make_shared<RoutedExchange>(own, std::move(request));
   };
   ASSIGN_OR_RETURN(door->listener_, Listener::Open(std::move(listening)));
   return door;

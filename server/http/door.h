@@ -1,5 +1,6 @@
-// An HTTP port with its routes. It checks each caller, counts each body against the server's
-// allowances, and carries the call that the route makes of it.
+// Joins an HTTP port to the server's methods. For each request it finds the route, checks the
+// caller, and claims memory for the body. It then runs the call that the route translates the
+// request into, exactly as gRPC would, and has the route translate the reply.
 #pragma once
 
 #include <atomic>
@@ -27,7 +28,7 @@ class Door {
   Listener& listener() const { return *listener_; }
 
  private:
-  class Visit;
+  class RoutedExchange;
 
   const Options options_;
   const AdminHandler& handler_;

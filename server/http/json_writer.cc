@@ -48,8 +48,8 @@ class MessageWriter {
         WriteOne(message, access, field, i);
         continue;
       }
-      const Message& entry =
-          access.GetRepeatedMessage(message, &field, i);  // Every map's keys are text.
+      // Every map's keys are text.
+      const Message& entry = access.GetRepeatedMessage(message, &field, i);
       WriteOne(entry, *entry.GetReflection(), *field.message_type()->map_key(), -1);
       out_ += ':';
       WriteOne(entry, *entry.GetReflection(), *field.message_type()->map_value(), -1);

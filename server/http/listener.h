@@ -89,9 +89,9 @@ class Listener {
 
   int port() const;
 
+ private:
   struct Parts;
 
- private:
   std::unique_ptr<Parts> parts_;
 };
 

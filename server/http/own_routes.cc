@@ -13,7 +13,7 @@
 namespace understory::http {
 namespace {
 
-absl::StatusOr<Translation> AsItIs(Incoming& incoming) {
+absl::StatusOr<Translation> TranslateProtoJson(Incoming& incoming) {
   ASSIGN_OR_RETURN(const Json* json, incoming.ParseJson());
   const auto fill = [json, &parts = incoming.parts](google::protobuf::Message& message,
                                                     Call::MayGrow may_grow) {
@@ -49,13 +49,14 @@ void AddOwnRoutes(const Offer& offer, Routes& routes) {
       action[0] = absl::ascii_tolower(action[0]);
       if (action == "get" || action == "listModels") {
         routes.push_back({"GET", names_model ? "/understory/v1/models/*" : "/understory/v1/models",
-                          &method, AsItIs});
+                          &method, TranslateProtoJson});
         continue;
       }
       if (names_model) {
-        routes.push_back({"POST", "/understory/v1/models/*:" + action, &method, AsItIs});
+        routes.push_back(
+            {"POST", "/understory/v1/models/*:" + action, &method, TranslateProtoJson});
       }
-      routes.push_back({"POST", "/understory/v1:" + action, &method, AsItIs});
+      routes.push_back({"POST", "/understory/v1:" + action, &method, TranslateProtoJson});
     }
   }
   const auto document = [text = DescribeOwnRoutes(routes, offer.facts.version)](const Incoming&) {

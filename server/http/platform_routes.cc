@@ -32,7 +32,7 @@ std::set<std::string> ServedNames(const Repository& repository) {
 }
 
 // For a route that names no model.
-absl::StatusOr<Pinned> PinUsual(const Incoming& incoming, const ServerOptions& options) {
+absl::StatusOr<Pinned> PinDefaultModel(const Incoming& incoming, const ServerOptions& options) {
   if (const std::string asked = incoming.Query("model"); !asked.empty()) {
     return incoming.Pin(asked);
   }
@@ -120,8 +120,8 @@ struct Invocation {
   std::unique_ptr<v1::Batch> batch;
 };
 
-Translation Scoring(const Offer& offer, const Pinned& model,
-                    const std::shared_ptr<Invocation>& call) {
+Translation TranslationOf(const Offer& offer, const Pinned& model,
+                          const std::shared_ptr<Invocation>& call) {
   const auto fill = [model, call](google::protobuf::Message& message, Call::MayGrow may_grow) {
     const auto put = [&](auto& request) {
       request.set_model(absl::StrCat(model->id().name(), ":", model->id().version()));
@@ -147,19 +147,20 @@ Translation Scoring(const Offer& offer, const Pinned& model,
 
 // KServe's and Vertex AI's bodies are JSON, whatever their type says.
 absl::StatusOr<Translation> ScoreInstances(const Offer& offer, Incoming& incoming, bool explains) {
-  ASSIGN_OR_RETURN(const Pinned model, incoming.parts.empty() ? PinUsual(incoming, offer.options)
-                                                              : incoming.Pin(incoming.parts[0]));
+  ASSIGN_OR_RETURN(const Pinned model, incoming.parts.empty()
+                                           ? PinDefaultModel(incoming, offer.options)
+                                           : incoming.Pin(incoming.parts[0]));
   const auto call = std::make_shared<Invocation>(
       Asked{{.output = model->signature().output, .lists_explanations = explains}, explains});
   ASSIGN_OR_RETURN(v1::Batch batch, ReadJsonRows(incoming, *model, call->asked));
   call->batch = std::make_unique<v1::Batch>(std::move(batch));
-  return Scoring(offer, model, call);
+  return TranslationOf(offer, model, call);
 }
 
 absl::StatusOr<Translation> Invoke(const Offer& offer, Incoming& incoming) {
   using enum PredictionsWanted::Format;
   const Request& request = incoming.request;
-  ASSIGN_OR_RETURN(const Pinned model, PinUsual(incoming, offer.options));
+  ASSIGN_OR_RETURN(const Pinned model, PinDefaultModel(incoming, offer.options));
   const std::string accepted =
       MediaTypeOf(request.Header("accept").substr(0, request.Header("accept").find(',')));
   const auto format = accepted == "text/csv"                      ? kCsv
@@ -183,7 +184,7 @@ absl::StatusOr<Translation> Invoke(const Offer& offer, Incoming& incoming) {
         406, Invalid("explanations are not CSV; accept application/jsonlines or application/json"));
   }
   call->batch = std::make_unique<v1::Batch>(std::move(batch));
-  return Scoring(offer, model, call);
+  return TranslationOf(offer, model, call);
 }
 
 }  // namespace

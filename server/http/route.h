@@ -37,6 +37,7 @@ struct Incoming {
   rapidjson::Document json{&pool, 768};
 };
 
+// How one request becomes a method's message, and how that method's reply becomes HTTP's.
 struct Translation {
   using Message = google::protobuf::Message;
 
@@ -63,7 +64,8 @@ struct Route {
 
 using Routes = std::vector<Route>;
 
-// What routes are made from. It must outlive them.
+// What the server offers: the methods, flags and facts from which routes are made. It must outlive
+// them.
 struct Offer {
   // By its short name, which must exist.
   const Method& MethodNamed(std::string_view name) const;

@@ -1,5 +1,5 @@
-// Rows in other servers' forms, as a batch. Each column becomes numbers if it can, and otherwise
-// text.
+// Reads rows in the JSON and text forms of KServe, MLflow, SageMaker and Vertex AI into a batch.
+// Each column becomes numbers if all of its cells are numbers, and otherwise text.
 #pragma once
 
 #include "server/http/route.h"

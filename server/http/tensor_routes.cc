@@ -184,7 +184,7 @@ absl::StatusOr<Translation> Infer(Incoming& incoming) {
 
 // A route whose path gives its request's name and version. `write` takes the typed reply.
 template <typename Answer, typename Write>
-auto Asking(Write write) {
+auto AdminTranslation(Write write) {
   return [write](Incoming& incoming) -> absl::StatusOr<Translation> {
     ASSIGN_OR_RETURN(const Json* json, incoming.ParseJson());
     const auto fill = [json, &parts = incoming.parts](Message& message, Call::MayGrow may_grow) {
@@ -207,13 +207,13 @@ auto Asking(Write write) {
   };
 }
 
-Reply Plainly(const Message& message) {
+Reply PlainJsonReply(const Message& message) {
   return {.body = WriteMessage(message, Dialect::kPlain) + "\n"};
 }
 
 // The protocol's clients look at the status alone.
-Reply Verdict(bool is_so, std::string_view members) {
-  return {is_so ? 200 : 503, absl::StrCat("{", members, is_so ? "true" : "false", "}\n")};
+Reply HealthReply(bool is_healthy, std::string_view members) {
+  return {is_healthy ? 200 : 503, absl::StrCat("{", members, is_healthy ? "true" : "false", "}\n")};
 }
 
 }  // namespace
@@ -223,18 +223,20 @@ void AddTensorRoutes(const Offer& offer, Routes& routes) {
                        auto translate) {
     routes.push_back({verb, "/v2" + path, &offer.MethodNamed(method), translate});
   };
-  const auto whole = Asking<Message>([](const Message& reply, auto&) { return Plainly(reply); });
-  add("GET", "", "ServerMetadata", Asking<in::ServerMetadataResponse>([](auto reply, auto&) {
+  const auto whole =
+      AdminTranslation<Message>([](const Message& reply, auto&) { return PlainJsonReply(reply); });
+  add("GET", "", "ServerMetadata",
+      AdminTranslation<in::ServerMetadataResponse>([](auto reply, auto&) {
         reply.add_extensions("binary_tensor_data");
-        return Plainly(reply);
+        return PlainJsonReply(reply);
       }));
-  add("GET", "/health/live", "ServerLive", Asking<in::ServerLiveResponse>([](auto& reply, auto&) {
-        return Verdict(reply.live(), R"("live":)");
-      }));
+  add("GET", "/health/live", "ServerLive",
+      AdminTranslation<in::ServerLiveResponse>(
+          [](auto& reply, auto&) { return HealthReply(reply.live(), R"("live":)"); }));
   add("GET", "/health/ready", "ServerReady",
-      Asking<in::ServerReadyResponse>([](auto& reply, auto&) {
-        return Verdict(reply.ready(),
-                       reply.ready() ? R"("live":true,"ready":)" : R"("live":false,"ready":)");
+      AdminTranslation<in::ServerReadyResponse>([](auto& reply, auto&) {
+        return HealthReply(reply.ready(),
+                           reply.ready() ? R"("live":true,"ready":)" : R"("live":false,"ready":)");
       }));
   add("GET", "/models/stats", "ModelStatistics", whole);
   for (const std::string model : {"/models/*", "/models/*/versions/*"}) {
@@ -242,13 +244,13 @@ void AddTensorRoutes(const Offer& offer, Routes& routes) {
     add("GET", model, "ModelMetadata", whole);
     add("GET", model + "/stats", "ModelStatistics", whole);
     add("GET", model + "/config", "ModelConfig",
-        Asking<in::ModelConfigResponse>(
-            [](auto& reply, auto&) { return Plainly(reply.config()); }));
+        AdminTranslation<in::ModelConfigResponse>(
+            [](auto& reply, auto&) { return PlainJsonReply(reply.config()); }));
     routes.push_back({.verb = "GET", .path = "/v2" + model + "/ready", .answer = AnswerModelReady});
   }
   routes.push_back({.verb = "GET", .path = "/v2/models", .answer = AnswerModelNames});
   add("POST", "/repository/index", "RepositoryIndex",
-      Asking<in::RepositoryIndexResponse>([](auto& reply, auto&) {
+      AdminTranslation<in::RepositoryIndexResponse>([](auto& reply, auto&) {
         const auto append = [](std::string* out, const Message& model) {
           *out += WriteMessage(model, Dialect::kPlain);
         };

@@ -25,6 +25,7 @@ library(
     files = [
         "housekeeping",
         "http_ports",
+        "reporter",
         "server",
     ],
     deps = [

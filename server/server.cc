@@ -9,14 +9,13 @@
 #include "models/base/repeat.h"
 #include "models/base/status.h"
 #include "models/base/text.h"
-#include "models/batch/row_error.h"
 #include "server/calls/shadows.h"
 #include "server/decisions/decision_log.h"
-#include "server/decisions/record.h"
 #include "server/grpc/listeners.h"
 #include "server/grpc/service.h"
 #include "server/housekeeping.h"
 #include "server/http_ports.h"
+#include "server/reporter.h"
 #include "server/scheduler/cpu_quota.h"
 #include "server/triton/tensor_service.h"
 
@@ -25,8 +24,6 @@ namespace {
 
 using Level = LogLine::Level;
 using Source = ServerSetup::Source;
-
-constexpr int64_t kSecondsBetweenMemoryWarnings = 60;
 
 absl::StatusOr<Devices::Options> FindDevices(const ServerOptions& options, const ServerSetup& setup,
                                              int threads, const MemoryBudgets& budgets) {
@@ -54,7 +51,8 @@ absl::StatusOr<Devices::Options> FindDevices(const ServerOptions& options, const
 
 }  // namespace
 
-// Each member uses only those declared before it, but for the callbacks to this.
+// The members are at the end. Each uses only those declared before it, apart from callbacks into
+// this struct, so they are destroyed in a safe order.
 struct Server::Parts {
   Parts(ServerOptions flags, ServerSetup given, MemoryBudgets divided, Devices::Options found)
       : options(std::move(flags)),
@@ -82,43 +80,8 @@ struct Server::Parts {
   }
 
   void OnGpuFailure(const absl::Status& failure, std::string_view model) {
-    const bool required = devices.options().gpu_required;
-    const auto log = [&](Level level, std::string_view event, std::string_view outcome) {
-      setup.log({level,
-                 event,
-                 absl::StrCat(failure.message(), "; ", outcome),
-                 {{"model", std::string(model)}}});
-    };
-    if (absl::IsDataLoss(failure)) {
-      metrics.RecordMismatch(std::string(model));
-      log(Level::kError, "self_check_failed",
-          required ? "that work fails" : "that work goes to the CPU");
-    } else if (absl::IsInternal(failure)) {
-      metrics.RecordGpuFailure(true);
-      if (required) listeners.SetDead();
-      log(Level::kError, "gpu_lost",
-          required ? "the server is no longer live" : "all work now goes to the CPU");
-    } else if (absl::IsResourceExhausted(failure)) {
-      metrics.RecordGpuFailure(false);
-      const int64_t period = absl::ToUnixSeconds(absl::Now()) / kSecondsBetweenMemoryWarnings;
-      if (last_memory_warning.exchange(period) == period) return;
-      log(Level::kWarning, "gpu_memory",
-          required ? "such work fails" : "such work goes to the CPU");
-    }
-  }
-
-  void OnStalledCallEnded(const Caller& caller) {
-    metrics.RecordEviction(false);
-    setup.log({Level::kWarning,
-               "stalled_call_ended",
-               "ended the call that had stalled longest, to make room",
-               {{"request_id", caller.request_id}, {"peer", caller.connection}}});
-  }
-
-  void OnConnectionClosed() {
-    metrics.RecordEviction(true);
-    setup.log({Level::kWarning, "connection_closed",
-               "closed a connection that was uploading more than the server can hold"});
+    if (absl::IsInternal(failure) && devices.options().gpu_required) listeners.SetDead();
+    reporter.GpuFailed(failure, model, devices.options().gpu_required);
   }
 
   void CheckReadiness() {
@@ -127,65 +90,15 @@ struct Server::Parts {
     absl::Status status = repository.CheckReady(phase == Phase::kNeverReady);
     if (status.ok()) phase = Phase::kHasBeenReady;
     if (decisions != nullptr) status.Update(decisions->status());
-    if (!listeners.SetAble(status.ok())) return;
+    if (!listeners.SetCanAnswer(status.ok())) return;
     setup.log(status.ok() ? LogLine{Level::kInfo, "ready", "ready"}
                           : LogLine{Level::kError, "not_ready",
                                     absl::StrCat("not ready: ", status.message())});
   }
 
-  void Record(const LoadEvent& event) const {
-    using enum LoadEvent::Kind;
-    if (decisions == nullptr || event.kind == kFailed || event.kind == kHeldBack) return;
-    if (event.kind != kLabelled) {
-      return decisions->Note(RecordOfEvent(
-          {.kind = event.kind == kLoaded ? "loaded" : "unloaded", .model = &event.model->id()}));
-    }
-    v1::ModelVersion id;
-    id.set_name(event.name);
-    decisions->Note(RecordOfEvent({.kind = "labelled",
-                                   .asked_for = ModelName::Join(event.name, event.label),
-                                   .model = &id,
-                                   .detail = event.target}));
-  }
-
   void Report(const LoadEvent& event) {
-    Record(event);
-    const std::string model = absl::StrCat(event.name, ":", event.version);
-    const auto log = [&](Level level, std::string_view what, std::string message) {
-      setup.log({level,
-                 what,
-                 std::move(message),
-                 {{"model", event.name}, {"version", absl::StrCat(event.version)}}});
-    };
-    const absl::Status& failure =
-        event.kind == LoadEvent::Kind::kLoaded ? event.model->gpu_failure() : event.error;
-    if (event.kind == LoadEvent::Kind::kFailed) {
-      metrics.RecordFailedLoad(event.name);
-      return log(Level::kError, "model_failed",
-                 absl::StrCat(model, " failed to load: ", WithoutValues(failure)));
-    }
-    if (event.kind == LoadEvent::Kind::kHeldBack) {
-      return log(Level::kWarning, "model_held_back",
-                 absl::StrCat(model, " is not the default: ", failure.message()));
-    }
-    if (event.kind == LoadEvent::Kind::kLabelled) {
-      return setup.log({Level::kInfo, "label_moved",
-                        absl::StrCat(event.name, ":", event.label, " is ",
-                                     event.target.empty() ? "gone" : event.target)});
-    }
-    const v1::Model& facts = event.model->description();
-    if (event.kind == LoadEvent::Kind::kUnloaded) {
-      return log(Level::kInfo, "model_unloaded", "unloaded " + model);
-    }
-    metrics.RecordLoad(event.name);
-    if (!failure.ok()) {
-      log(Level::kWarning, "model_on_cpu",
-          absl::StrCat(model, " is served from the CPU: ", failure.message()));
-    }
-    if (!shared) return;
-    log(Level::kInfo, "model_loaded",
-        absl::StrCat("loaded ", model, ": ", facts.library(), ", ", Count(facts.trees(), "tree"),
-                     ", on ", facts.device()));
+    if (decisions != nullptr) RecordLoadEvent(event, *decisions);
+    reporter.ModelsChanged(event);
   }
 
   // What the gauges show at a scrape.
@@ -234,7 +147,8 @@ struct Server::Parts {
     return At(ServedModel::Load(std::move(state), id, resources), place);
   }
 
-  absl::Status LoadOwn() {
+  // A server within a command has one model, named "local", or two versions of it to compare.
+  absl::Status LoadForCommand() {
     v1::ModelVersion id;
     id.set_name("local");
     const auto entry = std::make_shared<Repository::Entry>();
@@ -251,7 +165,7 @@ struct Server::Parts {
 
   absl::Status LoadModels() {
     if (setup.source == Source::kNothing) return absl::OkStatus();
-    if (!shared) return LoadOwn();
+    if (!shared) return LoadForCommand();
     RETURN_IF_ERROR(loader.Reload());
     if (std::ranges::none_of(repository.Statuses(), &v1::ModelStatus::serving)) {
       return Invalid(
@@ -264,16 +178,10 @@ struct Server::Parts {
       poller = Repeat(std::chrono::duration<double>(options.poll_seconds),
                       [this, last = absl::Status()]() mutable {
                         const absl::Status status = loader.Poll();
-                        if (std::exchange(last, status) != status) NoteListing(status);
+                        if (std::exchange(last, status) != status) reporter.FolderListed(status);
                       });
     }
     return absl::OkStatus();
-  }
-
-  void NoteListing(const absl::Status& status) const {
-    if (status.ok()) return;
-    setup.log({Level::kError, "repository_unreadable",
-               absl::StrCat(status.message(), "; the models stay as they were")});
   }
 
   absl::Status OpenDecisions() {
@@ -338,20 +246,21 @@ struct Server::Parts {
   const bool shared = setup.source == Source::kRepository;
   const MemoryBudgets budgets;
   const int threads;
-  std::atomic<int64_t> last_memory_warning = 0;
   Metrics metrics;
+  Reporter reporter{setup.log, metrics, /*logs_loads=*/shared};
   Authorizer authorizer;
-  Admission admission{{.limit = {int64_t{1'000'000} * options.max_queue_ms * threads,
-                                 budgets.plan.queue, budgets.plan.calls},
-                       .bulk_overshoot = budgets.plan.Overshoot(),
-                       .threads = threads,
-                       .patience = shared ? absl::Seconds(1) : absl::Hours(24 * 365),
-                       .on_stalled_call_ended = std::bind_front(&Parts::OnStalledCallEnded, this)}};
+  Admission admission{
+      {.limit = {int64_t{1'000'000} * options.max_queue_ms * threads, budgets.plan.queue,
+                 budgets.plan.calls},
+       .bulk_overshoot = budgets.plan.Overshoot(),
+       .threads = threads,
+       .patience = shared ? absl::Seconds(1) : absl::Hours(24 * 365),
+       .on_stalled_call_ended = std::bind_front(&Reporter::StalledCallEnded, &reporter)}};
   // gRPC needs the last third of its buffers for what the meter does not see.
   const std::shared_ptr<UploadMeter> uploads = std::make_shared<UploadMeter>(
       budgets.plan.Uploads() / 3 * 2,
       std::clamp<int64_t>(budgets.plan.Uploads() / budgets.plan.calls, 64 << 10, 4 << 20),
-      !options.tls_cert.empty(), std::bind_front(&Parts::OnConnectionClosed, this));
+      !options.tls_cert.empty(), std::bind_front(&Reporter::UploaderClosed, &reporter));
   Repository repository;
   std::vector<Service> services = MakeServices();
   std::vector<std::unique_ptr<grpc::Service>> grpc_services;
@@ -374,10 +283,16 @@ struct Server::Parts {
   std::unique_ptr<DecisionLog> decisions;
   Shadows shadows{admission};
   TaskThread managing;
-  CallEnvironment env{
-      options,      repository, admission, resources,
-      preparing,    fitting,    metrics,   shared ? setup.log : [](const LogLine&) {},
-      budgets.fits, nullptr,    &shadows};
+  CallEnvironment env{.options = options,
+                      .repository = repository,
+                      .admission = admission,
+                      .resources = resources,
+                      .preparing = preparing,
+                      .fitting = fitting,
+                      .metrics = metrics,
+                      .log = shared ? setup.log : [](const LogLine&) {},
+                      .fit_memory = budgets.fits,
+                      .shadows = &shadows};
   const AdminHandler admin{env, authorizer, shared ? &loader : nullptr, managing};
   const std::jthread housekeeping = shared ? StartHousekeeping(env, *uploads) : std::jthread();
   std::jthread poller;
@@ -412,7 +327,7 @@ Server::Server(std::unique_ptr<Parts> parts) : parts_(std::move(parts)) {}
 Server::~Server() = default;
 
 void Server::Reload() {
-  parts_->managing.Post([&parts = *parts_] { parts.NoteListing(parts.loader.Reload()); });
+  parts_->managing.Post([&parts = *parts_] { parts.reporter.FolderListed(parts.loader.Reload()); });
 }
 
 void Server::Linger() {

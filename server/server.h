@@ -1,4 +1,8 @@
-// A whole server: devices, repository, schedulers, gRPC and HTTP ports, and metrics.
+// A whole server. It builds the devices, the repository and its loader, the gRPC and HTTP ports,
+// the metrics and the decision log, joins them together, and stops them in a safe order.
+//
+// `understory serve` runs one that callers share. The other commands run one privately, with no
+// sockets, and reach it through InProcessChannel.
 #pragma once
 
 #include <functional>

@@ -85,7 +85,7 @@ absl::Status Listeners::Prepare(std::shared_ptr<grpc::ServerCredentials> tls) {
   const MutexLock lock(mutex_);
   health_ = builder.BuildAndStart();
   if (health_ == nullptr) return CannotListen(options_.health, "--health");
-  Announce();
+  PublishHealth();
   return absl::OkStatus();
 }
 
@@ -112,11 +112,11 @@ absl::Status Listeners::Open(std::span<const std::unique_ptr<grpc::Service>> ser
   main_ = options_.listen.empty() ? builder.BuildAndStart() : uploads.BuildAndStart(builder);
   if (main_ == nullptr) return CannotListen(options_.listen, "--listen");
   open_ = true;
-  Announce();
+  PublishHealth();
   return absl::OkStatus();
 }
 
-void Listeners::Announce() {
+void Listeners::PublishHealth() {
   for (const grpc::Server* server : {main_.get(), health_.get()}) {
     if (server == nullptr) continue;
     grpc::HealthCheckServiceInterface& health = *server->GetHealthCheckService();
@@ -129,23 +129,23 @@ void Listeners::Announce() {
   }
 }
 
-bool Listeners::SetAble(bool able) {
+bool Listeners::SetCanAnswer(bool can_answer) {
   const MutexLock lock(mutex_);
-  if (able_.exchange(able) == able) return false;
-  Announce();
+  if (can_answer_.exchange(can_answer) == can_answer) return false;
+  PublishHealth();
   return true;
 }
 
 void Listeners::SetUnready() {
   const MutexLock lock(mutex_);
   open_ = false;
-  Announce();
+  PublishHealth();
 }
 
 void Listeners::SetDead() {
   const MutexLock lock(mutex_);
   live_ = false;
-  Announce();
+  PublishHealth();
 }
 
 void Listeners::Drain(absl::FunctionRef<void(absl::Duration)> await_idle) {

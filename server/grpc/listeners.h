@@ -33,15 +33,16 @@ class Listeners {
 
   // Opens the health-only port if there is one: live, and not ready. `tls` may be null.
   absl::Status Prepare(std::shared_ptr<grpc::ServerCredentials> tls);
-  // Opens the main port, and becomes ready if it is able.
+  // Opens the main port, and becomes ready if it can answer.
   absl::Status Open(std::span<const std::unique_ptr<grpc::Service>> services, UploadMeter& uploads);
 
-  // Whether it has models with which to answer. Returns whether that is news.
-  bool SetAble(bool able);
-  void SetUnready();  // For good.
+  // Says whether the server has what it needs to answer calls. Returns true if that has changed.
+  bool SetCanAnswer(bool can_answer);
+  // Neither of these can be undone. The first fails readiness checks, and the second liveness too.
+  void SetUnready();
   void SetDead();
   bool is_live() const { return live_; }
-  bool is_ready() const { return live_ && open_ && able_; }
+  bool is_ready() const { return live_ && open_ && can_answer_; }
 
   // Takes no more calls, and returns when all have ended or the drain's time is up. `await_idle`
   // returns when those that do work have ended, or when the time that it is given has passed.
@@ -52,7 +53,7 @@ class Listeners {
   int health_port() const { return health_port_; }
 
  private:
-  void Announce() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void PublishHealth() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const ServerOptions& options_;
   const MemoryPlan memory_;
@@ -61,7 +62,7 @@ class Listeners {
   Mutex mutex_;
   std::atomic<bool> live_ = true;
   std::atomic<bool> open_ = false;
-  std::atomic<bool> able_ = true;
+  std::atomic<bool> can_answer_ = true;
   std::unique_ptr<grpc::CallbackGenericService> nothing_;
   std::unique_ptr<grpc::Server> health_;
   std::unique_ptr<grpc::Server> main_;

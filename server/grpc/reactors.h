@@ -15,7 +15,7 @@
 
 namespace understory {
 
-// A method, and what serves it.
+// One method, with the parts of the server that its reactors use.
 struct Served {
   const Method& method;
   const AdminHandler& handler;

@@ -14,12 +14,15 @@ namespace {
 
 using Pinned = absl::StatusOr<std::shared_ptr<const ServedModel>>;
 
+constexpr char kHowToList[] = "`understory list` or the ListModels call shows which there are";
+
 Pinned PinVersion(std::string_view name, uint32_t number, const Repository::Version& version) {
   if (version.model != nullptr) return version.model;
   const std::string which = absl::StrCat("version ", number, " of ", Quote(name));
-  return version.error.ok() ? absl::NotFoundError(which + " was unloaded; LoadModel brings it back")
-                            : absl::FailedPreconditionError(absl::StrCat(
-                                  which, " failed to load: ", version.error.message()));
+  return version.error.ok()
+             ? absl::NotFoundError(which + " was unloaded; the LoadModel call brings it back")
+             : absl::FailedPreconditionError(
+                   absl::StrCat(which, " failed to load: ", version.error.message()));
 }
 
 // A version that is only a shadow must answer no one who has not named it.
@@ -86,13 +89,13 @@ std::string ModelName::Join(std::string_view name, std::string_view suffix) {
 }
 
 Pinned Repository::Pin(std::string_view model, std::string_view key) const {
-  if (model.empty()) return Invalid("the request names no model; ListModels lists them");
+  if (model.empty()) return Invalid("the request names no model; ", kHowToList);
   const ModelName wanted = ModelName::Parse(model);
   const MutexLock lock(mutex_);
   const auto found = entries_.find(wanted.name);
   if (found != entries_.end()) return PinIn(*found->second, wanted, key);
   return absl::NotFoundError(
-      absl::StrCat("there is no model named ", Quote(wanted.name), "; ListModels lists them"));
+      absl::StrCat("there is no model named ", Quote(wanted.name), "; ", kHowToList));
 }
 
 Repository::Shadow Repository::ShadowOf(std::string_view model) const {

@@ -94,7 +94,10 @@ PyObject* Load(PyObject* /*module*/, PyObject* arguments) {
     ASSIGN_OR_RETURN(const auto loaded, owner->host->Load(key, files, id));
     return loaded->description().SerializeAsString();
   });
-  if (!Warn(*owner->host)) return nullptr;
+  if (!Warn(*owner->host)) {
+    owner->host->Unload(key);  // No handle will be made to do so.
+    return nullptr;
+  }
   if (!description.ok()) return Raise(description.status());
   return Py_BuildValue("NN", Wrap({.host = owner->host, .key = key}), FromBytes(*description));
 }

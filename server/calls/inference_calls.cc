@@ -216,8 +216,9 @@ class SummarizeCall final : public ExplainingCall<v1::SummarizeRequest> {
   absl::Status AddCurves(const v1::SummarizeRequest& message, HeldQuery& query) {
     const Scorer& scorer = model_->scorer();
     if (is_first_request() && (!message.vary().empty() || !message.limits().empty())) {
-      if (message.vary().empty())
+      if (message.vary().empty()) {
         return Invalid("there are limits, but no column varies; name the columns in vary");
+      }
       ASSIGN_OR_RETURN(varied_,
                        what_if::ColumnsForCurves(scorer, message.vary(), message.limits()));
       curves_.emplace(scorer, varied_);

@@ -139,8 +139,9 @@ awaitable<absl::Status> Connection::Parse(Parser& parser, std::function<bool()> 
     if (error && error != beast::error::need_more) {
       co_return Invalid("this is not HTTP/1.1: ", error.message());
     }
-    if (!error || co_await Read(phase_ == Phase::kTransferring ? kSmallBytes : kReadBytes))
+    if (!error || co_await Read(phase_ == Phase::kTransferring ? kSmallBytes : kReadBytes)) {
       continue;
+    }
     co_return expired_ ? absl::DeadlineExceededError("the request was sent too slowly")
                        : absl::CancelledError();
   }

@@ -1,5 +1,5 @@
 // How a server divides its memory. The shares add up to the whole, and each is enforced, so no use
-// of one can take the room of another. docs/tasks/operating.md has the same as a table.
+// of one can take the room of another. docs/reference/server.md has the same as a table.
 #pragma once
 
 #include <cstdint>

@@ -1,4 +1,4 @@
-// The flags of `understory serve`, with their defaults. docs/tasks/operating.md says what each
+// The flags of `understory serve`, with their defaults. docs/reference/server.md says what each
 // does.
 #pragma once
 

@@ -61,7 +61,8 @@ void Reporter::ModelsChanged(const LoadEvent& event) {
     case LoadEvent::Kind::kFailed:
       metrics_.RecordFailedLoad(event.name);
       return log(kError, "model_failed",
-                 absl::StrCat(model, " failed to load: ", WithoutValues(event.error)));
+                 absl::StrCat(event.version == 0 ? event.name : model,
+                              " failed to load: ", WithoutValues(event.error)));
     case LoadEvent::Kind::kHeldBack:
       return log(kWarning, "model_held_back",
                  absl::StrCat(model, " is not the default: ", event.error.message()));

@@ -1,5 +1,5 @@
 // Tells the operator what happens in a running server, through its log and its metrics.
-// docs/tasks/operating.md lists the events. Calls are reported by CallEnvironment::Record.
+// docs/reference/server.md lists the events. Calls are reported by CallEnvironment::Record.
 #pragma once
 
 #include <atomic>

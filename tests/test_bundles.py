@@ -124,7 +124,7 @@ def test_the_digest_covers_all_three_files():
         ),
         ("serving", lambda d: d.update(rounds="many"), "many"),
         ("serving", lambda d: d.update(rules={"x": {}}), 'rules for "x", which is not among'),
-        ("serving", lambda d: d.update(rules={"age": {"min": 1}}), "a range needs out_of_range"),
+        ("serving", lambda d: d.update(rules={"age": {"min": 1}}), 'needs "out_of_range"'),
         (
             "serving",
             lambda d: d.update(rules={"age": {"unseen": "POLICY_FLAG"}}),

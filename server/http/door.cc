@@ -4,6 +4,7 @@
 
 #include "absl/strings/match.h"
 #include "models/base/status.h"
+#include "models/base/suggest.h"
 #include "models/base/text.h"
 #include "server/http/errors.h"
 #include "server/scheduler/overload.h"
@@ -16,6 +17,23 @@ constexpr int64_t kMostInlineBytes = 128 << 10;
 // A body up to this size may prove to be a quick request, so bulk work must not turn it away.
 constexpr int64_t kMostUnclassifiedBytes = 512 << 10;
 constexpr int kMostLargeAnswers = 16;
+
+// For a path that ends in ":ACTION" and has no route: says which actions it could have had.
+absl::Status CheckAction(const Routes& routes, std::string_view path) {
+  const std::string_view subject = path.substr(0, path.rfind(':'));
+  std::vector<std::string_view> actions;
+  for (const Route& route : routes) {
+    const std::string_view pattern = route.path;
+    const size_t colon = pattern.rfind(':');
+    if (colon != pattern.npos && Match(pattern.substr(0, colon), subject)) {
+      actions.push_back(pattern.substr(colon));
+    }
+  }
+  if (actions.empty()) return absl::OkStatus();
+  const std::string_view asked = path.substr(subject.size());
+  return absl::NotFoundError(
+      absl::StrCat("nothing is served at ", Quote(path), "; ", Suggest(asked, actions)));
+}
 
 }  // namespace
 
@@ -92,6 +110,9 @@ class Door::RoutedExchange final : public Exchange,
     }
     RETURN_IF_ERROR(door_.options_.guard.Check(request));
     is_preflight_ = request.verb == "OPTIONS" && door_.options_.guard.IsWelcome(request);
+    if (route_ == nullptr && request.verb == "POST" && absl::StrContains(path, ':')) {
+      RETURN_IF_ERROR(CheckAction(door_.options_.routes, path));
+    }
     if (route_ == nullptr && !other_verb_.empty()) {
       return WithHttpStatus(405, Invalid("this path takes ", other_verb_));
     }

@@ -33,7 +33,7 @@ absl::StatusOr<Goal> Goal::Resolve(const CompiledModel& model, const Options& op
   }
   if (!options.to.empty()) {
     if (classes.empty()) return Invalid("the model has no classes; give a prediction to reach");
-    goal.class_ = std::ranges::find(classes, options.to) - classes.begin();
+    goal.class_ = model.facts.FindClass(options.to);
     if (goal.class_ == classes.size()) {
       const auto quote = [](std::string* out, const std::string& name) { *out += Quote(name); };
       return Invalid("there is no class ", Quote(options.to), "; the classes are ",

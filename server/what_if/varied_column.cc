@@ -80,6 +80,8 @@ std::vector<double> AllCategories(const Scorer& scorer, const VariedColumn& vari
     std::ranges::copy_if(seen, std::back_inserter(all), [](double code) { return code >= 0; });
   }
   all.insert(all.end(), tested.begin(), tested.end());
+  const auto& fillers = DistributionOf(scorer, varied.index).fillers();
+  std::erase_if(all, [&](double code) { return std::ranges::count(fillers, code) > 0; });
   return all;
 }
 

@@ -1,3 +1,5 @@
+load(":clang_tidy.bzl", "precompiled_headers")
+
 # Who may use the libraries that would break a layer. See docs/maintainers/architecture.md.
 
 package_group(
@@ -82,3 +84,35 @@ package_group(
 )
 
 exports_files(["tidy/curand_mtgp32_kernel.h"])
+
+precompiled_headers(
+    name = "common_headers",
+    headers = [
+        "absl/container/flat_hash_map.h",
+        "absl/container/inlined_vector.h",
+        "absl/functional/any_invocable.h",
+        "absl/status/statusor.h",
+        "absl/strings/str_cat.h",
+        "absl/strings/str_format.h",
+        "absl/strings/str_join.h",
+        "absl/strings/str_split.h",
+        "algorithm",
+        "chrono",
+        "cmath",
+        "filesystem",
+        "functional",
+        "google/protobuf/generated_message_reflection.h",
+        "google/protobuf/generated_message_tctable_impl.h",
+        "google/protobuf/map_field.h",
+        "google/protobuf/struct.pb.h",
+        "map",
+        "memory",
+        "mutex",
+        "numeric",
+        "ranges",
+        "set",
+        "span",
+        "thread",
+        "vector",
+    ],
+)

@@ -99,6 +99,6 @@ def _conda_environment(ctx):
     ctx.file("BUILD", build)
 
     # The folder is named after environment.yml's digest, so these paths key Bazel's caches on it.
-    ctx.file("paths.bzl", 'PREFIX = "%s"\nCXX = "%s++"\n' % (prefix, ctx.getenv("CC").removesuffix("cc")))
+    ctx.file("paths.bzl", 'PREFIX = "%s"\nCXX = PREFIX + "/bin/x86_64-conda-linux-gnu-g++"\n' % prefix)
 
 conda_environment = repository_rule(implementation = _conda_environment)

@@ -170,18 +170,21 @@ def cuda_library(name, exclude, in_registers, deps, visibility):
       visibility: Who may use either library.
     """
     kernels, host, hdrs = [native.glob([pattern], exclude) for pattern in ("*.cu", "*.cc", "*.h")]
-    objects = [src + ".nvcc" for src in kernels]
+    objects = [src + ".pic.o" for src in kernels]
     for src in kernels:
-        _nvcc(name = src + ".nvcc", src = src, hdrs = hdrs, deps = deps, in_registers = src in in_registers)
+        _nvcc(name = src + ".nvcc", src = src, hdrs = hdrs, deps = deps, in_registers = src in in_registers, tags = ["nvcc"])
+
+        # As a tool, it is compiled once for the optimised build and the sanitizers' alike.
+        native.genrule(name = src + "_object", tools = [src + ".nvcc"], outs = [src + ".pic.o"], cmd = "cp $(location %s.nvcc) $@" % src)
     native.cc_library(name = "unlinked", srcs = _joined(name, host) + objects, hdrs = hdrs, deps = deps + ["@env//:cuda_headers"])
     native.cc_library(name = name, deps = [":unlinked", "@env//:cuda_runtime"], visibility = visibility)
 
-    native.filegroup(name = "ptx", srcs = objects, output_group = "ptx", visibility = visibility)
+    native.filegroup(name = "ptx", srcs = [src + ".nvcc" for src in kernels], output_group = "ptx", tags = ["nvcc"], visibility = visibility)
     native.genrule(
         name = "ptx_source",
-        srcs = [":ptx"],
+        tools = [":ptx"],
         outs = ["ptx.cc"],
-        cmd = """{ echo 'extern "C" const char understory_ptx[] = R"ptx('; grep -hvP '^\\t?\\.(loc|b8)\\s' $(SRCS); echo ')ptx";'; } > $@""",
+        cmd = """{ echo 'extern "C" const char understory_ptx[] = R"ptx('; grep -hvP '^\\t?\\.(loc|b8)\\s' $(locations :ptx); echo ')ptx";'; } > $@""",
     )
     native.cc_library(
         name = name + "_on_host",

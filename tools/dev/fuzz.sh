@@ -3,27 +3,20 @@
 
 # run_fuzzer WHAT [SECONDS]
 run_fuzzer() {
-  local what=${1:-} seconds=${2:-600} target clang work
+  local what=${1:-} seconds=${2:-600} target work
   case $what in
     xgboost | lightgbm | catboost | treelite) target=model_fuzzer ;;
     batch | http) target=${what}_fuzzer ;;
     *) usage >&2 && exit 2 ;;
   esac
   use_python
-  clang=$CACHE/clang-$(digest tests/fuzz/environment.yml)
-  install_once "$clang" create_environment "$clang" tests/fuzz/environment.yml
-
-  # Bazel asks the compiler where its headers are, so the flags that decide that go in a wrapper.
-  printf '#!/bin/sh\nexec %q --target=x86_64-conda-linux-gnu --gcc-toolchain=%q --sysroot=%q "$@"\n' \
-    "$clang/bin/clang" "$UNDERSTORY_ENV" "$UNDERSTORY_ENV/x86_64-conda-linux-gnu/sysroot" >"$clang/cc.$$"
-  chmod +x "$clang/cc.$$" && mv "$clang/cc.$$" "$clang/clang-cc"
-  CC=$clang/clang-cc bazel build --config=fuzz "//tests/fuzz:$target"
+  bazel build --config=fuzz "//tests/fuzz:$target"
 
   work=$CACHE/fuzz/$what
   mkdir -p "$work/corpus"
   install -T "bazel-fuzz-bin/tests/fuzz/$target" "$work/fuzzer"
   python -m tests.fuzz.seeds "$what" "$work/corpus"
   say "Anything found is saved in $work; run $work/fuzzer FILE to repeat it"
-  ASAN_OPTIONS=detect_container_overflow=0:allow_user_poisoning=0 PATH=$clang/bin:$PATH "$work/fuzzer" -max_total_time="$seconds" \
+  ASAN_OPTIONS=detect_container_overflow=0:allow_user_poisoning=0:allow_addr2line=1 "$work/fuzzer" -max_total_time="$seconds" \
     -max_len=16384 -timeout=60 -rss_limit_mb=6000 -artifact_prefix="$work/" "$work/corpus"
 }

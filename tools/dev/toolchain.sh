@@ -112,11 +112,24 @@ found_gpus() {
     grep -Fxf <(nvcc --list-gpu-code) | cut -c4- | sort -nu | paste -sd, || true
 }
 
+# create_clang FOLDER: Bazel asks a compiler where its headers are, so the flags that decide that
+# go in a script.
+create_clang() {
+  mkdir "$1"
+  printf '#!/bin/sh\nexec %q --target=x86_64-conda-linux-gnu --gcc-toolchain=%q --sysroot=%q "$@"\n' \
+    "$UNDERSTORY_ENV/bin/clang-22" "$UNDERSTORY_ENV" "$UNDERSTORY_ENV/x86_64-conda-linux-gnu/sysroot" >"$1/clang"
+  chmod +x "$1/clang"
+}
+
 # bazel COMMAND ARGS...: a build is for the GPUs that it finds, unless ARGS name others.
 bazel() {
-  local gpus flags=(--disk_cache="$CACHE/bazel" --experimental_disk_cache_gc_max_size=10G)
+  local gpus compiler=$CC flags=(--disk_cache="$CACHE/bazel" --experimental_disk_cache_gc_max_size=10G)
   gpus=$(found_gpus)
   [[ -z $gpus ]] || flags+=(--define "cuda_architectures=$gpus")
   case $1 in build | test | run | cquery) ;; *) flags=() ;; esac
-  "$UNDERSTORY_ENV/bin/bazel" "$1" "${flags[@]}" "${@:2}"
+  if [[ $* =~ --config=(asan|tsan|fuzz) ]]; then
+    install_once "$UNDERSTORY_ENV-clang" create_clang "$UNDERSTORY_ENV-clang"
+    compiler=$UNDERSTORY_ENV-clang/clang
+  fi
+  CC=$compiler "$UNDERSTORY_ENV/bin/bazel" "$1" "${flags[@]}" "${@:2}"
 }

@@ -122,7 +122,18 @@ def test_the_digest_covers_all_three_files():
             lambda d: d["features"][3]["steps"].append({"normalise": {}}),
             'key "normalise" in features[3].steps[1]; did you mean "normalize"?',
         ),
-        ("serving", lambda d: d.update(rounds="many"), "many"),
+        (
+            "serving",
+            lambda d: d.update(rounds="many"),
+            'rounds is "many", but must be a whole number',
+        ),
+        ("serving", lambda d: d.update(classes=[0, 1]), "classes[0] is 0, but must be text"),
+        ("serving", lambda d: d.update(rules=[]), "rules is a list, but must be an object"),
+        (
+            "serving",
+            lambda d: d.update(output={"threshold": True}),
+            "output.threshold is true, but must be a number",
+        ),
         ("serving", lambda d: d.update(rules={"x": {}}), 'rules for "x", which is not among'),
         ("serving", lambda d: d.update(rules={"age": {"min": 1}}), 'needs "out_of_range"'),
         (
@@ -151,6 +162,26 @@ def test_a_wrong_file_is_refused_by_name(bundle, file, edit, cause):
     message = refusal("describe", bundle)
     assert path.name in message
     assert cause in message
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (
+            '{"format_version": 1,\n "rounds": 3\n "missing": 0}',
+            'line 3 is not valid JSON, at "\\"miss',
+        ),
+        ('{"format_version": 1,\n // why\n "rounds": 3}', 'line 2 is not valid JSON, at "// why"'),
+        ('{"format_version": 1, "rules": {', "where the file ends"),
+        ("", "the document is empty"),
+        ("[]", "it is a list, but must be an object"),
+        ('{"format_version": 1, "rules": {"age": {}, "age": {}}}', 'rules has "age" twice'),
+        pytest.param("[" * 100_000, "line 1 is not valid JSON", id="deep"),
+    ],
+)
+def test_broken_json_is_refused_with_its_line(bundle, text, cause):
+    (bundle / "serving.json").write_text(text)
+    assert cause in refusal("describe", bundle)
 
 
 def test_a_misspelt_file_is_not_passed_over(bundle):

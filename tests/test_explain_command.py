@@ -22,12 +22,12 @@ COMMANDS = [
 ]
 
 
-def on_terminal(command, width, **environment):
+def on_terminal(command, width, rows=(EXAMPLES,), **environment):
     ours, theirs = pty.openpty()
     fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 40, width, 0, 0))
     shown = b""
     with subprocess.Popen(
-        [BINARIES["cpu"], *command, CENSUS, EXAMPLES], stdout=theirs, env=environment
+        [BINARIES["cpu"], *command, CENSUS, *rows], stdout=theirs, env=environment
     ) as process:
         os.close(theirs)
         with contextlib.suppress(OSError):
@@ -50,8 +50,29 @@ def test_charts_fit_the_window_and_respect_no_color(command, width):
     )
 
 
+@pytest.mark.parametrize("width", [50, 70])
+def test_describe_wraps_between_words(width):
+    shown = on_terminal(["describe"], width, rows=[]).splitlines()
+    assert all(len(line) <= width or "sha256" in line for line in shown)
+    assert " ".join(shown).split() == output("describe", CENSUS).split()
+
+
+def test_each_chart_says_above_its_bars_what_its_sign_means():
+    def second_row(*flags):
+        lines = output("explain", CENSUS, EXAMPLES, *flags).split("Row 2: ")[1].splitlines()
+        [age] = [float(line.split()[2]) for line in lines if line.startswith("  age ")]
+        return lines, age
+
+    (chart, falls), (reasons, rises) = second_row(), second_row("--reasons")
+    assert (chart[0], rises) == ("<=50K, probability 0.998", -falls)
+    assert chart[2] == "  Log-odds of >50K: + is toward >50K, and - toward <=50K"
+    assert chart[-1] == "  That margin is a probability of 0.002 for >50K."
+    assert reasons[2] == "  Log-odds of <=50K: + is toward <=50K, and - toward >50K"
+    assert "margin(>50K)" in output("predict", CENSUS, EXAMPLES)
+
+
 def test_a_waterfall_runs_from_the_baseline_to_the_margin():
-    lines = output("explain", CENSUS, EXAMPLES, "--top", 2).split("\n\n")[1].splitlines()
+    lines = output("explain", CENSUS, EXAMPLES, "--top", 2).split("\n\n")[1].splitlines()[1:-1]
     assert [line.split()[0] for line in lines] == [
         "baseline",
         "relationship",

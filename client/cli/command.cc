@@ -14,12 +14,14 @@
 namespace understory::cli {
 namespace {
 
+constexpr int kUsageError = 2;
+
 // Returns the exit status for wrong usage. `verb` is null if there is none.
 int SayUsage(const std::string& fault, const CLI::App* verb) {
   std::cerr << "understory: " << Printable(fault) << "\n"
             << (verb != nullptr ? UsageLine(*verb) : "") << "Run \"understory help"
             << (verb != nullptr ? " " + verb->get_name() : "") << "\" for more.\n";
-  return 2;
+  return kUsageError;
 }
 
 CLI::Option* AddServer(CLI::App& app, Command& command) {
@@ -292,7 +294,11 @@ std::variant<Command, int> ParseCommand(int argc, char** argv, const std::string
             command);
 
   std::vector<std::string> words(argv + std::min(argc, 1), argv + argc);
-  if (words.empty() || words[0] == "help") {
+  if (words.empty()) {
+    std::cerr << Help(app);
+    return kUsageError;
+  }
+  if (words[0] == "help") {
     words = words.size() > 1 ? std::vector<std::string>{words[1], "--help"}
                              : std::vector<std::string>{"--help"};
   }

@@ -4,8 +4,10 @@ import json
 import shutil
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
+import understory
 from tests.support.binary import BINARIES, answers, refusal, serve
 from tests.support.surface import command_flags, metric_labels, python_names
 
@@ -56,6 +58,26 @@ def test_stored_bundles_give_the_same_answers(server, version, case):
     assert_kept(case["answers"], answers(*case["command"], rows, "--server", server.address))
 
 
+def test_a_stored_decision_log_opens_and_replays():
+    log = HERE / "v2/decisions"
+    [replayed] = answers("replay", log, "--models", HERE / "v2/repository")
+    assert (replayed["rows"], replayed["differing"], replayed["chain_faults"]) == (20, 0, [])
+    ages = pd.read_csv(HERE / "v2/rows.csv", dtype=str)["age"].tolist()
+    assert understory.read_decisions(log, "loans")["age"].tolist() == ages * 3
+
+
+def test_the_first_releases_tutorial_gives_what_it_showed(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    exporting, client, asking = (HERE / "v1/tutorial.txt").read_text().partition("client = ")
+    exec(exporting, names := {})
+    with serve("models") as server:
+        exec(client + asking.replace("localhost:50051", server.address), names)
+    printed = capsys.readouterr().out
+    assert "0 decisions changed, 0 rejected" in printed
+    assert "4000 -2.251657    0.094183  557.7498" in printed
+    assert (tmp_path / "beeswarm.png").exists()
+
+
 def test_no_flag_is_lost():
     assert not lost("flags", command_flags())
 
@@ -65,9 +87,10 @@ def test_no_python_name_is_lost():
 
 
 def test_no_metric_or_label_is_lost(tmp_path):
-    shutil.copytree(HERE / "v1/repository", tmp_path, dirs_exist_ok=True)
-    (tmp_path / "broken/1").mkdir(parents=True)
-    with serve(tmp_path, device="cuda") as server:
+    for repository in HERE.glob("v*/repository"):
+        shutil.copytree(repository, tmp_path / "models", dirs_exist_ok=True)
+    (tmp_path / "models/broken/1").mkdir(parents=True)
+    with serve(tmp_path / "models", "--decisions", tmp_path / "log", device="cuda") as server:
         answers("explain", "grades", HERE / "v1/rows.csv", "--server", server.address)
         refusal("describe", "nothing", "--server", server.address)
         assert not lost("metrics", metric_labels(server))

@@ -122,10 +122,10 @@ absl::Status RunClient(const cli::Command& command) {
   }
   std::error_code error;
   for (const std::string& path : {command.model, command.other}) {
-    if (path.empty() || std::filesystem::exists(path, error) || error) continue;
-    return absl::NotFoundError(absl::StrCat(
-        "there is no file or folder ", Quote(path),
-        path.find('/') == path.npos ? "; for a model on a server, add --server HOST:PORT" : ""));
+    const bool could_be_name = !path.empty() && path.find('/') == path.npos;
+    if (!could_be_name || std::filesystem::exists(path, error)) continue;
+    return absl::NotFoundError(absl::StrCat("there is no file or folder ", Quote(path),
+                                            "; for a model on a server, add --server HOST:PORT"));
   }
   ServerOptions options = command.serve;
   options.listen = options.metrics = "";

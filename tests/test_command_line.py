@@ -64,6 +64,7 @@ def test_csv_and_jsonl_hold_the_same_numbers():
     printed = csv.DictReader(io.StringIO(output("explain", CENSUS, EXAMPLES, "--format", "csv")))
     for row, answer in zip(printed, answers("explain", CENSUS, EXAMPLES), strict=True):
         assert row.pop("predicted_class") == answer.pop("predicted_class")
+        assert not row.pop("problems")
         answer |= {
             f"contribution:{name}": values for name, values in answer.pop("contributions").items()
         }

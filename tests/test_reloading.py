@@ -47,9 +47,7 @@ def test_a_new_version_is_taken_up_and_the_old_can_be_pinned(models, way):
             assert [each.serving for each in calls.LoadModel(model="m").versions] == [True, True]
         eventually(lambda: server.events("label_moved") and served(calls) == "two")
         assert served(calls, "m:1") == served(calls, "m:stable") == "one"
-        assert "version    1, labelled stable" in output(
-            "describe", "m", "--server", server.address
-        )
+        assert "1, served, labelled stable" in output("describe", "m", "--server", server.address)
 
 
 @pytest.mark.parametrize("way", ["the file arrives", "the owner lists the files"])

@@ -101,7 +101,8 @@ def test_a_stream_is_cut_by_bytes_and_keeps_its_order(service, api, people):
 
     replies = list(service.inference.ExplainStream(iter(requests)))
     counts = [reply.rows.count for reply in replies]
-    assert (len(counts), counts[2:]) == (4, [0, len(people)])
+    # Each row keeps room for a flag in all eight columns of categories.
+    assert (len(counts), counts[-2:]) == (8, [0, len(people)])
     assert [reply.rows.first for reply in replies] == list(np.cumsum([0, *counts[:-1]]))
     margins, baselines = (
         np.frombuffer(b"".join(getattr(r.batch, f) for r in replies))

@@ -171,8 +171,9 @@ absl::StatusOr<std::optional<size_t>> GuessHeader(const SplitSample& file, const
         "its first line looks like the header of pandas with an index; pass --no-header if it is a "
         "row, or else leave the index out with --header --columns=-,...");
   }
-  if (first.cells.size() == layout.width && layout.width >= 3 && IsColumnNumbers(first, 0))
+  if (first.cells.size() == layout.width && layout.width >= 3 && IsColumnNumbers(first, 0)) {
     return 0;
+  }
   if (!options.header && MightBeNumericHeader(file.top)) {
     return Invalid(
         "its first line could be a row, or a header of numbers; say which with --no-header or "

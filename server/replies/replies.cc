@@ -244,7 +244,11 @@ int64_t WriteProblems(const ScoredRows& scored, absl::FunctionRef<int64_t()> byt
   }
   int64_t unlisted = 0;
   scored.ForEachProblem([&](const RowProblem& problem) {
-    if (problem.by_default && (room -= size(problem)) < 0) return void(++unlisted);
+    if (problem.by_default) room -= size(problem);
+    if (problem.by_default && room < 0) {
+      ++unlisted;
+      return;
+    }
     v1::RowProblem& entry = *list.Add();
     entry.set_row(problem.row);
     entry.set_column(problem.column);

@@ -114,11 +114,11 @@ TEST(Scheduler, AQuickJobRunsInThePauseOfASlowOne) {
   RecordingEngine slow;
   const RecordingEngine quick;
   std::vector<std::string> ended;
+  const auto note = [&](const char* name) {
+    return [&ended, name](const absl::Status&) { ended.emplace_back(name); };
+  };
   {
     Scheduler scheduler(1);
-    const auto note = [&](const char* name) {
-      return [&ended, name](const absl::Status&) { ended.emplace_back(name); };
-    };
     slow.on_score = [&] {
       scheduler.Submit(
           {.engine = &quick, .part = {.count = 1}, .quick = true, .done = note("quick")});

@@ -60,8 +60,9 @@ void WriteFlags(const ScoredRows& scored, TensorParameters& parameters) {
   });
   if (flags == 0) return;
   parameters["problems"].set_string_param(listed + "]");
-  if (flags > kMostListedFlags)
+  if (flags > kMostListedFlags) {
     parameters["unlisted_flags"].set_int64_param(flags - kMostListedFlags);
+  }
 }
 
 }  // namespace

@@ -226,9 +226,9 @@ def test_the_chart_multiplies_up(service, motor, tmp_path):
         "explain", folder, rows, "--unit", "factor", "--format", "table"
     ).stdout.splitlines()
     factors = [
-        float(line.partition("\N{MULTIPLICATION SIGN}")[2].split()[0]) for line in lines[3:-1]
+        float(line.partition("\N{MULTIPLICATION SIGN}")[2].split()[0]) for line in lines[4:-1]
     ]
-    baseline, prediction = (float(lines[i].split()[1]) for i in (2, -1))
+    baseline, prediction = (float(lines[i].split()[1]) for i in (3, -1))
     assert prediction == pytest.approx(motor[1][0], rel=1e-5)
     assert baseline * np.prod(factors) == pytest.approx(prediction, rel=5e-3)
     assert answers("explain", folder, rows, "--unit", "factor")[0]["unit"] == "factor"

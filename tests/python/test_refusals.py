@@ -153,7 +153,7 @@ def test_rounding_that_moves_rows_across_a_split(refusal):
         ({"threshold": 30}, "must be a probability"),
         ({"serving": {"rulez": {}}}, "rulez"),
         ({"serving": {"rules": {"height": {"missing": "POLICY_FLAG"}}}}, '"height"'),
-        ({"serving": {"rules": {"age": {"min": 18}}}}, "needs out_of_range"),
+        ({"serving": {"rules": {"age": {"min": 18}}}}, 'needs "out_of_range"'),
         ({"serving": {"rules": {"age": {"unseen": "POLICY_FLAG"}}}}, "lists no categories"),
         ({"serving": {"groupings": {"g": {"groups": [{"columns": ["height"]}]}}}}, '"height"'),
         ({"serving": {"groupings": {"columns": {}}}}, "a name of their own"),

@@ -30,7 +30,7 @@ def test_frames_keep_the_index(client, credit):
     model, table = credit
     rows = table.set_index(["job", "age"], drop=False).iloc[::-3]
     predicted = client.predict("credit", rows).to_pandas()
-    assert list(predicted) == ["margin", "prediction", "score", "predicted_class"]
+    assert list(predicted) == ["margin", "prediction", "score", "predicted_class", "problems"]
     assert predicted.index.equals(rows.index)
     assert list(predicted["predicted_class"]) == [
         ["repaid", "defaulted"][i] for i in model.predict(rows)

@@ -13,6 +13,9 @@
 namespace understory {
 namespace {
 
+// The word can be a caller's, and of any length.
+constexpr size_t kLongestWord = 100;
+
 size_t EditDistance(std::string_view a, std::string_view b) {
   std::vector<size_t> costs(b.size() + 1);
   std::iota(costs.begin(), costs.end(), 0);
@@ -30,7 +33,7 @@ size_t EditDistance(std::string_view a, std::string_view b) {
 
 std::string Suggest(std::string_view word, const std::vector<std::string_view>& names,
                     std::string_view otherwise) {
-  const std::string typed = absl::AsciiStrToLower(word);
+  const std::string typed = absl::AsciiStrToLower(word.substr(0, kLongestWord));
   const auto distance = [&](std::string_view name) -> size_t {
     const std::string known = absl::AsciiStrToLower(name);
     return absl::EndsWith(known, "_" + typed) ? 1 : EditDistance(typed, known);

@@ -191,6 +191,10 @@ void Admission::Release(const Ticket& ticket) {
   if (open_.empty()) no_calls_.notify_all();
 }
 
+bool Admission::FillsQueue(int64_t bytes) const {
+  return bytes >= kHeldPerFree * (options_.limit.bytes - bytes);
+}
+
 bool Admission::IsFull(const Holder& holder, Kind kind) const {
   const MutexLock lock(mutex_);
   return Full(holder, kind);

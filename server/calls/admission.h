@@ -124,6 +124,8 @@ class Admission {
   Ticket Take(const HolderPtr& holder, Kind kind, Load load);
 
   bool IsFull(const Holder& holder, Kind kind) const;
+  // Whether this many bulk bytes leave no room for a new call, even on an idle server.
+  bool FillsQueue(int64_t bytes) const;
   Load held(Kind kind) const;
   const Load& limit() const { return options_.limit; }
 

@@ -215,8 +215,16 @@ class Door::RoutedExchange final : public Exchange,
     };
     call_->Accept(std::max(std::ssize(request.body), translation_.bytes), fill,
                   [self = shared_from_this()](const absl::Status& status) {
-                    status.ok() ? self->Compute() : self->End(status);
+                    status.ok() ? self->Compute() : self->End(self->UnlessTooLarge(status));
                   });
+  }
+
+  // A body can itself be what fills the queue, and then to try again would be in vain.
+  absl::Status UnlessTooLarge(const absl::Status& status) const {
+    if (!absl::IsUnavailable(status) || !env_.admission.FillsQueue(claimed_)) return status;
+    return absl::ResourceExhaustedError(absl::StrCat(
+        "the body takes ", claimed_ >> 20,
+        " MiB once parsed, which fills the server's queue; send fewer rows at a time"));
   }
 
   // A unary call is one piece. An upload has any number, and its reply is its conclusion.

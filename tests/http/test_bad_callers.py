@@ -91,6 +91,14 @@ def test_a_body_that_would_swell_is_refused(small, path, body):
     eventually(lambda: small.metrics()[BULK_BYTES] == 0)
 
 
+def test_an_idle_server_never_says_that_it_is_overloaded(small):
+    statuses = []
+    for rows in range(250, 3500, 250):
+        statuses.append(call(small, PREDICT, {"records": RECORDS[:1] * rows}).status)
+        eventually(lambda: small.metrics()[BULK_BYTES] == 0)
+    assert set(statuses) == {200, 413}
+
+
 def test_slow_and_silent_senders_are_ended_while_others_are_served(small):
     def trickle(start, more):
         with dial(small, start) as connection:

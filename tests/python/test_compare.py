@@ -185,6 +185,9 @@ def test_rows_come_from_the_log(folder, tmp_path):
         understory.compare(folder / "2", tmp_path / "next/1", logged).decisions_changed == expected
     )
     assert "did not read the column" in refusal("compare", folder / "2", folder / "1", log)
+    [file] = log.glob("*.jsonl")
+    file.write_bytes(file.read_bytes().replace(b'"clerk"', b'"nurse"', 1))
+    assert "chain is broken" in refusal("compare", folder / "2", tmp_path / "next/1", log)
 
 
 def test_the_report_in_a_browser(folder, tmp_path):

@@ -1,4 +1,4 @@
-"""What users already depend on. docs/maintainers/contributing.md says how these files may change."""
+"""What users depend on. docs/maintainers/contributing.md says how these files may change."""
 
 import json
 import shutil

@@ -13,6 +13,7 @@ from understory.client import Client
 from understory.errors import ExportError
 from understory.inputs.files import PathName
 from understory.loading import load
+from understory.model import Model as LoadedModel
 from understory.results.comparison import Comparison
 from understory.results.curves import Curve
 from understory.results.quality import Quality
@@ -173,7 +174,7 @@ def _page(
         yield from _about_change(change)
 
 
-def _loaded(model: Any, rows: o.Rows) -> Any:
+def _loaded(model: Any, rows: o.Rows) -> LoadedModel:
     try:
         return load(model)
     except ExportError:  # A pipeline is traced on rows.

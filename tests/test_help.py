@@ -85,6 +85,7 @@ def test_list_gives_every_version_with_its_labels_and_faults(tmp_path):
         table = output("list", "--server", server.address)
         served, broken = answers("list", "--server", server.address)
         assert "understory list" in refusal("describe", "other", "--server", server.address)
+    assert "name a version's folder" in refusal("describe", tmp_path / "census")
     assert table.startswith("census:1  served, labelled live\ncensus:2  not served;")
     assert (served["version"], served["serving"], served["labels"]) == (1, True, ["live"])
     assert (broken["serving"], "no model file" in broken["error"]) == (False, True)

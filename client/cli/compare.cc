@@ -213,6 +213,7 @@ absl::Status Compare(const Command& command, const Client& client, const v1::Mod
         return reply.has_all() ? absl::OkStatus() : changes.Add(reply, sent);
       });
   RETURN_IF_ERROR(input.Locate(reading.ok() ? status : reading));
+  if (!logged) input.NoteUnseenExamples("");
   const v1::Comparison& all = totals.all();
   if (all.rejected_before() + all.rejected_after() > 0) {
     Say(absl::StrCat("rows were left out: the first version rejected ", all.rejected_before(),

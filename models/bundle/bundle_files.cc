@@ -43,7 +43,7 @@ absl::StatusOr<Paths> FindModelFiles(const fs::path& folder) {
     }
   }
   if (error) return Invalid(Printable(folder.string()), ": ", error.message());
-  if (names.empty()) {
+  if (names.empty() || (names.size() == 1 && names[0] == "labels.json")) {
     return Invalid(Printable(folder.string()),
                    ": there is no model file here; name a version's folder, such as NAME/1");
   }

@@ -12,7 +12,7 @@ from sklearn.preprocessing import FunctionTransformer
 import understory
 from tests.python.loans import make_loans, xgb
 from tests.support.api import batch_of, connect
-from tests.support.binary import CENSUS, DEMO, EXAMPLES, answers, output
+from tests.support.binary import CENSUS, DEMO, EXAMPLES, answers, output, run
 from tests.support.http import call, serve_http
 
 USUAL = json.loads(EXAMPLES.read_text().splitlines()[0])
@@ -37,6 +37,11 @@ def test_the_command_line(server):
     for words in (["explain"], ["explain", "--reasons"], ["what-if", "--vary", "age"]):
         first, second = output(*words, *command, stdin=LINES).lower().split("row 2")
         assert ("unseen" in first, second.count("occupation: unseen")) == (False, 1)
+
+
+def test_a_comparison_says_that_its_rows_have_one():
+    notes = run("compare", CENSUS, CENSUS, "-", stdin=LINES).stderr
+    assert 'column "occupation" holds categories not seen in training, such as "Astronaut"' in notes
 
 
 def test_python(server):
